@@ -1,0 +1,27 @@
+"""A differential fuzzer for GPU kernels. The names in `__all__` are the whole public interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from warpcheck import values
+from warpcheck.core.errors import SpaceError, WarpcheckError
+from warpcheck.core.parts import choice, dim, scalar, tensor
+from warpcheck.core.space import Space
+from warpcheck.core.target import Target
+
+if TYPE_CHECKING:
+    from warpcheck.builds.library import CudaLibrary
+
+__all__ = [
+    "CudaLibrary", "Space", "SpaceError", "Target", "WarpcheckError", "choice", "dim", "scalar", "tensor",
+    "values",
+]  # fmt: skip
+
+# pytest imports this package in every run of every project, so what is slow to import waits until used.
+_LAZY = {"CudaLibrary": "warpcheck.builds.library"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name]), name)
+    raise AttributeError(f"module 'warpcheck' has no attribute {name!r}")

@@ -1,0 +1,18 @@
+"""Where targets come from. An address is all that a front knows of the user's code."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Address:
+    root: Path
+    """The project's folder, which goes on `sys.path`."""
+    file: Path
+    """A pair file, a reference's file or a file of targets. Absolute; only a name where `source` is set."""
+    kernel_file: Path | None = None
+    name: str | None = None
+    """One target of the file. All of them where None."""
+    source: str | None = None
+    """The text of `file`, where it came as text."""
+    kernel_source: str | None = None
