@@ -1,0 +1,57 @@
+"""Chooses and opens the device that kernels run on. Importing this package does not import torch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.core.vocabulary import DeviceChoice
+from warpcheck.devices.discovery import survey
+
+if TYPE_CHECKING:
+    from warpcheck.devices.base import Device
+
+__all__ = ["choose_device", "gpu_count", "open_device"]
+
+
+def choose_device(choice: DeviceChoice | str) -> tuple[str, str]:
+    """The device's name (`cuda` or `emulator`) and its label for people, such as `H100`."""
+    if choice not in list(DeviceChoice):
+        raise WarpcheckError(f"there is no device {choice!r}; choose from {', '.join(DeviceChoice)}")
+    if choice != DeviceChoice.EMULATOR:
+        found = survey()
+        if found.problem:
+            raise WarpcheckError(
+                f"a GPU is present but cannot be used: {found.problem}. "
+                "To check without it, use `--device emulator`."
+            )
+        if found.labels:
+            return "cuda", found.labels[0]
+        if choice == DeviceChoice.CUDA:
+            raise WarpcheckError("no CUDA GPU was found. To check without one, use `--device emulator`.")
+    return "emulator", "emulator"
+
+
+def gpu_count() -> int:
+    """How many GPUs this process may use."""
+    found = survey()
+    return 0 if found.problem else len(found.labels)
+
+
+def open_device(name: str, gpu: int = 0, stock_allocator: bool = False) -> Device:
+    """Take over this process's builds and device memory, for good. Call it before any user code."""
+    from warpcheck.builds.intercept import build_extensions_with
+
+    device: Device
+    if name == "cuda":
+        from warpcheck.devices.cuda import CudaDevice
+
+        device = CudaDevice(gpu, stock_allocator=stock_allocator)
+    elif name == "emulator":
+        from warpcheck.devices.emulator import EmulatorDevice
+
+        device = EmulatorDevice()
+    else:
+        raise WarpcheckError(f"there is no device {name!r} to open; choose cuda or emulator")
+    build_extensions_with(device.toolchain)
+    return device

@@ -1,0 +1,121 @@
+"""Calls CUDA sources that include none of torch's headers, and so build in seconds."""
+
+import ctypes
+import functools
+import numbers
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from warpcheck.builds.cache import build
+from warpcheck.builds.failures import recording_failure
+from warpcheck.builds.origins import file_source
+from warpcheck.builds.request import BuildRequest
+from warpcheck.core.errors import BrokenKernel
+
+
+def _build_with_nvcc(request: BuildRequest) -> Path:
+    from warpcheck.builds.nvcc import NvccToolchain
+
+    return build(request, NvccToolchain())
+
+
+_builder: Callable[[BuildRequest], Path] = _build_with_nvcc
+
+
+def set_builder(builder: Callable[[BuildRequest], Path]) -> None:
+    """Choose what builds the libraries that have not been called yet."""
+    global _builder
+    _builder = builder
+
+
+class CudaLibrary:
+    """`.cu` files, built at the first call and cached.
+
+    `link` names libraries, such as `"cufft"`; `flags` go to nvcc. Each entry point has the form
+
+        extern "C" const char* name(ARGUMENTS..., cudaStream_t stream)
+
+    and returns null, or a message that says what went wrong.
+    """
+
+    def __init__(
+        self, *paths: str | os.PathLike[str], link: Sequence[str] = (), flags: Sequence[str] = ()
+    ) -> None:
+        if not paths:
+            raise ValueError("a CudaLibrary needs at least one source file")
+        if isinstance(link, str) or isinstance(flags, str):
+            raise TypeError('`link` and `flags` are lists of strings, as in link=["cufft"]')
+        self._paths = tuple(Path(path).absolute() for path in paths)
+        self._link = tuple(link)
+        self._flags = tuple(flags)
+        self._functions: dict[str, Callable[..., bytes | None]] = {}
+
+    def call(self, name: str, *args: Any) -> None:
+        """Call an entry point on the tensors' device, with the current stream as its last argument.
+
+        A tensor becomes its data pointer, None a null pointer, an int or bool `int64_t`, a float
+        `double`, and a tuple of ints `const int64_t*`. A returned message is raised as RuntimeError.
+        """
+        import torch
+
+        device = None
+        values: list[Any] = []
+        for arg in args:
+            if isinstance(arg, torch.Tensor):
+                index = arg.get_device()
+                if index < 0 or device not in (None, index):
+                    raise RuntimeError(f"{name}: all tensors must be on one CUDA device; got {arg.device}")
+                device = index
+                values.append(ctypes.c_void_p(arg.data_ptr()))
+            else:
+                values.append(ctypes.c_int64(arg) if type(arg) is int else _convert(arg, name))
+        function = self._functions.get(name) or self._find(name)
+        current = torch.cuda.current_device()
+        device = current if device is None else device
+        stream = ctypes.c_void_p(torch._C._cuda_getCurrentRawStream(device))
+        if device == current:
+            message = function(*values, stream)
+        else:
+            with torch.cuda.device(device):
+                message = function(*values, stream)
+        if message is not None:
+            raise RuntimeError(message.decode(errors="replace"))
+
+    def _find(self, name: str) -> Callable[..., bytes | None]:
+        library = self._library
+        try:
+            function = library[name]
+        except AttributeError:
+            files = ", ".join(path.name for path in self._paths)
+            raise BrokenKernel(f'there is no `extern "C"` function `{name}` in {files}') from None
+        function.restype = ctypes.c_char_p
+        self._functions[name] = function
+        return function
+
+    @functools.cached_property
+    def _library(self) -> ctypes.CDLL:
+        with recording_failure():
+            request = BuildRequest(
+                sources=tuple(file_source(path) for path in self._paths),
+                cuda_flags=self._flags,
+                link_flags=tuple(f"-l{name}" for name in self._link),
+            )
+            path = _builder(request)
+            try:
+                return ctypes.CDLL(str(path))
+            except OSError as error:
+                raise BrokenKernel(f"{self._paths[0].name} was built but cannot be loaded: {error}") from None
+
+
+def _convert(arg: Any, name: str) -> Any:
+    if arg is None:
+        return None
+    if isinstance(arg, tuple | list):
+        return (ctypes.c_int64 * len(arg))(*arg)
+    if isinstance(arg, numbers.Integral):
+        return ctypes.c_int64(int(arg))
+    if isinstance(arg, numbers.Real):
+        return ctypes.c_double(float(arg))
+    raise TypeError(f"{name}: a {type(arg).__name__} cannot be passed to CUDA code")

@@ -1,0 +1,90 @@
+"""Streams and events for a pretended GPU, where all work is done by the time a call returns."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+# Multiples of 16 look like pointers, and avoid CUDA's special handles 1 and 2.
+_handles = itertools.count(16, 16)
+
+
+class Stream:
+    device = torch.device("cuda", 0)
+    device_index = 0
+
+    def __init__(self, device: Any = None, priority: int = 0, **kwargs: Any) -> None:
+        self.cuda_stream = self.stream_id = next(_handles)
+        self.priority = priority
+        self._outer: list[Stream] = []
+
+    def __enter__(self) -> Stream:
+        self._outer.append(current_stream())
+        set_stream(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        set_stream(self._outer.pop())
+
+    def record_event(self, event: Event | None = None) -> Event:
+        event = event or Event()
+        event.record(self)
+        return event
+
+    def query(self) -> bool:
+        return True
+
+    def synchronize(self) -> None: ...
+
+    def wait_stream(self, stream: Stream) -> None: ...
+
+    def wait_event(self, event: Event) -> None: ...
+
+
+class Event:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._recorded = 0.0
+
+    def record(self, stream: Stream | None = None) -> None:
+        self._recorded = time.perf_counter()
+
+    def elapsed_time(self, end_event: Event) -> float:
+        return (end_event._recorded - self._recorded) * 1000
+
+    def query(self) -> bool:
+        return True
+
+    def synchronize(self) -> None: ...
+
+    def wait(self, stream: Stream | None = None) -> None: ...
+
+
+_default = _current = Stream()
+_default.cuda_stream = _default.stream_id = 0
+listeners: list[Callable[[int], None]] = []
+
+
+def default_stream(device: Any = None) -> Stream:
+    return _default
+
+
+def current_stream(device: Any = None) -> Stream:
+    return _current
+
+
+def set_stream(stream: Stream) -> None:
+    global _current
+    _current = stream
+    for listener in listeners:
+        listener(stream.cuda_stream)
+
+
+@contextmanager
+def stream(stream: Stream | None) -> Iterator[None]:
+    with stream or current_stream():
+        yield
