@@ -11,9 +11,9 @@
 #include <algorithm>
 #include <cstdint>
 
-#define RETURN_IF_FAILED(call)                     \
-  do {                                             \
-    if (const char* error = (call)) return error;  \
+#define RETURN_IF_FAILED(call)                    \
+  do {                                            \
+    if (const char* error = (call)) return error; \
   } while (false)
 
 // The positions in DTYPES of _arguments.py.
@@ -34,12 +34,17 @@ struct View {
   int64_t stride[Rank];
 
   template <typename... Index>
-  __device__ T* at(Index... index) const {
+  __device__ int64_t offset(Index... index) const {
     static_assert(sizeof...(Index) == Rank, "one index for each axis");
     int axis = 0;
-    int64_t offset = 0;
-    ((offset += index * stride[axis++]), ...);
-    return data + offset;
+    int64_t sum = 0;
+    ((sum += index * stride[axis++]), ...);
+    return sum;
+  }
+
+  template <typename... Index>
+  __device__ T* at(Index... index) const {
+    return data + offset(index...);
   }
 
   template <typename... Index>
@@ -77,4 +82,28 @@ inline const char* launch_error() {
 
 __host__ __device__ inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+constexpr int kMaxBlocks = 2147483647;  // along x; the other two axes of a grid end at 65,535
+
+inline int64_t next_power_of_two(int64_t count) {
+  int64_t power = 1;
+  while (power < count) power *= 2;
+  return power;
+}
+
 inline int at_most(int64_t count, int limit) { return static_cast<int>(std::min<int64_t>(count, limit)); }
+
+// A view whose dtype is known only at run time, for small tensors that deserve no code of their own.
+template <int Rank>
+struct AnyView {
+  View<char, Rank> elements;
+  int64_t dtype;
+
+  template <typename... Index>
+  __device__ float operator()(Index... index) const {
+    const int64_t offset = elements.offset(index...);
+    const void* data = elements.data;
+    if (dtype == kFloat16) return widen(static_cast<const __half*>(data)[offset]);
+    if (dtype == kBfloat16) return widen(static_cast<const __nv_bfloat16*>(data)[offset]);
+    return static_cast<const float*>(data)[offset];
+  }
+};

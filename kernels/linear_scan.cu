@@ -78,12 +78,14 @@ struct Sizes {
 
   explicit Sizes(const int64_t* shape) : columns(shape[0] * shape[2]), length(shape[1]), channels(shape[2]) {}
   dim3 grid() const { return dim3(ceil_div(columns, kColumns)); }
-  dim3 block() const { return dim3(at_most(columns, kColumns), at_most(ceil_div(length, kSteps), kSegments)); }
+  dim3 block() const {
+    return dim3(at_most(columns, kColumns), at_most(ceil_div(length, kSteps), kSegments));
+  }
   __device__ int64_t column() const { return int64_t{blockIdx.x} * kColumns + threadIdx.x; }
 };
 
 template <typename T>
-__global__ void __launch_bounds__(kColumns * kSegments, 2)
+__global__ void __launch_bounds__(kColumns* kSegments, 2)
     forward(View<T, 3> a, View<T, 3> b, View<T, 3> h, Sizes sizes) {
   const int64_t batch = sizes.column() / sizes.channels, channel = sizes.column() % sizes.channels;
   const Column<T> gates(a, batch, channel), inputs(b, batch, channel), states(h, batch, channel);
@@ -93,8 +95,9 @@ __global__ void __launch_bounds__(kColumns * kSegments, 2)
 }
 
 template <typename T>
-__global__ void __launch_bounds__(kColumns * kSegments)
-    backward(View<T, 3> a, View<T, 3> h, View<T, 3> grad_h, View<T, 3> grad_a, View<T, 3> grad_b, Sizes sizes) {
+__global__ void __launch_bounds__(kColumns* kSegments)
+    backward(View<T, 3> a, View<T, 3> h, View<T, 3> grad_h, View<T, 3> grad_a, View<T, 3> grad_b,
+             Sizes sizes) {
   const int64_t batch = sizes.column() / sizes.channels, channel = sizes.column() % sizes.channels;
   const Column<T> gates(a, batch, channel), states(h, batch, channel), upstream(grad_h, batch, channel);
   const Column<T> to_gates(grad_a, batch, channel), to_inputs(grad_b, batch, channel);
@@ -133,7 +136,8 @@ extern "C" const char* linear_scan_backward(void* a, void* h, void* grad_h, void
     const auto gates = next_view<T, 3>(a, strides), states = next_view<T, 3>(h, strides);
     const auto upstream = next_view<T, 3>(grad_h, strides);
     const auto to_gates = next_view<T, 3>(grad_a, strides), to_inputs = next_view<T, 3>(grad_b, strides);
-    backward<T><<<sizes.grid(), sizes.block(), 0, stream>>>(gates, states, upstream, to_gates, to_inputs, sizes);
+    backward<T>
+        <<<sizes.grid(), sizes.block(), 0, stream>>>(gates, states, upstream, to_gates, to_inputs, sizes);
     return launch_error();
   });
 }

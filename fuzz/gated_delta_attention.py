@@ -1,0 +1,8 @@
+import kernels
+import references
+import warpcheck as wc
+from strategies.gated_delta_attention import space
+
+gated_delta_attention = wc.Target(
+    reference=references.gated_delta_attention, kernel=kernels.gated_delta_attention, space=space
+)

@@ -1,0 +1,187 @@
+// out = x + bias + a dilated convolution of three taps: the second half of the conv block.
+//
+// This is one matrix product. Its rows are output channels, its columns are (batch, time) pairs, and it sums
+// over (input channel, tap). The right-hand matrix is never built: a tap is the same row of activations,
+// shifted by the dilation, with zeros where the shift leaves the sample. A block computes one tile, in
+// registers. It reads a few channels at a time into shared memory, while it multiplies the previous few.
+#include "common.cuh"
+
+namespace {
+
+constexpr int kTaps = 3;
+constexpr int kStageChannels = 4;  // input channels in shared memory at once
+constexpr int kDepth = kStageChannels * kTaps;
+
+// Threads form a grid of Across by Down, and each holds Wide by Tall blocks of 4 by 4 results.
+template <int Across, int Down, int Wide, int Tall>
+struct Tiling {
+  static constexpr int kAcross = Across, kDown = Down, kWide = Wide, kTall = Tall, kThreads = Across * Down;
+  static constexpr int kColumns = 4 * Across * Wide, kRows = 4 * Down * Tall;
+  static_assert(kThreads == kColumns, "each thread fetches one column of activations");
+};
+using Large = Tiling<8, 16, 4, 2>;  // 128 by 128
+using Small = Tiling<8, 4, 1, 1>;   // 16 by 32, where a large tile would be mostly padding
+
+struct Sizes {
+  int64_t channels, length, columns, dilation;
+  int64_t stages, row_tiles;
+};
+
+// Lays the weights out as (row tile, input channel, tap, row), padded with zeros: a stage is then one run.
+__global__ void pack(AnyView<3> weight, float* packed, int tile_rows, Sizes sizes) {
+  const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x, depth = sizes.stages * kDepth;
+  const int64_t line = index / tile_rows, row = line / depth * tile_rows + index % tile_rows;
+  const int64_t channel = line % depth / kTaps, tap = line % kTaps;
+  packed[index] = row < sizes.channels && channel < sizes.channels ? weight(row, channel, tap) : 0.0f;
+}
+
+// Carries one thread's share of a stage from global memory, through registers, to shared memory.
+template <typename Tile>
+struct Fetcher {
+  static constexpr int kQuads = kDepth * Tile::kRows / 4, kRounds = (kQuads - 1) / Tile::kThreads + 1;
+
+  const float4* weights;
+  const float* activations;
+  int64_t channels_left;
+  bool inside[kTaps];
+  float4 held_weights[kRounds];
+  float held_activations[kDepth];
+
+  __device__ Fetcher(const float4* tile_weights, const float* all, int64_t column, const Sizes& sizes)
+      : weights(tile_weights + threadIdx.x), activations(all + column), channels_left(sizes.channels) {
+#pragma unroll
+    for (int tap = 0; tap < kTaps; ++tap) {
+      const int64_t t = column % sizes.length + (tap - 1) * sizes.dilation;
+      inside[tap] = column < sizes.columns && t >= 0 && t < sizes.length;
+    }
+  }
+
+  __device__ static bool holds(int round) {
+    return kQuads % Tile::kThreads == 0 || round * Tile::kThreads + threadIdx.x < kQuads;
+  }
+
+  __device__ void fetch(const Sizes& sizes) {
+#pragma unroll
+    for (int round = 0; round < kRounds; ++round) {
+      if (holds(round)) held_weights[round] = weights[round * Tile::kThreads];
+    }
+    weights += kQuads;
+#pragma unroll
+    for (int c = 0; c < kStageChannels; ++c, activations += sizes.columns) {
+#pragma unroll
+      for (int tap = 0; tap < kTaps; ++tap) {
+        const bool wanted = inside[tap] && c < channels_left;
+        held_activations[c * kTaps + tap] = wanted ? activations[(tap - 1) * sizes.dilation] : 0.0f;
+      }
+    }
+    channels_left -= kStageChannels;
+  }
+
+  // Columns are interleaved: a thread's float4 holds every kAcross-th one, so its final stores coalesce.
+  __device__ void deliver(float4* to_weights, float4* to_activations) const {
+#pragma unroll
+    for (int round = 0; round < kRounds; ++round) {
+      if (holds(round)) to_weights[round * Tile::kThreads + threadIdx.x] = held_weights[round];
+    }
+    const int across = threadIdx.x % Tile::kAcross, n = threadIdx.x / Tile::kAcross;
+    float* const to = reinterpret_cast<float*>(to_activations + n / 4 * Tile::kAcross + across) + n % 4;
+#pragma unroll
+    for (int k = 0; k < kDepth; ++k) to[k * Tile::kColumns] = held_activations[k];
+  }
+};
+
+template <int Quads>
+__device__ inline void read_quads(float (&values)[4 * Quads], const float4* from, int step) {
+#pragma unroll
+  for (int i = 0; i < Quads; ++i) {
+    const float4 quad = from[i * step];
+    values[4 * i] = quad.x, values[4 * i + 1] = quad.y, values[4 * i + 2] = quad.z,
+               values[4 * i + 3] = quad.w;
+  }
+}
+
+template <typename T, typename Tile>
+__global__ void __launch_bounds__(Tile::kThreads)
+    convolve(const float4* packed, const float* activations, View<T, 3> x, View<T, 1> bias, T* out,
+             Sizes sizes) {
+  constexpr int kM = 4 * Tile::kTall, kN = 4 * Tile::kWide;
+  __shared__ float4 left[2][kDepth * Tile::kRows / 4], right[2][kDepth * Tile::kColumns / 4];
+  const int across = threadIdx.x % Tile::kAcross, down = threadIdx.x / Tile::kAcross;
+  const int64_t row_tile = blockIdx.x % sizes.row_tiles;
+  const int64_t first_column = blockIdx.x / sizes.row_tiles * Tile::kColumns;
+
+  Fetcher<Tile> fetcher(packed + row_tile * sizes.stages * Fetcher<Tile>::kQuads, activations,
+                        first_column + threadIdx.x, sizes);
+  fetcher.fetch(sizes);
+  float sums[kM][kN] = {};
+  for (int stage = 0; stage < sizes.stages; ++stage) {
+    // Stages take turns with the two buffers, which saves a second barrier.
+    const int turn = stage % 2;
+    fetcher.deliver(left[turn], right[turn]);
+    __syncthreads();
+    if (stage + 1 < sizes.stages) fetcher.fetch(sizes);
+#pragma unroll
+    for (int k = 0; k < kDepth; ++k) {
+      float a[kM], b[kN];
+      read_quads<Tile::kTall>(a, &left[turn][k * Tile::kRows / 4 + down], Tile::kDown);
+      read_quads<Tile::kWide>(b, &right[turn][k * Tile::kColumns / 4 + across], Tile::kAcross);
+#pragma unroll
+      for (int m = 0; m < kM; ++m) {
+#pragma unroll
+        for (int n = 0; n < kN; ++n) sums[m][n] = fmaf(a[m], b[n], sums[m][n]);
+      }
+    }
+  }
+
+  // Calls visit(sum, sample, row, t) for each of this thread's results that lies inside the output.
+  const auto each_result = [&](auto visit) {
+#pragma unroll
+    for (int n = 0; n < kN; ++n) {
+      const int64_t column = first_column + n * Tile::kAcross + across;
+      const int64_t sample = column / sizes.length, t = column - sample * sizes.length;
+#pragma unroll
+      for (int m = 0; m < kM; ++m) {
+        const int64_t row = row_tile * Tile::kRows + (m / 4 * Tile::kDown + down) * 4 + m % 4;
+        if (column < sizes.columns && row < sizes.channels) visit(sums[m][n], sample, row, t);
+      }
+    }
+  };
+  // Two passes, because no load could be issued ahead of a store that might alias it.
+  each_result(
+      [&](float& sum, int64_t sample, int64_t row, int64_t t) { sum = sum + bias(row) + x(sample, row, t); });
+  each_result([&](float& sum, int64_t sample, int64_t row, int64_t t) {
+    store(out + (sample * sizes.channels + row) * sizes.length + t, sum);
+  });
+}
+
+template <typename T, typename Tile>
+const char* launch(const float* activations, View<T, 3> x, AnyView<3> weight, View<T, 1> bias, T* out,
+                   float* packed, Sizes sizes, cudaStream_t stream) {
+  sizes.stages = ceil_div(sizes.channels, kStageChannels);
+  sizes.row_tiles = ceil_div(sizes.channels, Tile::kRows);
+  pack<<<sizes.row_tiles * sizes.stages * kStageChannels, kTaps * Tile::kRows, 0, stream>>>(
+      weight, packed, Tile::kRows, sizes);
+  RETURN_IF_FAILED(launch_error());
+  convolve<T, Tile><<<sizes.row_tiles * ceil_div(sizes.columns, Tile::kColumns), Tile::kThreads, 0, stream>>>(
+      reinterpret_cast<const float4*>(packed), activations, x, bias, out, sizes);
+  return launch_error();
+}
+
+}  // namespace
+
+// `activations` is (channel, batch, time) and `out` is contiguous. `packed` has room for the weights, with
+// the output channels rounded up to a whole tile and the input channels to a whole stage.
+extern "C" const char* dilated_conv(const float* activations, void* x, void* weight, void* bias, void* out,
+                                    float* packed, const int64_t* strides, const int64_t* shape,
+                                    int64_t dilation, int64_t large_tiles, int64_t dtype,
+                                    cudaStream_t stream) {
+  const Sizes sizes{shape[1], shape[2], shape[0] * shape[2], std::min(dilation, shape[2])};
+  return with_dtype(dtype, [&](auto element) {
+    using T = decltype(element);
+    const auto residual = next_view<T, 3>(x, strides);
+    const AnyView<3> taps{next_view<char, 3>(weight, strides), dtype};
+    const auto run = large_tiles ? launch<T, Large> : launch<T, Small>;
+    return run(activations, residual, taps, next_view<T, 1>(bias, strides), static_cast<T*>(out), packed,
+               sizes, stream);
+  });
+}
