@@ -1,0 +1,117 @@
+"""A finding: one distinct fault, with its shrunk case."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from warpcheck.core.case import Case
+from warpcheck.core.diagnostics import Diagnostics
+from warpcheck.core.vocabulary import Kind, Reach, Severity, Trigger
+
+
+def finding_id(
+    target: str, variant: str, kind: Kind, reach: Reach, triggers: Iterable[Trigger], involved: Iterable[str]
+) -> str:
+    """Never depends on the case, so that every run and device gives a fault the same id."""
+    named = sorted(triggers)
+    apart = [kind, reach is Reach.EXTREME] if reach is Reach.EXTREME or not named else []
+    identity = json.dumps([target, variant, named, sorted(involved), apart])
+    return hashlib.sha256(identity.encode()).hexdigest()[:6]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    id: str
+    target: str
+    kind: Kind
+    triggers: tuple[Trigger, ...]
+    involved: tuple[str, ...]
+    """The sizes, tensors and choices that the triggers are about."""
+    reach: Reach
+    severity: Severity
+    device: str
+    case: Case
+    nearest_case: Case | None = None
+    """A case at `reach`, where shrinking left it."""
+    title: str
+    message: str
+    passes_when: tuple[str, ...] = ()
+    arguments: Mapping[str, str] = field(default_factory=dict)
+    """Each argument of the shrunk case, in words."""
+    diagnostics: Diagnostics | None = None
+    lines: tuple[str, ...] = ()
+    recurs: tuple[int, int] = (1, 1)
+    hashes: Mapping[str, str] = field(default_factory=dict)
+    accepted: str | None = None
+    """Why the team lives with it."""
+    path: str | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(max(size, 1) for size in self.case.dims.values())
+
+    def explains(self, other: Finding) -> bool:
+        """Whether `other` is this fault again, with a condition more that only made it easier to see."""
+        return (
+            bool(self.triggers)
+            and (self.kind, self.case.variant) == (other.kind, other.case.variant)
+            and set(self.triggers) <= set(other.triggers)
+            and set(self.involved) <= set(other.involved)
+            and self.reach.distance <= other.reach.distance
+            and (self.severity is Severity.FAIL or other.severity is Severity.WARN)
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        nearest = self.nearest_case and self.nearest_case.to_json()
+        return _plain(asdict(self) | {"case": self.case.to_json(), "nearest_case": nearest})
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Finding:
+        """Raises `ValueError`, `TypeError`, `KeyError` or `AttributeError` where `data` is no finding."""
+        failures, runs = data["recurs"]
+        return cls(
+            id=str(data["id"]),
+            target=str(data["target"]),
+            kind=Kind(data["kind"]),
+            triggers=tuple(map(Trigger, data["triggers"])),
+            involved=tuple(map(str, data["involved"])),
+            reach=Reach(data["reach"]),
+            severity=Severity(data["severity"]),
+            device=str(data["device"]),
+            case=Case.from_json(data["case"]),
+            nearest_case=data["nearest_case"] and Case.from_json(data["nearest_case"]),
+            title=str(data["title"]),
+            message=str(data["message"]),
+            passes_when=tuple(map(str, data["passes_when"])),
+            arguments=dict(data["arguments"]),
+            diagnostics=data["diagnostics"] and Diagnostics.from_json(data["diagnostics"]),
+            lines=tuple(map(str, data["lines"])),
+            recurs=(int(failures), int(runs)),
+            hashes=dict(data["hashes"]),
+            accepted=data.get("accepted"),
+            path=data.get("path"),
+        )
+
+
+def distinct(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for each fault: the gravest, then the nearest, then the smallest. Failures come first."""
+    by_id: dict[str, Finding] = {}
+    for finding in sorted(findings, key=lambda f: (f.severity, f.reach.distance, f.size, f.id, f.case.key)):
+        by_id.setdefault(finding.id, finding)
+    kept = by_id.values()
+    return [one for one in kept if not any(other.explains(one) and not one.explains(other) for other in kept)]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, str) or (isinstance(value, float) and not math.isfinite(value)):
+        return str(value)
+    return value

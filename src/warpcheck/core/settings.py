@@ -1,0 +1,30 @@
+"""What a front tells a search."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpcheck.core.vocabulary import Precision, Reach
+
+DEFAULT_CASES = {"cuda": 1200, "emulator": 280}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    device: str
+    """`cuda` or `emulator`."""
+    device_label: str
+    seed: int
+    reports: Path
+    cases: int | None = None
+    """Stop after judging this many. With neither this nor a budget, the whole plan runs."""
+    budget: float | None = None
+    """Stop after this many seconds, builds aside."""
+    fail_on: Reach = Reach.NEARBY
+    precision: Precision | None = None
+    skip_probes: tuple[str, ...] = ()
+    gradients: bool = False
+    """Whether a pair file must carry gradients."""
+    gpu: int = 0
+    part: int = 0
+    parts: int = 1
+    """The search is cut into this many parts, and this is number `part`."""

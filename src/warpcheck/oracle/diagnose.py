@@ -1,0 +1,132 @@
+"""From an output that is outside its bound to a symptom: what sort of error it is, and where."""
+
+import numpy as np
+import torch
+from torch.nn.functional import adaptive_max_pool1d, adaptive_max_pool2d
+
+from warpcheck.core.diagnostics import Diagnostics
+from warpcheck.core.outcome import Symptom
+from warpcheck.core.vocabulary import Kind, Precision
+from warpcheck.generate.layouts import POISON
+from warpcheck.oracle.bound import Arithmetic, Bound, pool
+from warpcheck.oracle.outputs import is_gradient, is_inexact
+from warpcheck.oracle.precision import HALF_UNITS, U32
+
+_PROFILE_POINTS = 128
+_MAP_POINTS = 32
+_LARGEST_DRAWN_RATIO = 1e30
+# Half of the 1% that must fail at any size.
+_LARGEST_SUM_DRIFT = 0.005
+
+
+def diagnose(
+    label: str, got: torch.Tensor, error: torch.Tensor, bound: Bound, arithmetic: Arithmetic
+) -> Symptom:
+    allowed = bound.of(label, got.dtype)
+    wrong = error > allowed
+    diagnostics = _locate(label, got, error, allowed, bound)
+    values = got[wrong]
+    if got.dtype not in (torch.bool, torch.int8, torch.uint8) and bool(
+        (values.contiguous().view(torch.uint8) == POISON).view(len(values), -1).all(dim=1).any()
+    ):
+        message = f"{label} holds poison: it was never written, or was computed from unwritten memory"
+        return Symptom(Kind.UNINITIALIZED, message, diagnostics)
+    if not bool(values.isfinite().all()):
+        return Symptom(Kind.NON_FINITE, f"{label} has NaN or Inf where the reference has none", diagnostics)
+    if is_inexact(got) and arithmetic.tolerance is None:
+        truth, scale, excess = bound.truth[label].nan_to_num(0, 0, 0), bound.scale(label), error - allowed
+        drift = torch.minimum(scale * arithmetic.unit * arithmetic.longest_sum, pool(truth.abs()) * _LARGEST_SUM_DRIFT)
+        if arithmetic.longest_sum > _longest_covered(arithmetic) and bool((excess <= drift)[wrong].all()):
+            message = f"{label} is slightly off, as a serial sum of {arithmetic.longest_sum:,} terms would be"
+            return Symptom(Kind.PRECISION, message, diagnostics, mild=True)
+        if (hint := _coarser_arithmetic(got, truth, excess, scale, wrong, arithmetic)) is not None:
+            return Symptom(Kind.PRECISION, f"{label} is off by as much as {hint}", diagnostics)
+    kind = Kind.GRADIENT if is_gradient(label) else Kind.MISMATCH
+    return Symptom(kind, f"{label} differs from the reference", diagnostics)
+
+
+def _longest_covered(arithmetic: Arithmetic) -> int:
+    """Sums up to this length are well inside the bound already, and explain no excess."""
+    return max(min(arithmetic.longest_axis, 16_384), 1024)
+
+
+def _coarser_arithmetic(
+    got: torch.Tensor,
+    truth: torch.Tensor,
+    excess: torch.Tensor,
+    scale: torch.Tensor,
+    wrong: torch.Tensor,
+    arithmetic: Arithmetic,
+) -> str | None:
+    """Coarse rounding is small, touches most elements, and is no wrong factor common to them all."""
+    if arithmetic.half_unit >= HALF_UNITS[Precision.HALF]:
+        return None
+
+    def within(unit: float) -> bool:
+        return bool((excess <= 4 * unit * scale)[wrong].all())
+
+    if arithmetic.unit < U32 and within(16 * U32):
+        return "float32 arithmetic would be, on float64 inputs"
+    difference = (got.to(truth.dtype) - truth)[wrong]
+    along = (difference * truth[wrong].conj()).sum().abs() / truth[wrong].norm().clamp(min=1e-300)
+    is_factor = bool(along > 0.97 * difference.norm())
+    if is_factor or int(wrong.sum()) * 8 < int((truth != 0).sum()):
+        return None
+    for precision, words in ((Precision.TF32, "TF32 or float16"), (Precision.HALF, "bfloat16")):
+        if within(HALF_UNITS[precision]):
+            return f"{words} arithmetic would be; if that is intended, pass --precision {precision}"
+    return None
+
+
+def _locate(
+    label: str, got: torch.Tensor, error: torch.Tensor, allowed: torch.Tensor, bound: Bound
+) -> Diagnostics:
+    wrong = error > allowed
+    ratios = (error / allowed).nan_to_num(0, torch.inf)
+    first, worst = (
+        tuple(map(int, np.unravel_index(int(values.flatten().argmax()), tuple(got.shape))))
+        for values in (wrong.to(torch.uint8), ratios)
+    )
+    drawn = ratios.clamp(max=_LARGEST_DRAWN_RATIO).float()
+    longest = sorted(sorted(range(got.dim()), key=lambda axis: -got.shape[axis])[:2]) if got.dim() > 1 else []
+    truth, native = bound.truth[label][worst], bound.reference_error.get(label)
+    # A complex element is shown by its part that is further off.
+    part = torch.real
+    if got.is_complex() and (got[worst] - truth).imag.abs() > (got[worst] - truth).real.abs():
+        part = torch.imag
+    return Diagnostics(
+        output=label,
+        shape=tuple(got.shape),
+        axes=tuple(f"axis {axis}" for axis in range(got.dim())),
+        wrong=int(wrong.sum()),
+        first=first,
+        worst=worst,
+        got=float(part(got[worst])),
+        expected=float(part(truth)),
+        bound=float(allowed[worst]),
+        ratio=float(ratios[worst]),
+        reference_error=None if native is None else float(native[worst]),
+        profiles=tuple(_profile(drawn, axis) for axis in range(got.dim())),
+        map_axes=tuple(longest),
+        map=_map(drawn, longest) if longest else (),
+    )
+
+
+def _largest_over_others(ratios: torch.Tensor, kept: list[int]) -> torch.Tensor:
+    others = [axis for axis in range(ratios.dim()) if axis not in kept]
+    return (ratios.amax(others) if others else ratios).cpu()[None]
+
+
+def _rounded(row: torch.Tensor) -> tuple[float, ...]:
+    return tuple(float(f"{value:.3g}") for value in row.tolist())
+
+
+def _profile(ratios: torch.Tensor, axis: int) -> tuple[float, ...]:
+    line = _largest_over_others(ratios, [axis])
+    return _rounded(adaptive_max_pool1d(line, min(line.shape[1], _PROFILE_POINTS))[0])
+
+
+def _map(ratios: torch.Tensor, axes: list[int]) -> tuple[tuple[float, ...], ...]:
+    plane = _largest_over_others(ratios, axes)
+    rows, columns = (min(size, _MAP_POINTS) for size in plane.shape[1:])
+    return tuple(map(_rounded, adaptive_max_pool2d(plane, (rows, columns))[0]))

@@ -1,0 +1,97 @@
+"""Decides whether a kernel's outputs are right."""
+
+from collections.abc import Sequence
+
+import torch
+
+from warpcheck.core.outcome import Outcome, Status, Symptom
+from warpcheck.core.vocabulary import Kind
+from warpcheck.oracle.bound import Arithmetic, Bound, Reference
+from warpcheck.oracle.diagnose import diagnose
+from warpcheck.oracle.outputs import Outputs, is_inexact
+
+
+def judge(got: Outputs, reference: Reference, arithmetic: Arithmetic, inputs: Sequence[torch.Tensor]) -> Outcome:
+    """`inputs` are the call's tensors, none of which may pass as its answer."""
+    if (problem := _structure_problem(got, reference)) is not None:
+        return _failed(Symptom(Kind.WRONG_OUTPUT, problem))
+    bound = Bound(reference, arithmetic)
+    got = {label: got[label].to(truth.device) for label, truth in bound.truth.items()}
+    errors = {label: _error(out, bound.truth[label]) for label, out in got.items()}
+    allowed: Outputs = {}
+    outside = list(got)
+    for _ in bound.stages():
+        allowed |= {label: bound.of(label, got[label].dtype) for label in outside}
+        outside = [label for label in outside if bool((errors[label] > allowed[label]).any())]
+        if not outside:
+            break
+    symptoms = []
+    for label in outside:
+        if _only_overflowed(got[label], errors[label] > allowed[label], reference):
+            return Outcome(Status.REJECTED, "the reference overflows in this dtype")
+        symptoms.append(diagnose(label, got[label], errors[label], bound, arithmetic))
+    if symptoms:
+        return _failed(min(symptoms, key=lambda symptom: symptom.mild))
+    if (symptom := _lost_non_finite(got, bound, reference)) is not None:
+        return _failed(symptom)
+    if _proves_nothing(bound.truth, allowed, inputs):
+        return Outcome(Status.VACUOUS, "a wrong answer would have passed too")
+    return Outcome(Status.PASSED)
+
+
+def _failed(symptom: Symptom) -> Outcome:
+    return Outcome(Status.FAILED, symptom=symptom)
+
+
+def _structure_problem(got: Outputs, reference: Reference) -> str | None:
+    if got.keys() != reference.truth.keys():
+        return f"it returns {', '.join(got) or 'nothing'}, and the reference returns {', '.join(reference.truth)}"
+    for label, expected in reference.native().items():
+        if got[label].shape != reference.truth[label].shape:
+            return f"{label} has shape {tuple(got[label].shape)}, not {tuple(reference.truth[label].shape)}"
+        if got[label].dtype != expected.dtype:
+            return f"{label} is {got[label].dtype}, not {expected.dtype}"
+    return None
+
+
+def _error(got: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+    if not is_inexact(truth):
+        return (got != truth).double()
+    return (got.to(truth.dtype) - truth).abs().nan_to_num(torch.inf, torch.inf)
+
+
+def _only_overflowed(got: torch.Tensor, wrong: torch.Tensor, reference: Reference) -> bool:
+    """Where the reference's own intermediates overflow, a kernel's may spoil other elements than those."""
+    if bool(got[wrong].isfinite().any()):
+        return False
+    return any(
+        bool((truth.isfinite() & ~native.to(truth.device).isfinite()).any())
+        for truth, native in zip(reference.truth.values(), reference.native().values(), strict=True)
+        if truth.shape == native.shape
+    )
+
+
+def _lost_non_finite(got: Outputs, bound: Bound, reference: Reference) -> Symptom | None:
+    for label, truth in bound.truth.items():
+        if is_inexact(truth) and not bool(truth.isfinite().all()):
+            native = reference.native()[label].to(truth.device)
+            if lost := int((~truth.isfinite() & ~native.isfinite() & got[label].isfinite()).sum()):
+                message = f"{label} is finite in {lost:,} places where the reference has NaN or Inf"
+                return Symptom(Kind.NON_FINITE, message, mild=True)
+    return None
+
+
+def _proves_nothing(truth: Outputs, allowed: Outputs, inputs: Sequence[torch.Tensor]) -> bool:
+    def wrongly_passes(answer: torch.Tensor, label: str) -> bool:
+        error = _error(answer.to(truth[label].device), truth[label])
+        return bool((error <= allowed[label]).all()) and bool((error > 0).any())
+
+    return all(
+        wrongly_passes(out.new_zeros(()), label)
+        or any(wrongly_passes(given, label) for given in inputs if _could_stand_for(given, out))
+        for label, out in truth.items()
+    )
+
+
+def _could_stand_for(given: torch.Tensor, out: torch.Tensor) -> bool:
+    return given.shape == out.shape and given.is_complex() == out.is_complex() and is_inexact(given)

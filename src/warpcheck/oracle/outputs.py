@@ -1,0 +1,55 @@
+"""A call's results as labelled tensors, in the same way for the reference and for the kernel."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+Outputs = dict[str, torch.Tensor]
+
+
+class OddOutput(Exception):
+    """A result that holds something other than plain tensors and numbers."""
+
+
+def flatten(result: Any, label: str = "out") -> Outputs:
+    """Tuples and lists count alike, and None counts as no output."""
+    if isinstance(result, torch.Tensor):
+        # A subclass can put off its work until it is read, or answer comparisons as it likes.
+        if type(result) not in (torch.Tensor, torch.nn.Parameter):
+            raise OddOutput(f"{label} is a {type(result).__name__}, not a plain tensor")
+        return {label: result if result.layout is torch.strided else result.to_dense()}
+    if isinstance(result, bool | int | float | complex):
+        return {label: torch.tensor(result, dtype=torch.float64 if isinstance(result, float) else None)}
+    if isinstance(result, Mapping | tuple | list):
+        items = result.items() if isinstance(result, Mapping) else enumerate(result)
+        return {name: part for key, item in items for name, part in flatten(item, f"{label}[{key!r}]").items()}
+    if result is None:
+        return {}
+    raise OddOutput(f"{label} is a {type(result).__name__}, not a tensor")
+
+
+def gradient_label(name: str) -> str:
+    return f"grad({name})"
+
+
+def is_gradient(label: str) -> bool:
+    return label.startswith("grad(")
+
+
+def is_inexact(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
+
+
+def gradients(
+    outputs: Sequence[torch.Tensor], upstream: Sequence[torch.Tensor], leaves: Mapping[str, torch.Tensor]
+) -> Outputs:
+    """The graph is kept, so that a second backward pass can follow. No gradient counts as zeros."""
+    found: Sequence[torch.Tensor | None] = [None] * len(leaves)
+    if outputs and leaves:
+        wanted = list(leaves.values())
+        found = torch.autograd.grad(list(outputs), wanted, list(upstream), retain_graph=True, allow_unused=True)
+    return {
+        gradient_label(name): torch.zeros_like(leaf) if gradient is None else gradient
+        for (name, leaf), gradient in zip(leaves.items(), found, strict=True)
+    }

@@ -1,0 +1,33 @@
+"""Roundoff: how coarse each dtype is, and keeping PyTorch's own arithmetic at full precision."""
+
+import contextlib
+import warnings
+
+import torch
+
+from warpcheck.core.vocabulary import Precision
+
+U32 = 2.0**-24
+U64 = 2.0**-53
+HALF_UNITS = {Precision.FLOAT32: 0.0, Precision.TF32: 2.0**-11, Precision.HALF: 2.0**-8}
+
+
+def unit_roundoff(dtype: torch.dtype) -> float:
+    return torch.finfo(dtype).eps / 2 if dtype.is_floating_point or dtype.is_complex else 0.0
+
+
+def widened(tensor: torch.Tensor, wide: torch.dtype = torch.float64) -> torch.dtype:
+    if tensor.is_complex():
+        return wide.to_complex()
+    return wide if tensor.is_floating_point() else tensor.dtype
+
+
+def turn_tf32_off() -> None:
+    """cuDNN uses TF32 by default. The switches differ between torch releases, and their order matters."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.set_float32_matmul_precision("highest")
+        torch.backends.cudnn.allow_tf32 = False
+        with contextlib.suppress(AttributeError):
+            torch.backends.cudnn.conv.fp32_precision = "ieee"  # type: ignore[attr-defined]
+            torch.backends.cudnn.rnn.fp32_precision = "ieee"  # type: ignore[attr-defined]

@@ -1,0 +1,97 @@
+"""Watches a reference run: promotes its own casts to float64, and stops it when it costs too much.
+
+Cost is counted in operations and elements, never in seconds, so a slow machine checks the same cases.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from warpcheck.oracle.nudge import Nudge
+
+_WIDER = {
+    torch.float32: torch.float64, torch.float16: torch.float64, torch.bfloat16: torch.float64,
+    torch.complex64: torch.complex128,
+}  # fmt: skip
+_CASTS = {"float": torch.float64, "half": torch.float64, "bfloat16": torch.float64, "cfloat": torch.complex128}
+_FACTORIES = frozenset({"empty", "zeros", "ones", "rand", "randn"})
+_MULTIPLIES_PER_ELEMENT = 16
+
+
+class TooCostly(BaseException):
+    """Not an `Exception`, so that a reference's own handlers let it through."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    operations: float = math.inf
+    elements: float = math.inf
+
+
+def _requested(arguments: tuple[Any, ...]) -> int:
+    shape = arguments[0] if arguments and isinstance(arguments[0], tuple | list) else arguments
+    return math.prod(shape) if all(isinstance(size, int) for size in shape) else 0
+
+
+class AllocationLimit(TorchFunctionMode):
+    """Stops a constructor before it allocates more than `most` elements."""
+
+    def __init__(self, most: float) -> None:
+        super().__init__()
+        self._left = most
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(func, "__name__", "") in _FACTORIES:
+            self._left -= _requested(args)
+            if self._left < 0:
+                raise TooCostly
+        return func(*args, **(kwargs or {}))
+
+
+class Watch(TorchFunctionMode):
+    def __init__(self, limit: Cost, *, promote: bool, nudge: Nudge | None = None) -> None:
+        super().__init__()
+        self.operations = 0
+        self.elements = 0
+        self.promoted = False
+        self._limit = limit
+        self._promote = promote
+        self._nudge = nudge
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name.startswith("conv") and len(args) > 1 and args[1].dim() > 2:
+            channels = max(args[0].shape[1], 1)
+            self._spend(args[0].numel() * args[1].numel() // channels // _MULTIPLIES_PER_ELEMENT)
+        # A view as another dtype reinterprets bits, which is no cast.
+        if self._promote and name != "view":
+            if name in _CASTS:
+                func, args, kwargs = torch.Tensor.to, (args[0], _CASTS[name]), {}
+                self.promoted = True
+            elif torch.dtype in map(type, args) or "dtype" in kwargs:
+                args = tuple(map(self._wider, args))
+                kwargs = {key: self._wider(value) for key, value in kwargs.items()}
+        result = func(*args, **kwargs)
+        if isinstance(result, torch.Tensor):
+            self.operations += 1
+            self._spend(result.numel())
+        return result if self._nudge is None else self._nudge.moved_result(name, args, result)
+
+    def _wider(self, value: Any) -> Any:
+        if isinstance(value, torch.dtype) and value in _WIDER:
+            self.promoted = True
+            return _WIDER[value]
+        return value
+
+    def _spend(self, elements: int) -> None:
+        self.elements += elements
+        if self.operations > self._limit.operations or self.elements > self._limit.elements:
+            raise TooCostly
