@@ -49,7 +49,7 @@ class DilatedConvBlock(nn.Module):
         batch, channels, length = shape = tuple(x.shape)
         weight, bias = self.norm.weight, self.norm.bias
         max_parts = max(1, min(MAX_PARTS, channels * length // PART_ELEMENTS))
-        out = x.new_empty((channels, batch, length), dtype=torch.float32)
+        out = x.new_empty((_round_up(channels, STAGE_CHANNELS) * batch * length,), dtype=torch.float32)
         parts = x.new_empty((batch, max_parts, 2), dtype=torch.float64)
         statistics = x.new_empty((batch, 3), dtype=torch.float32)
         strides = x.stride() + weight.stride() + bias.stride()

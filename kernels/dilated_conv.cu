@@ -9,7 +9,7 @@
 namespace {
 
 constexpr int kTaps = 3;
-constexpr int kStageChannels = 4;  // input channels in shared memory at once
+constexpr int kStageChannels = 4;  // input channels in shared memory at once: one float4 of activations
 constexpr int kDepth = kStageChannels * kTaps;
 
 // Threads form a grid of Across by Down, and each holds Wide by Tall blocks of 4 by 4 results.
@@ -24,12 +24,13 @@ using Small = Tiling<8, 4, 1, 1>;   // 16 by 32, where a large tile would be mos
 
 struct Sizes {
   int64_t channels, length, columns, dilation;
-  int64_t stages, row_tiles;
+  int stages, row_tiles;
 };
 
 // Lays the weights out as (row tile, input channel, tap, row), padded with zeros: a stage is then one run.
 __global__ void pack(AnyView<3> weight, float* packed, int tile_rows, Sizes sizes) {
-  const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x, depth = sizes.stages * kDepth;
+  const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x,
+                depth = int64_t{sizes.stages} * kDepth;
   const int64_t line = index / tile_rows, row = line / depth * tile_rows + index % tile_rows;
   const int64_t channel = line % depth / kTaps, tap = line % kTaps;
   packed[index] = row < sizes.channels && channel < sizes.channels ? weight(row, channel, tap) : 0.0f;
@@ -41,14 +42,12 @@ struct Fetcher {
   static constexpr int kQuads = kDepth * Tile::kRows / 4, kRounds = (kQuads - 1) / Tile::kThreads + 1;
 
   const float4* weights;
-  const float* activations;
-  int64_t channels_left;
+  const float4* activations;
   bool inside[kTaps];
-  float4 held_weights[kRounds];
-  float held_activations[kDepth];
+  float4 held_weights[kRounds], held_activations[kTaps];
 
-  __device__ Fetcher(const float4* tile_weights, const float* all, int64_t column, const Sizes& sizes)
-      : weights(tile_weights + threadIdx.x), activations(all + column), channels_left(sizes.channels) {
+  __device__ Fetcher(const float4* tile_weights, const float4* all, int64_t column, const Sizes& sizes)
+      : weights(tile_weights + threadIdx.x), activations(all + column) {
 #pragma unroll
     for (int tap = 0; tap < kTaps; ++tap) {
       const int64_t t = column % sizes.length + (tap - 1) * sizes.dilation;
@@ -60,21 +59,17 @@ struct Fetcher {
     return kQuads % Tile::kThreads == 0 || round * Tile::kThreads + threadIdx.x < kQuads;
   }
 
-  __device__ void fetch(const Sizes& sizes) {
+  __device__ void fetch(int stage, const Sizes& sizes) {
 #pragma unroll
     for (int round = 0; round < kRounds; ++round) {
-      if (holds(round)) held_weights[round] = weights[round * Tile::kThreads];
+      if (holds(round)) held_weights[round] = weights[int64_t{stage} * kQuads + round * Tile::kThreads];
     }
-    weights += kQuads;
+    const float4* const centre = activations + stage * sizes.columns;
 #pragma unroll
-    for (int c = 0; c < kStageChannels; ++c, activations += sizes.columns) {
-#pragma unroll
-      for (int tap = 0; tap < kTaps; ++tap) {
-        const bool wanted = inside[tap] && c < channels_left;
-        held_activations[c * kTaps + tap] = wanted ? activations[(tap - 1) * sizes.dilation] : 0.0f;
-      }
+    for (int tap = 0; tap < kTaps; ++tap) {
+      held_activations[tap] =
+          inside[tap] ? centre[(tap - 1) * sizes.dilation] : float4{0.0f, 0.0f, 0.0f, 0.0f};
     }
-    channels_left -= kStageChannels;
   }
 
   // Columns are interleaved: a thread's float4 holds every kAcross-th one, so its final stores coalesce.
@@ -86,7 +81,12 @@ struct Fetcher {
     const int across = threadIdx.x % Tile::kAcross, n = threadIdx.x / Tile::kAcross;
     float* const to = reinterpret_cast<float*>(to_activations + n / 4 * Tile::kAcross + across) + n % 4;
 #pragma unroll
-    for (int k = 0; k < kDepth; ++k) to[k * Tile::kColumns] = held_activations[k];
+    for (int tap = 0; tap < kTaps; ++tap) {
+      const float4 held = held_activations[tap];
+      const float channels[] = {held.x, held.y, held.z, held.w};
+#pragma unroll
+      for (int c = 0; c < kStageChannels; ++c) to[(c * kTaps + tap) * Tile::kColumns] = channels[c];
+    }
   }
 };
 
@@ -102,7 +102,7 @@ __device__ inline void read_quads(float (&values)[4 * Quads], const float4* from
 
 template <typename T, typename Tile>
 __global__ void __launch_bounds__(Tile::kThreads)
-    convolve(const float4* packed, const float* activations, View<T, 3> x, View<T, 1> bias, T* out,
+    convolve(const float4* packed, const float4* activations, View<T, 3> x, View<T, 1> bias, T* out,
              Sizes sizes) {
   constexpr int kM = 4 * Tile::kTall, kN = 4 * Tile::kWide;
   __shared__ float4 left[2][kDepth * Tile::kRows / 4], right[2][kDepth * Tile::kColumns / 4];
@@ -112,14 +112,15 @@ __global__ void __launch_bounds__(Tile::kThreads)
 
   Fetcher<Tile> fetcher(packed + row_tile * sizes.stages * Fetcher<Tile>::kQuads, activations,
                         first_column + threadIdx.x, sizes);
-  fetcher.fetch(sizes);
+  fetcher.fetch(0, sizes);
   float sums[kM][kN] = {};
   for (int stage = 0; stage < sizes.stages; ++stage) {
     // Stages take turns with the two buffers, which saves a second barrier.
     const int turn = stage % 2;
     fetcher.deliver(left[turn], right[turn]);
+    // The barrier keeps the compiler from moving these loads below the product that should hide them.
+    if (stage + 1 < sizes.stages) fetcher.fetch(stage + 1, sizes);
     __syncthreads();
-    if (stage + 1 < sizes.stages) fetcher.fetch(sizes);
 #pragma unroll
     for (int k = 0; k < kDepth; ++k) {
       float a[kM], b[kN];
@@ -155,11 +156,11 @@ __global__ void __launch_bounds__(Tile::kThreads)
 }
 
 template <typename T, typename Tile>
-const char* launch(const float* activations, View<T, 3> x, AnyView<3> weight, View<T, 1> bias, T* out,
+const char* launch(const float4* activations, View<T, 3> x, AnyView<3> weight, View<T, 1> bias, T* out,
                    float* packed, Sizes sizes, cudaStream_t stream) {
   sizes.stages = ceil_div(sizes.channels, kStageChannels);
   sizes.row_tiles = ceil_div(sizes.channels, Tile::kRows);
-  pack<<<sizes.row_tiles * sizes.stages * kStageChannels, kTaps * Tile::kRows, 0, stream>>>(
+  pack<<<int64_t{sizes.row_tiles} * sizes.stages * kStageChannels, kTaps * Tile::kRows, 0, stream>>>(
       weight, packed, Tile::kRows, sizes);
   RETURN_IF_FAILED(launch_error());
   convolve<T, Tile><<<sizes.row_tiles * ceil_div(sizes.columns, Tile::kColumns), Tile::kThreads, 0, stream>>>(
@@ -169,9 +170,9 @@ const char* launch(const float* activations, View<T, 3> x, AnyView<3> weight, Vi
 
 }  // namespace
 
-// `activations` is (channel, batch, time) and `out` is contiguous. `packed` has room for the weights, with
-// the output channels rounded up to a whole tile and the input channels to a whole stage.
-extern "C" const char* dilated_conv(const float* activations, void* x, void* weight, void* bias, void* out,
+// `activations` comes from norm_gelu.cu, and `out` is contiguous. `packed` has room for the weights, with the
+// output channels rounded up to a whole tile and the input channels to a whole stage.
+extern "C" const char* dilated_conv(const float4* activations, void* x, void* weight, void* bias, void* out,
                                     float* packed, const int64_t* strides, const int64_t* shape,
                                     int64_t dilation, int64_t large_tiles, int64_t dtype,
                                     cudaStream_t stream) {

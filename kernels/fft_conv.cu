@@ -79,8 +79,8 @@ __global__ void multiply(float2* slab, const float2* filters, bool correlate, in
                          Rows rows) {
   float2* const signal = slab + rows.row() * sizes.points;
   const float2* const filter = filters + (first + rows.row()) % sizes.channels * sizes.points;
-  rows.map([&](int64_t k) { return product(signal, filter, k, sizes.points, correlate); },
-           [&](int64_t k, Pair pair) { repack(signal, k, sizes.points, pair); });
+  rows.map<2>([&](int64_t k) { return product(signal, filter, k, sizes.points, correlate); },
+              [&](int64_t k, Pair pair) { repack(signal, k, sizes.points, pair); });
 }
 
 // Rows are channels here. The batch is summed in double precision, since it may be very long.
@@ -95,8 +95,8 @@ __global__ void correlate_batch(const float2* upstream, const float2* x, float2*
     }
     return Pair{{float(sums[0]), float(sums[1])}, {float(sums[2]), float(sums[3])}};
   };
-  rows.map(total,
-           [&](int64_t k, Pair pair) { repack(slab + rows.row() * sizes.points, k, sizes.points, pair); });
+  rows.map<1>(total,
+              [&](int64_t k, Pair pair) { repack(slab + rows.row() * sizes.points, k, sizes.points, pair); });
 }
 
 // The steps that the entry points are made of. Each takes `count` rows, from row `first` on.

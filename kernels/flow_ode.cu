@@ -76,7 +76,7 @@ __device__ inline float silu(float x) { return x / (1.0f + expf(-x)); }
 
 // A block has at least `dim` threads.
 template <typename T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 1)
     integrate(View<T, 2> x0, T* out, AnyView<1> step_size, Network network, int64_t batch, int64_t steps) {
   __shared__ float state[kMaxDim + 1];  // x, then t
   __shared__ float hidden[kMaxHidden];

@@ -94,7 +94,7 @@ __device__ void attend(const View<T, 4>& q, const View<T, 4>& k, const View<T, 4
 }
 
 template <typename T>
-__global__ void __launch_bounds__(kColumns* kSegments)
+__global__ void __launch_bounds__(kColumns* kSegments, 1)
     forward(View<T, 4> q, View<T, 4> k, View<T, 4> v, View<T, 4> gate, View<T, 4> out, Sizes sizes) {
   for (int64_t pair = blockIdx.x; pair < sizes.batch * sizes.heads; pair += gridDim.x) {
     attend(q, k, v, gate, out, sizes, pair / sizes.heads, pair % sizes.heads);

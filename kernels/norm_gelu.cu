@@ -2,7 +2,8 @@
 //
 // The variance comes from one pass. The sums are of distances from the sample's first element, in double
 // precision, so neither a large mean nor an outlier cancels the spread. The mean stays in two parts for the
-// same reason. The result is float32, laid out as (channel, batch, time) for the convolution.
+// same reason. The result is laid out for the convolution: (channel / 4, batch, time) of float4, with zeros
+// after the last channel.
 #include "rows.cuh"
 
 namespace {
@@ -73,28 +74,38 @@ __global__ void finish_statistics(View<T, 3> x, const Moments* parts, int count,
   statistics[sample] = {float(mean), float(mean - float(mean)), float(1 / sqrt(variance + epsilon))};
 }
 
-// Rows run over the batch first, so neighbouring blocks find the same weights in the cache.
+// erfc keeps the negative tail accurate, where 1 + erf would cancel.
+__device__ inline float gelu(float z) { return 0.5f * z * erfcf(z * -0.70710678f); }
+
+// A row is four channels of one sample. Rows run over the batch first, so that neighbouring blocks find the
+// same weights in the cache.
 template <typename T>
 __global__ void activate(View<T, 3> x, View<T, 2> weight, View<T, 2> bias, const Statistics* statistics,
-                         float* out, Sizes sizes, Rows rows) {
+                         float4* out, Sizes sizes, Rows rows) {
   if (rows.row() >= rows.count) return;
-  const int64_t c = rows.row() / sizes.batch, sample = rows.row() % sizes.batch;
+  const int64_t first = rows.row() / sizes.batch * 4, sample = rows.row() % sizes.batch;
   const Statistics s = statistics[sample];
-  const auto normalize = [&](int64_t t) {
-    return fmaf((x(sample, c, t) - s.mean - s.mean_rest) * s.inverse_std, weight(c, t), bias(c, t));
+  const auto normalize = [&](int64_t channel, int64_t t) {
+    const int64_t c = min(channel, sizes.channels - 1);
+    const float z = fmaf((x(sample, c, t) - s.mean - s.mean_rest) * s.inverse_std, weight(c, t), bias(c, t));
+    return channel < sizes.channels ? z : 0.0f;
   };
-  // erfc keeps the negative tail accurate, where 1 + erf would cancel.
-  rows.map(normalize, [&](int64_t t, float z) {
-    out[rows.row() * sizes.length + t] = 0.5f * z * erfcf(z * -0.70710678f);
-  });
+  rows.map<1>(
+      [&](int64_t t) {
+        return float4{normalize(first, t), normalize(first + 1, t), normalize(first + 2, t),
+                      normalize(first + 3, t)};
+      },
+      [&](int64_t t, float4 z) {
+        out[rows.row() * sizes.length + t] = {gelu(z.x), gelu(z.y), gelu(z.z), gelu(z.w)};
+      });
 }
 
 }  // namespace
 
 // `parts` has room for `max_parts` Moments a sample, and `statistics` for one Statistics.
-extern "C" const char* norm_gelu(void* x, void* weight, void* bias, float* out, void* parts, void* statistics,
-                                 const int64_t* strides, const int64_t* shape, int64_t max_parts,
-                                 double epsilon, int64_t dtype, cudaStream_t stream) {
+extern "C" const char* norm_gelu(void* x, void* weight, void* bias, float4* out, void* parts,
+                                 void* statistics, const int64_t* strides, const int64_t* shape,
+                                 int64_t max_parts, double epsilon, int64_t dtype, cudaStream_t stream) {
   const Sizes sizes{shape[0], shape[1], shape[2]};
   const int threads =
       at_most(next_power_of_two(ceil_div(sizes.channels * sizes.length, kPerThread)), kThreads);
@@ -103,7 +114,7 @@ extern "C" const char* norm_gelu(void* x, void* weight, void* bias, float* out, 
   const int channel_parts = at_most(ceil_div(sizes.channels, block.y), max_parts);
   const int time_parts = at_most(ceil_div(sizes.length, block.x), max_parts / channel_parts);
   const dim3 grid(at_most(sizes.batch, kMaxBlocks), channel_parts, time_parts);
-  const Rows rows(sizes.channels * sizes.batch, sizes.length);
+  const Rows rows(ceil_div(sizes.channels, 4) * sizes.batch, sizes.length);
   auto* const moments = static_cast<Moments*>(parts);
   auto* const finished = static_cast<Statistics*>(statistics);
   return with_dtype(dtype, [&](auto element) {
