@@ -1,0 +1,38 @@
+"""A pair's inferred space, as a file of targets that the user can save and edit."""
+
+import keyword
+import re
+import textwrap
+
+from warpcheck.core.address import Address
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.loading.inference.infer import infer
+from warpcheck.loading.load import is_pair
+from warpcheck.loading.pair import Pair
+from warpcheck.loading.sniff import pair_name
+
+_HEADER = """\
+# The space that warpcheck inferred. Save it, edit it, and run `warpcheck check` on it.
+# The limits of each `wc.dim` are the sizes that the kernel must accept; it may refuse others.
+# A Target, unlike a pair file, fails if it ignores the current stream: see `waive`."""
+
+
+def explain(address: Address) -> str:
+    if not is_pair(address):
+        raise WarpcheckError(f"{address.file} is no `Model`/`ModelNew` file, so there is nothing to infer")
+    inferred = infer(Pair(address))
+    name = re.sub(r"\W+", "_", pair_name(address), flags=re.ASCII)
+    if not name.isidentifier() or keyword.iskeyword(name) or name in ("pair", "space", "torch", "wc"):
+        name = f"check_{name}"
+    files = ", ".join(repr(str(file)) for file in (address.file, address.kernel_file) if file is not None)
+    notes = [
+        textwrap.fill(note, 110, initial_indent="# ", subsequent_indent="#   ") for note in inferred.notes
+    ]
+    paragraphs = [
+        _HEADER,
+        "import torch\n" * ("torch." in inferred.source) + "import warpcheck as wc",
+        f"pair = wc.PairFile({files})",
+        "\n".join([*notes, f"space = {inferred.source}"]),
+        f"{name} = wc.Target(reference=pair.reference, kernel=pair.kernel, space=space)",
+    ]
+    return "\n\n".join(paragraphs) + "\n"

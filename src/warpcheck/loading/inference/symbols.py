@@ -1,0 +1,38 @@
+"""Integers that remember how they were computed from the knobs."""
+
+import ast
+from collections.abc import Callable
+from typing import Any, Self
+
+_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "floordiv": "//", "mod": "%", "pow": "**", "lshift": "<<"}
+_MAX_LENGTH = 200
+
+
+class Symbol(int):
+    """Each result of arithmetic on it adds its formula to `seen`."""
+
+    formula: str
+    seen: set[str]
+
+    def __new__(cls, value: int, formula: str, seen: set[str]) -> Self:
+        symbol = super().__new__(cls, value)
+        symbol.formula, symbol.seen = formula, seen
+        seen.add(formula)
+        return symbol
+
+
+def _operator(method: str, sign: str, *, reflected: bool) -> Callable[[Symbol, Any], Any]:
+    def apply(self: Symbol, other: Any) -> Any:
+        value = getattr(int, method)(self, other)
+        if not isinstance(value, int):
+            return value
+        sides = [f"({self.formula})", f"({getattr(other, 'formula', other)})"]
+        formula = ast.unparse(ast.parse(sign.join(reversed(sides) if reflected else sides)))
+        return Symbol(value, formula, self.seen) if len(formula) < _MAX_LENGTH else value
+
+    return apply
+
+
+for _name, _sign in _OPERATORS.items():
+    setattr(Symbol, f"__{_name}__", _operator(f"__{_name}__", _sign, reflected=False))
+    setattr(Symbol, f"__r{_name}__", _operator(f"__r{_name}__", _sign, reflected=True))

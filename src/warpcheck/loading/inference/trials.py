@@ -1,0 +1,114 @@
+"""Asks the reference whether it accepts some sizes, at a bounded cost."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from warpcheck.loading.inference.placing import OnDevice
+from warpcheck.loading.inference.recipe import Recipe
+from warpcheck.loading.inference.sizes import needs_values
+from warpcheck.loading.models import instantiate
+
+# Costs count torch calls and not seconds, so that a file gets the same space on any machine.
+_BUDGET = 150_000
+_PER_TRIAL = 30_000
+_META_CALL = 8
+_ELEMENTS_PER_CALL = 4_000
+_MAX_ELEMENTS = 2**21
+_FACTORIES = ("empty", "zeros", "ones", "rand", "randn", "randint", "full")
+_FILLS = ("uniform_", "normal_", "kaiming_uniform_", "kaiming_normal_", "trunc_normal_")
+
+
+@dataclass(frozen=True)
+class Trial:
+    accepted: bool | None
+    """None where it could not be told, for the cost or for want of values."""
+    shapes: tuple[tuple[int, ...], ...] = ()
+    """Of every tensor made on the way."""
+    finite: bool | None = None
+    error: BaseException | None = None
+
+
+class _TooLarge(BaseException):
+    """Not an `Exception`, so that the reference's own handlers let it through."""
+
+
+class _TooLong(BaseException):
+    pass
+
+
+class _Metered(OnDevice):
+    def __init__(self, device: str, allowance: int) -> None:
+        super().__init__(device)
+        self.shapes: list[tuple[int, ...]] = []
+        self.cost = 0
+        self._allowance = allowance
+        self._allocated = 0
+
+    def call(self, func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        real = self._device != "meta"
+        if name in _FILLS and not real:
+            return args[0] if args else kwargs["tensor"]
+        if name in _FACTORIES and real:
+            shape = next((arg for arg in (*args, kwargs.get("size")) if isinstance(arg, list | tuple)), args)
+            self._allocated += math.prod(size for size in shape if isinstance(size, int))
+            if self._allocated > _MAX_ELEMENTS:
+                raise _TooLarge
+        result = func(*args, **kwargs)
+        if isinstance(result, torch.Tensor):
+            self.shapes.append(tuple(result.shape))
+            cheap = name in _FACTORIES or name.endswith("_")
+            self.cost += 1 + result.numel() // _ELEMENTS_PER_CALL if real else 1 if cheap else _META_CALL
+            if real and result.numel() > _MAX_ELEMENTS:
+                raise _TooLarge
+            if self.cost > self._allowance:
+                raise _TooLong
+        return result
+
+
+class Trials:
+    def __init__(self, recipe: Recipe, reference: Callable[..., Any]) -> None:
+        self._recipe = recipe
+        self._reference = reference
+        self._left = _BUDGET
+        self._done: dict[frozenset[tuple[str, float]], Trial] = {}
+
+    def at(self, sizes: Mapping[str, float]) -> Trial:
+        key = frozenset(sizes.items())
+        if key not in self._done:
+            self._done[key] = self._run(sizes, "cpu") or self._run(sizes, "meta") or Trial(None)
+        return self._done[key]
+
+    def with_values(self, sizes: Mapping[str, int], edit: Callable[[list[Any]], list[Any]]) -> Trial:
+        return self._run(sizes, "cpu", edit) or Trial(None)
+
+    def _run(
+        self, sizes: Mapping[str, float], device: str, edit: Callable[[list[Any]], list[Any]] = list
+    ) -> Trial | None:
+        """None where the tensors are too large for `device`."""
+        if self._left <= 0:
+            return Trial(None)
+        mode = _Metered(device, _PER_TRIAL)
+        try:
+            with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
+                made = self._recipe.run(sizes, mode)
+                inputs = edit(made.inputs)
+                with mode:
+                    model = instantiate(self._reference, *made.init_arguments)
+                with torch.no_grad(), mode:
+                    outputs = [each for each in tree_leaves(model(*inputs)) if isinstance(each, torch.Tensor)]
+            finite = None if device == "meta" else all(bool(each.isfinite().all()) for each in outputs)
+            return Trial(True, tuple(mode.shapes), finite)
+        except _TooLarge:
+            return None
+        except _TooLong:
+            return Trial(None)
+        except (Exception, SystemExit) as error:
+            return Trial(None if device == "meta" and needs_values(error) else False, error=error)
+        finally:
+            self._left -= mode.cost + 10

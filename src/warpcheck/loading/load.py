@@ -1,0 +1,75 @@
+"""An address turned into targets."""
+
+import ast
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from warpcheck.core.address import Address
+from warpcheck.core.errors import BrokenKernel, BrokenReference, WarpcheckError
+from warpcheck.core.target import Target
+from warpcheck.loading.inference.infer import infer
+from warpcheck.loading.pair import Pair
+from warpcheck.loading.running import blaming, compiled, describe, make_importable, new_module
+from warpcheck.loading.script import Script, read_script
+from warpcheck.loading.sniff import looks_like_pair, pair_name
+from warpcheck.loading.subject import Subject
+
+
+def load_subjects(address: Address) -> list[Subject]:
+    """For the searcher. A pair's kernel half is left alone, and its space is inferred."""
+    if is_pair(address):
+        pair = Pair(address)
+        inferred = infer(pair)
+        target = Target(reference=pair.reference, kernel=_kernel_elsewhere, space=inferred.space)
+        return [Subject(name=pair_name(address), target=target, from_pair_file=True, notes=inferred.notes)]
+    targets = _targets(address, BrokenReference)
+    return [Subject(name=name, target=target) for name, target in targets.items()]
+
+
+def load_kernel(address: Address) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """For the kernel worker: the reference and the kernel of the one target that `address` names."""
+    if is_pair(address):
+        pair = Pair(address)
+        return pair.reference, pair.kernel
+    # The searcher has loaded this file with builds stubbed, so what fails now is the kernel's doing.
+    target = next(iter(_targets(address, BrokenKernel).values()))
+    return target.reference, target.kernel
+
+
+def is_pair(address: Address) -> bool:
+    if address.kernel_file is not None or address.kernel_source is not None:
+        return True
+    return looks_like_pair(read_script(address.file, address.source, BrokenReference).text)
+
+
+def _targets(address: Address, blame: type[Exception]) -> dict[str, Target]:
+    script = read_script(address.file, address.source, BrokenReference)
+    if script.syntax_error is not None:
+        raise BrokenReference(describe(script.syntax_error, script.path))
+    # The root comes first: `fuzz/kernels.py` must not hide the project's `kernels`.
+    make_importable(address.root, script.path.parent)
+    module = new_module(script.path)
+    with blaming(blame, script.path):
+        exec(compiled(script.statements, script.path), vars(module))
+    targets = _own_targets(vars(module), script)
+    if not targets:
+        raise WarpcheckError(
+            f"{script.path}: it defines neither a warpcheck.Target nor `Model`, `ModelNew` and `get_inputs`"
+        )
+    if address.name is None:
+        return targets
+    if address.name not in targets:
+        raise WarpcheckError(f"{script.path} has no target `{address.name}`, only: {', '.join(targets)}")
+    return {address.name: targets[address.name]}
+
+
+def _own_targets(names: dict[str, Any], script: Script) -> dict[str, Target]:
+    """One that was imported to derive others from belongs to its own file, and is checked there."""
+    targets = {name: value for name, value in names.items() if isinstance(value, Target)}
+    imports = [node for node in script.statements if isinstance(node, ast.ImportFrom)]
+    imported = {alias.asname or alias.name for node in imports for alias in node.names}
+    return {name: target for name, target in targets.items() if name not in imported} or targets
+
+
+def _kernel_elsewhere(*_: Any, **__: Any) -> NoReturn:
+    raise WarpcheckError("a pair's kernel is loaded only in the kernel worker")

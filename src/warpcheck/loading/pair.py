@@ -1,0 +1,120 @@
+"""The two classes of a `Model`/`ModelNew` pair."""
+
+import os
+import re
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from warpcheck.builds.failures import last_build_error
+from warpcheck.core.address import Address
+from warpcheck.core.errors import BrokenKernel, BrokenReference, Unsupported
+from warpcheck.loading import halves
+from warpcheck.loading.inference.recipe import Recipe
+from warpcheck.loading.running import blaming, compiled, describe, make_importable, new_module
+from warpcheck.loading.script import Script, read_script
+
+
+class Pair:
+    """Loads each half when it is first asked for. The reference never runs any of the kernel's code."""
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self.script = read_script(address.file, address.source, BrokenReference)
+        self.steps = halves.steps_of(self.script.statements)
+        files = ((address.kernel_file, address.kernel_source), (address.file, address.source))
+        on_disk = [file for file, source in files if file is not None and source is None]
+        make_importable(*(path.parent for file in on_disk for path in (file, file.resolve())), address.root)
+
+    @cached_property
+    def reference(self) -> Callable[..., Any]:
+        self._require_reference()
+        module = new_module(self.script.path)
+        with blaming(BrokenReference, self.script.path, "the reference fails on import"):
+            self._run_part_for({"Model"}, vars(module))
+        return _model("Model", vars(module), self.script, BrokenReference)
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        return Recipe(self.script.path, self.steps, self.reference)
+
+    @cached_property
+    def kernel(self) -> Callable[..., Any]:
+        script = self._kernel_script()
+        if script.syntax_error is not None:
+            raise BrokenKernel(describe(script.syntax_error, script.path))
+        names = vars(new_module(script.path))
+        earlier_error = last_build_error()
+        try:
+            with blaming(BrokenKernel, script.path, "the kernel fails on import"):
+                if script is not self.script:
+                    # KernelBench runs both files in one namespace, and kernels lean on that.
+                    own = halves.steps_of(script.statements)
+                    self._run_part_for(halves.read_by(own) - halves.bound_by(own), names)
+                _run_kernel(script, names)
+            kernel = _model("ModelNew", names, script, BrokenKernel)
+        except BrokenKernel as error:
+            # Where the file swallowed a failed build, what went wrong after it is only a symptom.
+            cause = last_build_error()
+            raise error if cause is None or cause is earlier_error else cause from None
+        if (swallowed := last_build_error()) is not None and swallowed is not earlier_error:
+            raise swallowed
+        return kernel
+
+    def _run_part_for(self, wanted: set[str], names: dict[str, Any]) -> None:
+        steps = halves.needed_for(wanted, self.steps)
+        exec(compiled((step.node for step in steps), self.script.path), names)
+
+    def _kernel_script(self) -> Script:
+        file, source = self._address.kernel_file, self._address.kernel_source
+        if file is None and source is None:
+            return self.script
+        return read_script(file or Path(f"{self.script.path}.kernel"), source, BrokenKernel)
+
+    def _require_reference(self) -> None:
+        bound, script = halves.bound_by(self.steps), self.script
+        if script.syntax_error is not None:
+            # The error is the kernel's only if the whole reference stands before it.
+            needed = {*halves.REFERENCE_NAMES, *halves.read_by(halves.needed_for(bound, self.steps))}
+            after = "\n".join(script.text.split("\n")[script.statements[-1].end_lineno :] if bound else [])
+            later = set(re.findall(r"^(?:class |def )?(\w+) *[(:=]", after, re.MULTILINE))
+            if {"Model", "get_inputs"} - bound or (needed - bound) & later:
+                raise BrokenReference(describe(script.syntax_error, script.path))
+        if "import *" in script.text:
+            return
+        for name, what in (
+            ("Model", "the reference class"),
+            ("get_inputs", "the function that gives inputs"),
+        ):
+            if name not in bound:
+                raise BrokenReference(f"{script.path}: it defines no `{name}`, {what}")
+
+
+def _run_kernel(script: Script, names: dict[str, Any]) -> None:
+    # Sources that `load` names by a relative path lie beside the file, unless they lie here.
+    previous = Path.cwd()
+    relative = [Path(name) for name in re.findall(r"""["']([^"'\n]+\.(?:cu|cpp))["']""", script.text)]
+    if any(not name.exists() and (script.path.parent / name).exists() for name in relative):
+        os.chdir(script.path.parent)
+    try:
+        # `from __future__` must open a file, so the kernel's own, in mid-file, is moved up.
+        ordered = sorted(script.statements, key=lambda node: getattr(node, "module", "") != "__future__")
+        exec(compiled(ordered, script.path), names)
+    except ModuleNotFoundError as error:
+        if error.name == "triton":
+            raise Unsupported(f"{describe(error, script.path)}; install triton to check it") from None
+        raise
+    finally:
+        os.chdir(previous)
+
+
+def _model(name: str, names: dict[str, Any], script: Script, blame: type[Exception]) -> Callable[..., Any]:
+    if name not in names:
+        hint = (
+            "; give the kernel's file as a second argument" if name == "ModelNew" and "Model" in names else ""
+        )
+        raise blame(f"{script.path}: it defines no `{name}`{hint}")
+    if not callable(names[name]):
+        raise blame(f"{script.path}: `{name}` is {type(names[name]).__name__}, not a module class")
+    return names[name]

@@ -1,0 +1,84 @@
+"""What a file is, from its text alone. Fronts use this, so it imports neither torch nor the file."""
+
+import ast
+import re
+import warnings
+from pathlib import Path
+
+from warpcheck.core.address import Address
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.loading.script import read_text
+
+_SUFFIXES = (".py", ".txt", ".md")
+_PAIR_PART = re.compile(
+    r"^[ \t\ufeff]*(?:(?:class|def)[ \t]+|from[ \t].*[ \t]import[ \t].*?\b|(?=\w+[ \t]*=))"
+    r"(ModelNew|Model|get_inputs|get_init_inputs)\b",
+    re.MULTILINE,
+)
+_IMPORTS_WARPCHECK = re.compile(r"^[ \t]*(from|import)\b.*\bwarpcheck\b", re.MULTILINE)
+_MAKES_TARGET = re.compile(r"\bTarget\s*\(")
+
+
+def is_gate_file(path: Path) -> bool:
+    """Whether `path` holds targets or a pair. Broken ones count, so that the gate reports them."""
+    ordinary = path.name.startswith(("test_", "__", ".")) or path.name.endswith("_test.py")
+    if path.suffix not in _SUFFIXES or ordinary or path.stem.lower() in ("conftest", "readme"):
+        return False
+    text = _text(path)
+    if text is None:
+        return True
+    if looks_like_pair(text):
+        # A lone class is a helper that a file of targets imports.
+        return len(set(_PAIR_PART.findall(text))) > 1
+    return path.suffix == ".py" and _binds_target(text, path)
+
+
+def looks_like_pair(text: str) -> bool:
+    uses_targets = _IMPORTS_WARPCHECK.search(text) and _MAKES_TARGET.search(text)
+    return not uses_targets and _PAIR_PART.search(text.replace("\r", "\n")) is not None
+
+
+def pair_name(address: Address) -> str:
+    """The stem of the file that holds the kernel, since many kernels may share one reference."""
+    return address.name or (address.kernel_file or address.file).stem
+
+
+def _text(path: Path) -> str | None:
+    try:
+        return read_text(path).replace("\r", "\n")
+    except WarpcheckError:
+        return None
+
+
+def _binds_target(text: str, path: Path) -> bool:
+    """Whether the module's own statements call `Target`, or a function in reach that does."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            body = ast.parse(text).body
+    except (SyntaxError, ValueError):
+        return bool(_MAKES_TARGET.search(text) or _IMPORTS_WARPCHECK.search(text))
+    makers = {"Target"}
+    for node in body:
+        if isinstance(node, ast.FunctionDef) and _called(node) & makers:
+            makers.add(node.name)
+        elif isinstance(node, ast.ImportFrom):
+            elsewhere = _makes_targets(node.module or "", path)
+            makers.update(a.asname or a.name for a in node.names if elsewhere or a.name == "Target")
+        elif isinstance(node, ast.Import):
+            makers.update(a.asname or a.name for a in node.names if _makes_targets(a.name, path))
+    run = [node for node in body if not isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    return any(_called(node) & makers for node in run)
+
+
+def _called(node: ast.AST) -> set[str]:
+    """Every name in the calls under `node`: `wc.Target(base)` gives `wc`, `Target` and `base`."""
+    calls = [call for call in ast.walk(node) if isinstance(call, ast.Call)]
+    named = [part for call in calls for part in (call.func, *call.args[:1])]
+    return {word for part in named for word in re.findall(r"\w+", ast.unparse(part))}
+
+
+def _makes_targets(module: str, importer: Path) -> bool:
+    if not module or module.partition(".")[0] == "warpcheck":
+        return False
+    files = (folder / f"{module.replace('.', '/')}.py" for folder in importer.absolute().parents)
+    return any(file.is_file() and _MAKES_TARGET.search(_text(file) or "") for file in files)
