@@ -99,6 +99,15 @@ def run_compiler(
     raise kind(f"{tool} failed:\n{_first_errors(done.stdout)}")
 
 
+def compile_text(command: Sequence[str], text: str, path: Path) -> Path:
+    """Write `text` to `path`, compile it with `command`, and return the object file."""
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text, encoding="utf-8", errors="replace")
+    product = path.with_name(f"{path.name}.o")
+    run_compiler([*command, "-c", path, "-o", product])
+    return product
+
+
 def _first_errors(output: str) -> str:
     lines = output.strip().splitlines()
     start = next((number for number, line in enumerate(lines) if _ERROR.search(line)), 0)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.vocabulary import DeviceChoice
 from warpcheck.devices.discovery import survey
+from warpcheck.devices.triton_setup import prepare_triton
 
 if TYPE_CHECKING:
     from warpcheck.devices.base import Device
@@ -40,18 +42,29 @@ def gpu_count() -> int:
 
 def open_device(name: str, gpu: int = 0, stock_allocator: bool = False) -> Device:
     """Take over this process's builds and device memory, for good. Call it before any user code."""
-    from warpcheck.builds.intercept import build_extensions_with
-
     device: Device
     if name == "cuda":
+        _hide_all_gpus_but(gpu)
         from warpcheck.devices.cuda import CudaDevice
 
-        device = CudaDevice(gpu, stock_allocator=stock_allocator)
+        device = CudaDevice(stock_allocator=stock_allocator)
     elif name == "emulator":
         from warpcheck.devices.emulator import EmulatorDevice
+        from warpcheck.devices.triton_device import WithInterpretedTriton
 
-        device = EmulatorDevice()
+        device = WithInterpretedTriton(EmulatorDevice())
     else:
         raise WarpcheckError(f"there is no device {name!r} to open; choose cuda or emulator")
+    from warpcheck.builds.intercept import build_extensions_with
+
     build_extensions_with(device.toolchain)
+    prepare_triton(interpret=name == "emulator")
     return device
+
+
+def _hide_all_gpus_but(gpu: int) -> None:
+    """Files say `cuda` and `cuda:0`, and both must mean this worker's GPU."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is not None and gpu >= len(visible.split(",")):
+        raise WarpcheckError(f"there is no GPU {gpu} in CUDA_VISIBLE_DEVICES={visible}")
+    os.environ["CUDA_VISIBLE_DEVICES"] = str(gpu) if visible is None else visible.split(",")[gpu]

@@ -23,7 +23,7 @@ from warpcheck.devices import pretend_streams
 _CPU, _CUDA = torch.device("cpu"), torch.device("cuda", 0)
 _TOLD_THE_TRUTH = ("torch.", "warpcheck.", "triton.")
 _MEMORY = 80 * 2**30
-_PROPERTIES = SimpleNamespace(
+PROPERTIES = SimpleNamespace(
     name="warpcheck emulator",
     major=9,
     minor=0,
@@ -47,9 +47,9 @@ _CUDA_ANSWERS: dict[str, Any] = {
     "current_device": 0,
     "device": nullcontext(),
     "device_of": nullcontext(),
-    "get_device_capability": (_PROPERTIES.major, _PROPERTIES.minor),
-    "get_device_name": _PROPERTIES.name,
-    "get_device_properties": _PROPERTIES,
+    "get_device_capability": (PROPERTIES.major, PROPERTIES.minor),
+    "get_device_name": PROPERTIES.name,
+    "get_device_properties": PROPERTIES,
     "is_bf16_supported": True,
     "is_current_stream_capturing": False,
     "max_memory_allocated": 0,

@@ -1,0 +1,84 @@
+"""A real GPU."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from warpcheck.builds.nvcc import NvccToolchain
+from warpcheck.builds.request import Toolchain
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.core.observation import Conditions, Observation
+from warpcheck.devices.cuda_driver import Driver, cuda_major
+from warpcheck.devices.cuda_launches import LaunchReport, watch_launches
+from warpcheck.devices.cuda_memory import GuardedMemory
+from warpcheck.devices.cuda_outcome import Signs, observe
+from warpcheck.devices.sanitizer import is_under_sanitizer
+
+# Long enough for the host to reach the kernel's launch on a loaded machine.
+SIDE_STREAM_DELAY_SECONDS = 0.02
+
+
+class CudaDevice:
+    """The first visible GPU. `stock_allocator` gives up guard pages and poison for torch's allocator."""
+
+    name = "cuda"
+    torch_device = torch.device("cuda", 0)
+
+    def __init__(self, *, stock_allocator: bool = False) -> None:
+        self.toolchain: Toolchain = NvccToolchain()
+        self.memory: GuardedMemory | None = None
+        try:
+            self._driver = Driver()
+            if not stock_allocator:
+                self.memory = GuardedMemory()
+                self.memory.serve_torch()
+            torch.cuda.synchronize()
+        except (OSError, RuntimeError, AssertionError) as error:
+            raise WarpcheckError(f"the GPU cannot be opened: {error}") from None
+        watched = None if is_under_sanitizer() else watch_launches(f"libcupti.so.{cuda_major()}")
+        self._counts_launches = watched is not None
+        self._report = watched or LaunchReport()
+        self._side_stream: torch.cuda.Stream | None = None
+
+    def begin(self, conditions: Conditions) -> None:
+        self._driver.take_last_error()
+        self._report.clear()
+        if self.memory:
+            self.memory.begin(conditions.guard)
+
+    def finish(self, error: BaseException | None) -> Observation:
+        # Copied first, because asking for the last error counts as the kernel having checked it.
+        report = LaunchReport.from_buffer_copy(self._report)
+        last_error = self._driver.take_last_error()
+        # An error that comes back a second time is one that the context cannot recover from.
+        sticky_error = self._driver.synchronize() and self._driver.synchronize()
+        is_counted = self._counts_launches and (report.own_launches or not report.unattributed_launches)
+        memory_failure = "out of memory" if report.out_of_memory else None
+        signs = Signs(
+            error=error,
+            sticky_error=sticky_error,
+            last_error=last_error,
+            launch_error=report.launch_error,
+            failed_launch=report.failed_launch.decode(errors="replace"),
+            error_reached_torch=report.error_reached_torch,
+            launches=report.own_launches if is_counted else None,
+            ignored_stream=report.used_default_stream,
+            memory_failure=(self.memory.failure() if self.memory else None) or memory_failure,
+            overrun_size=self.memory.finish() if self.memory and not sticky_error else None,
+        )
+        return observe(signs, self._driver.describe)
+
+    @contextmanager
+    def busy_side_stream(self) -> Iterator[None]:
+        # One stream for life: cuBLAS keeps a workspace for each that it meets.
+        stream = self._side_stream = self._side_stream or torch.cuda.Stream()
+        self._driver.synchronize()
+        self._driver.delay(stream, SIDE_STREAM_DELAY_SECONDS)
+        self._report.watching_stream = True
+        try:
+            with torch.cuda.stream(stream):
+                yield
+        finally:
+            self._report.watching_stream = False
+            self._driver.synchronize()

@@ -1,0 +1,34 @@
+"""The few calls that warpcheck makes to CUDA itself, where torch would raise or has no way."""
+
+import ctypes
+
+import torch
+
+
+class Driver:
+    def __init__(self) -> None:
+        self._driver = ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
+        # torch has loaded this one already, and the last error is kept for each copy of the runtime.
+        self._runtime = ctypes.CDLL(f"libcudart.so.{cuda_major()}")
+        self._runtime.cudaGetErrorString.restype = ctypes.c_char_p
+        self._usleep = ctypes.CDLL(None).usleep
+
+    def synchronize(self) -> int:
+        """Wait for every stream, and return the error code, if any."""
+        return self._runtime.cudaDeviceSynchronize()
+
+    def take_last_error(self) -> int:
+        return self._runtime.cudaGetLastError()
+
+    def describe(self, code: int) -> str:
+        return self._runtime.cudaGetErrorString(code).decode()
+
+    def delay(self, stream: torch.cuda.Stream, seconds: float) -> None:
+        """Hold up a stream. A host function does so without taking the GPU from other workers."""
+        handle, microseconds = ctypes.c_void_p(stream.cuda_stream), ctypes.c_void_p(int(seconds * 1e6))
+        if code := self._driver.cuLaunchHostFunc(handle, self._usleep, microseconds):
+            raise RuntimeError(f"CUDA error: {self.describe(code)}")
+
+
+def cuda_major() -> str:
+    return str(torch.version.cuda).split(".")[0]

@@ -1,0 +1,51 @@
+"""Adds what Triton's interpreter did during a case to what the emulator saw."""
+
+import math
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+from warpcheck.core.observation import Conditions, DeviceFault, Observation
+from warpcheck.devices.base import Device
+
+# A step is one program, load or store. This many take about a second.
+STEPS_AT_EFFORT_ONE = 4000
+
+
+class Record:
+    def __init__(self) -> None:
+        self.reset(math.inf)
+
+    def reset(self, steps: float) -> None:
+        self.steps_left = steps
+        self.launches = 0
+        self.fault: DeviceFault | None = None
+        self.unaffordable: str | None = None
+        self.unsupported: str | None = None
+
+
+record = Record()
+
+
+class WithInterpretedTriton:
+    def __init__(self, emulator: Device) -> None:
+        self._emulator = emulator
+        self.name = emulator.name
+        self.torch_device = emulator.torch_device
+        self.toolchain = emulator.toolchain
+
+    def begin(self, conditions: Conditions) -> None:
+        record.reset(STEPS_AT_EFFORT_ONE * conditions.effort)
+        self._emulator.begin(conditions)
+
+    def finish(self, error: BaseException | None) -> Observation:
+        seen = self._emulator.finish(error)
+        return replace(
+            seen,
+            launches=(seen.launches or 0) + record.launches if record.launches else seen.launches,
+            fault=seen.fault or record.fault,
+            unaffordable=seen.unaffordable or record.unaffordable,
+            unsupported=seen.unsupported or record.unsupported,
+        )
+
+    def busy_side_stream(self) -> AbstractContextManager[None]:
+        return self._emulator.busy_side_stream()

@@ -1,0 +1,61 @@
+"""Makes Triton's autotuner choose the configuration that a case names, not the fastest.
+
+The tuner still makes one trial run with its usual hooks, so a kernel that lacks `reset_to_zero` or
+`restore_value` goes as wrong as it does on a user's first call.
+"""
+
+import math
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+_NEVER = [math.inf] * 3
+
+_pinned = 0
+_count = 1
+_tuners: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def pin_configuration(index: int) -> None:
+    """From now on each tuned kernel runs its `index`th configuration, counting round if it has fewer.
+
+    One that the GPU has no resources for gives way to the next, as the tuner would drop it too.
+    """
+    global _pinned
+    _pinned = index
+    for tuner in _tuners:
+        tuner.cache.clear()
+
+
+def configuration_count() -> int:
+    """The most configurations that any kernel run so far has had to choose from; 1 without tuning."""
+    return _count
+
+
+def take_over_autotuning() -> None:
+    from triton.runtime.autotuner import Autotuner
+
+    prune, bench = Autotuner.prune_configs, Autotuner._bench
+
+    def pinned_first(tuner: Any, kwargs: dict[str, Any]) -> list[Any]:
+        global _count
+        configs = list(prune(tuner, kwargs))
+        _count = max(_count, len(configs))
+        _tuners.add(tuner)
+        tuner.cache_results, tuner.do_bench, tuner.has_run_trial = False, _run_once, False
+        first = _pinned % len(configs)
+        return configs[first:] + configs[:first]
+
+    def try_until_one_runs(tuner: Any, *args: Any, **kwargs: Any) -> list[float]:
+        if getattr(tuner, "has_run_trial", False):
+            return _NEVER
+        timings = bench(tuner, *args, **kwargs)
+        tuner.has_run_trial = timings != _NEVER
+        return timings
+
+    Autotuner.prune_configs, Autotuner._bench = pinned_first, try_until_one_runs
+
+
+def _run_once(kernel_call: Callable[[], None], quantiles: Any) -> list[float]:
+    kernel_call()
+    return [0.0] * 3

@@ -1,0 +1,76 @@
+"""Real builds. Those that read torch's headers take minutes on a small machine, so they wait for a GPU."""
+
+import ctypes
+import importlib.util
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from warpcheck.builds.cache import build
+from warpcheck.builds.library import CudaLibrary
+from warpcheck.builds.nvcc import NvccToolchain
+from warpcheck.builds.origins import file_source
+from warpcheck.builds.request import BuildRequest, Source
+from warpcheck.core.errors import BrokenKernel
+from warpcheck.devices import gpu_count
+
+pytestmark = pytest.mark.skipif(shutil.which("nvcc") is None, reason="needs nvcc")
+needs_gpu = pytest.mark.skipif(gpu_count() == 0, reason="needs a GPU")
+
+BINDINGS = """#include <torch/extension.h>
+torch::Tensor scaled_and_shifted(torch::Tensor x);
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("run", scaled_and_shifted); }
+"""
+
+
+@pytest.fixture(autouse=True)
+def architecture(monkeypatch):
+    if gpu_count() == 0:
+        monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0")
+
+
+def extension(source, name):
+    request = BuildRequest(
+        sources=(Source("main.cpp", BINDINGS), source), module_name=name, cuda_flags=("-O3",)
+    )
+    return build(request, NvccToolchain(fast=True))
+
+
+def test_a_library_builds_with_its_local_header(tmp_path):
+    (tmp_path / "answer.cuh").write_text("constexpr int kAnswer = 42;")
+    (tmp_path / "a b.cu").write_text('#include "answer.cuh"\nextern "C" int answer() { return kAnswer; }')
+    library = build(BuildRequest(sources=(file_source(tmp_path / "a b.cu"),)), NvccToolchain())
+    assert ctypes.CDLL(str(library)).answer() == 42
+
+
+def test_a_rejected_source_is_reported_at_the_user_s_line(tmp_path):
+    (tmp_path / "broken.cu").write_text("\n__global__ void k() { nonsense(); }")
+    with pytest.raises(BrokenKernel, match=r"broken\.cu\(2\).*nonsense"):
+        build(BuildRequest(sources=(file_source(tmp_path / "broken.cu"),)), NvccToolchain())
+
+
+@needs_gpu
+def test_a_library_runs_outside_any_worker():
+    source, target = torch.arange(5.0, device="cuda"), torch.zeros(5, device="cuda")
+    CudaLibrary(Path(__file__).parents[1] / "devices/probes.cu").call("checked_copy", source, target, 5)
+    assert torch.equal(source, target)
+
+
+@needs_gpu
+def test_the_fast_route_builds_a_varied_source():
+    library = extension(file_source(Path(__file__).with_name("varied.cu")), "varied")
+    assert [path.read_text() for path in library.parent.glob("*/why_plain.txt")] == []
+    module = importlib.util.module_from_spec(importlib.util.spec_from_file_location("varied", library))
+    module.__spec__.loader.exec_module(module)
+    for dtype in (torch.float16, torch.float32, torch.float64):
+        x = torch.arange(100, device="cuda", dtype=dtype)
+        assert torch.equal(module.run(x), 3 * x.float() + 1)
+
+
+@needs_gpu
+def test_the_precompiled_header_hides_no_missing_include():
+    text = "#include <torch/extension.h>\nvoid f() { at::cuda::getCurrentCUDAStream(); }"
+    with pytest.raises(BrokenKernel, match=r"(?s)nvcc failed.*getCurrentCUDAStream"):
+        extension(Source("cuda.cu", text), "forgetful")

@@ -1,0 +1,52 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.core.vocabulary import Kind
+from warpcheck.devices import gpu_count, sanitizer
+
+PROBES = Path(__file__).with_name("probes.cu")
+WORKER = """
+import sys, torch
+from warpcheck.builds.library import CudaLibrary
+from warpcheck.devices import open_device
+device = open_device("cuda")
+x = torch.ones(64, device="cuda").cumsum(0)
+CudaLibrary(sys.argv[1]).call(*eval(sys.argv[2]))
+device.finish(None)
+"""
+
+
+@pytest.mark.skipif(
+    not (gpu_count() and sanitizer.find_sanitizer()), reason="needs compute-sanitizer and a GPU"
+)
+@pytest.mark.parametrize(
+    ("tool", "call", "expected"),
+    [
+        ("memcheck", "'copy', x, x + 1, 64, 1", [(Kind.OUT_OF_BOUNDS, {8})]),
+        ("racecheck", "'rotate', x, False", [(Kind.RACE, {13, 15})]),
+        ("racecheck", "'rotate', x, True", []),
+    ],
+)
+def test_faults_come_with_their_source_lines(tmp_path, tool, call, expected):
+    log = tmp_path / "log"
+    subprocess.run([*sanitizer.command(tool, log), sys.executable, "-c", WORKER, PROBES, call], timeout=600)
+    found = [(fault.kind, set(fault.lines)) for fault in sanitizer.read_faults(log)]
+    assert found == [(kind, {f"{PROBES}:{line}" for line in lines}) for kind, lines in expected], (
+        log.read_text()
+    )
+
+
+def test_a_run_that_was_not_watched_is_not_clean(tmp_path):
+    log = tmp_path / "log"
+    with pytest.raises(WarpcheckError, match="no log"):
+        sanitizer.read_faults(log)
+    log.write_text("========= COMPUTE-SANITIZER\n")
+    with pytest.raises(WarpcheckError, match="stopped early"):
+        sanitizer.read_faults(log)
+    log.write_text("========= Error: Device not supported\n========= ERROR SUMMARY: 1 error\n")
+    with pytest.raises(WarpcheckError, match="Device not supported"):
+        sanitizer.read_faults(log)

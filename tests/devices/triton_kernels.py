@@ -1,0 +1,42 @@
+"""Kernels for the Triton tests. Import this only once a device is open."""
+
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+
+@triton.jit
+def row_sum(x, out, length, BLOCK: tl.constexpr):
+    total = tl.zeros([BLOCK], tl.float32)
+    for start in range(0, length, BLOCK):
+        offsets = start + tl.arange(0, BLOCK)
+        total += tl.load(x + offsets, mask=offsets < length, other=0)
+    tl.store(out, tl.sum(total))
+
+
+@triton.jit
+def fill_unmasked(out, BLOCK: tl.constexpr):
+    tl.store(out + tl.arange(0, BLOCK), 1.0)
+
+
+@triton.jit
+def with_libdevice(x):
+    tl.store(x, libdevice.tanh(tl.load(x)) + 1)
+
+
+@triton.jit
+def square(x, out, PRECISION: tl.constexpr):
+    offsets = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tile = tl.load(x + offsets)
+    tl.store(out + offsets, tl.dot(tile, tile, input_precision=PRECISION))
+
+
+@triton.jit
+def add_value(out, VALUE: tl.constexpr):
+    tl.static_assert(VALUE != 20)
+    tl.atomic_add(out, VALUE)
+
+
+CONFIGS = [triton.Config({"VALUE": value}) for value in (10, 20, 30)]
+tuned = triton.autotune(CONFIGS, key=[], reset_to_zero=["out"])(add_value)
+tuned_without_reset = triton.autotune(CONFIGS, key=[])(add_value)
