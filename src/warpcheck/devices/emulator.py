@@ -1,0 +1,66 @@
+"""The device for machines with no GPU: CUDA source runs on the CPU, under the emulator's checks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from warpcheck.builds.request import Toolchain
+from warpcheck.core.errors import Unsupported
+from warpcheck.core.observation import Conditions, DeviceFault, Observation
+from warpcheck.core.vocabulary import Kind
+from warpcheck.devices.pretend_cuda import pretend_cuda
+from warpcheck.emulator.binding import Runtime
+from warpcheck.emulator.compiler import find_compiler
+from warpcheck.emulator.toolchain import EmulatorToolchain
+
+# About a second's worth. Looking for races makes each step dearer, but must not change what fits.
+STEPS_PER_EFFORT = 250_000_000
+
+
+class EmulatorDevice:
+    name = "emulator"
+    torch_device = torch.device("cpu")
+
+    def __init__(self) -> None:
+        compiler = find_compiler()
+        self.toolchain: Toolchain = EmulatorToolchain(compiler)
+        self._runtime = Runtime(compiler.runtime())
+        pretend_cuda(on_stream=self._runtime.set_stream)
+
+    def begin(self, conditions: Conditions) -> None:
+        self._runtime.begin(
+            schedule=conditions.schedule,
+            find_races=conditions.find_races,
+            steps=STEPS_PER_EFFORT * conditions.effort,
+        )
+
+    def finish(self, error: BaseException | None) -> Observation:
+        outcome = self._runtime.finish(raised=error is not None)
+        fault = unaffordable = unsupported = None
+        if outcome.stopped_by == "unaffordable":
+            unaffordable = outcome.message
+        elif outcome.stopped_by == "unsupported":
+            unsupported = " at ".join([outcome.message, *outcome.lines])
+        elif outcome.stopped_by is not None:
+            fault = DeviceFault(Kind(outcome.stopped_by), outcome.message, outcome.lines)
+        elif isinstance(error, Unsupported):
+            unsupported = str(error)
+        elif isinstance(error, MemoryError):
+            unaffordable = "out of memory"
+        return Observation(
+            launches=outcome.launches,
+            fault=fault,
+            unaffordable=unaffordable,
+            unsupported=unsupported,
+            ignored_stream=outcome.ignored_stream,
+        )
+
+    @contextmanager
+    def busy_side_stream(self) -> Iterator[None]:
+        self._runtime.set_side_stream_busy(True)
+        try:
+            with torch.cuda.stream(torch.cuda.Stream()):
+                yield
+        finally:
+            self._runtime.set_side_stream_busy(False)

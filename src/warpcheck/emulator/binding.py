@@ -1,0 +1,96 @@
+"""The runtime library, as seen from Python."""
+
+import ctypes
+import gc
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.emulator.fft import Transform, run_transform
+from warpcheck.emulator.lines import user_line
+
+_SCHEDULES = ("forward", "reversed", "shuffled")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    stopped_by: str | None
+    """A kind of finding, `unaffordable` or `unsupported`."""
+    message: str
+    lines: tuple[str, ...]
+    launches: int
+    steps: int
+    ignored_stream: bool
+
+
+class _Outcome(ctypes.Structure):
+    _fields_ = (
+        ("kind", ctypes.c_char_p),
+        ("message", ctypes.c_char_p),
+        ("frames", ctypes.c_char_p),
+        ("launches", ctypes.c_int64),
+        ("steps", ctypes.c_int64),
+        ("ignored_stream", ctypes.c_bool),
+    )
+
+
+@ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.POINTER(Transform))  # type: ignore[untyped-decorator, misc]
+def _transform(transform: Any) -> bool:
+    return run_transform(transform.contents)
+
+
+@ctypes.CFUNCTYPE(None, ctypes.c_size_t, ctypes.POINTER(ctypes.c_size_t), ctypes.POINTER(ctypes.c_size_t))  # type: ignore[untyped-decorator, misc]
+def _find_tensor(address: int, begin: Any, size: Any) -> None:
+    """Slow, but needed only for a tensor whose memory torch did not allocate."""
+    for tensor in gc.get_objects():
+        if type(tensor) in (torch.Tensor, torch.nn.Parameter) and torch._C._has_storage(tensor):
+            storage = tensor.untyped_storage()
+            if not tensor.is_meta and 0 <= address - storage.data_ptr() < storage.nbytes():
+                begin[0], size[0] = storage.data_ptr(), storage.nbytes()
+                return
+
+
+class Runtime:
+    """Loading it makes every later CPU tensor of the process emulated device memory."""
+
+    def __init__(self, path: Path) -> None:
+        self._library = library = ctypes.CDLL(str(path))
+        library.warpcheck_open.restype = ctypes.c_bool
+        if not library.warpcheck_open():
+            raise WarpcheckError("the emulator cannot reserve 5 GiB of address space. Raise `ulimit -v`.")
+        library.warpcheck_adopt_tensors()
+        library.warpcheck_transform_with(_transform)
+        library.warpcheck_find_tensors_with(_find_tensor)
+
+    def begin(self, *, schedule: str, find_races: bool, steps: int) -> None:
+        self._library.warpcheck_begin(_SCHEDULES.index(schedule), find_races, ctypes.c_int64(steps))
+
+    def finish(self, *, raised: bool) -> Outcome:
+        outcome = _Outcome()
+        self._library.warpcheck_finish(raised, ctypes.byref(outcome))
+        return Outcome(
+            stopped_by=outcome.kind and outcome.kind.decode(),
+            message=outcome.message.decode(errors="replace"),
+            lines=_lines(outcome.frames.decode(errors="surrogateescape")),
+            launches=outcome.launches,
+            steps=outcome.steps,
+            ignored_stream=outcome.ignored_stream,
+        )
+
+    def set_stream(self, handle: int) -> None:
+        self._library.warpcheck_set_stream(ctypes.c_void_p(handle))
+
+    def set_side_stream_busy(self, busy: bool) -> None:
+        self._library.warpcheck_set_side_stream_busy(busy)
+
+
+def _lines(frames: str) -> tuple[str, ...]:
+    sites = defaultdict(list)
+    for frame in frames.splitlines():
+        site, offset, library = frame.split(" ", 2)
+        sites[site].append((Path(library), int(offset)))
+    return tuple(filter(None, map(user_line, sites.values())))

@@ -1,0 +1,146 @@
+"""The host compiler, and the two things that it builds once: the runtime and the precompiled preludes."""
+
+import functools
+import platform
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from warpcheck.builds.cache import cached
+from warpcheck.builds.keys import digest
+from warpcheck.builds.tools import find_cxx, python_include, run_compiler, tool_version
+from warpcheck.core.errors import WarpcheckError
+
+PACKAGE = Path(__file__).parent
+INCLUDE = PACKAGE / "include"
+TORCH = Path(torch.__file__).parent
+
+COMMON_FLAGS = ("-std=c++20", "-fPIC", "-fno-strict-aliasing", f"-I{INCLUDE}")
+
+# -O1 drops dead loads as nvcc does. The rest keep C++'s undefined cases close to what a GPU makes of them.
+_KERNEL_FLAGS = (
+    *("-O1", "-w", "-fwrapv", "-fno-math-errno", "-ffp-contract=fast", "-fno-plt", "-fno-stack-protector"),
+    *("-fsigned-char", "-fno-finite-loops", "-U_FORTIFY_SOURCE", "-gdwarf-4", "-fsanitize=thread,alignment"),
+)
+_GCC_FLAGS = (
+    *("-g1", "-fpermissive", "-Wno-narrowing", "-fno-gnu-unique", "-fno-aggressive-loop-optimizations"),
+    *(
+        "-finline-functions",
+        "-finline-small-functions",
+        "-fexpensive-optimizations",
+        "-fno-ipa-reference-addressable",
+    ),
+    *(
+        "-fsanitize-coverage=trace-pc",
+        "--param=tsan-instrument-func-entry-exit=0",
+        "--param=tsan-distinguish-volatile=1",
+    ),
+    "-U__SANITIZE_THREAD__",
+)
+_CLANG_FLAGS = (
+    *(
+        "-gline-tables-only",
+        "-Wno-c++11-narrowing",
+        "-fsanitize-coverage=trace-pc",
+        "-fpch-instantiate-templates",
+    ),
+    *("-mllvm", "-tsan-instrument-func-entry-exit=0", "-mllvm", "-tsan-distinguish-volatile=1"),
+    *("-mllvm", "-tsan-instrument-read-before-write=1"),
+)
+
+
+@dataclass(frozen=True)
+class Compiler:
+    path: str
+
+    @property
+    def is_clang(self) -> bool:
+        return "clang" in tool_version(self.path)
+
+    def kernel_flags(self, *, with_torch: bool) -> list[str]:
+        flags = [
+            *COMMON_FLAGS,
+            *_KERNEL_FLAGS,
+            *(_CLANG_FLAGS if self.is_clang else _GCC_FLAGS),
+            *_fma_flags(),
+        ]
+        if with_torch:
+            return [*flags, "-fvisibility=hidden", *torch_flags(), f"-isystem{python_include()}"]
+        return [*flags, "-fno-semantic-interposition"]
+
+    def prelude_flags(self, *, with_torch: bool) -> list[str]:
+        """Flags that start a source with CUDA's declarations, and torch's if asked, precompiled."""
+        flags = self.kernel_flags(with_torch=with_torch)
+        text = f"#include <warpcheck/{'torch' if with_torch else 'cuda'}.h>\n"
+
+        def make(folder: Path) -> Path:
+            header = folder / "prelude.h"
+            header.write_text(text)
+            # Clang would otherwise reject its own output once a checkout has touched our headers.
+            extra = ["-Xclang", "-fno-pch-timestamp"] if self.is_clang else []
+            command = [self.path, *flags, *extra, "-x", "c++-header", header, "-o", f"{header}.gch"]
+            run_compiler(command, failure=WarpcheckError)
+            return header
+
+        header = cached(digest("prelude", self._identity(), text, *flags, _contents(INCLUDE)), make)
+        return [*flags, "-include", str(header)]
+
+    def runtime(self, *extra_flags: str) -> Path:
+        """The runtime library. It is one translation unit, so that the hooks inline what they call."""
+        flags = [*COMMON_FLAGS, "-O2", "-fvisibility=hidden", "-fcf-protection=none", *extra_flags]
+        key = digest("runtime", self._identity(), *flags, _contents(INCLUDE), _contents(PACKAGE / "runtime"))
+
+        def make(folder: Path) -> Path:
+            unit = folder / "runtime.cpp"
+            unit.write_text("".join(f'#include "{path}"\n' for path in sorted(PACKAGE.glob("runtime/*.cpp"))))
+            # Kernels name it by its soname, so they find the copy that the process has loaded.
+            linking = ["-shared", "-Wl,-soname,libwarpcheck_emulator.so", "-Wl,-Bsymbolic-functions", "-ldl"]
+            library = folder / "libwarpcheck_emulator.so"
+            command = [
+                self.path,
+                *flags,
+                *torch_flags(),
+                unit,
+                *linking,
+                *torch_libraries("c10"),
+                "-o",
+                library,
+            ]
+            run_compiler(command, failure=WarpcheckError)
+            return library
+
+        return cached(key, make)
+
+    def fingerprint(self) -> str:
+        """Kernels depend on the runtime only through the headers."""
+        rewriting = [path.read_bytes() for path in sorted(PACKAGE.glob("*.py"))]
+        return digest(self._identity(), *self.kernel_flags(with_torch=False), _contents(INCLUDE), *rewriting)
+
+    def _identity(self) -> str:
+        return digest(tool_version(self.path), torch.__version__, str(TORCH), platform.python_version())
+
+
+def find_compiler() -> Compiler:
+    if platform.system() != "Linux":
+        raise WarpcheckError(f"the emulator runs on Linux only, and this is {platform.system()}")
+    return Compiler(find_cxx())
+
+
+def torch_flags() -> list[str]:
+    folders = (TORCH / "include", TORCH / "include/torch/csrc/api/include")
+    return ["-DTORCH_API_INCLUDE_EXTENSION_H", *(f"-isystem{folder}" for folder in folders)]
+
+
+def torch_libraries(*names: str) -> list[str]:
+    return [f"-L{TORCH / 'lib'}", f"-Wl,-rpath,{TORCH / 'lib'}", *(f"-l{name}" for name in names)]
+
+
+def _fma_flags() -> list[str]:
+    """nvcc fuses multiplications and additions, and so do we where the processor can."""
+    return ["-mfma"] if torch.backends.cpu.get_cpu_capability().startswith("AVX") else []
+
+
+@functools.cache
+def _contents(folder: Path) -> str:
+    return digest(*(path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()))

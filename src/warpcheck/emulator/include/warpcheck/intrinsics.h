@@ -1,0 +1,170 @@
+// Fast arithmetic, conversions, bit operations and loads with cache hints.
+#pragma once
+
+#include <math.h>
+
+#include <limits>
+
+#include "warpcheck/runtime.h"
+
+namespace warpcheck {
+
+template <class To, class From>
+WARPCHECK_INLINE To same_bits(From value) {
+  To result{};
+  __builtin_memcpy(static_cast<void*>(&result), &value,
+                   sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+  return result;
+}
+
+// A GPU saturates, and turns NaN into zero.
+template <class Integer>
+WARPCHECK_INLINE Integer saturated(double whole) {
+  using Limits = std::numeric_limits<Integer>;
+  return whole != whole                   ? 0
+         : whole <= double(Limits::min()) ? Limits::min()
+         : whole >= double(Limits::max()) ? Limits::max()
+                                          : Integer(whole);
+}
+
+// Keeps the compiler from fusing the operation that gave `value` with the next.
+template <class T>
+WARPCHECK_INLINE T rounded(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
+WARPCHECK_INLINE float fast_exp(float x) { return exp2f(x * float(M_LOG2E)); }
+WARPCHECK_INLINE float fast_pow(float x, float y) { return exp2f(y * log2f(x)); }
+
+}  // namespace warpcheck
+
+// glibc declares these names for itself. Like a GPU's, `__powf` is NaN for a negative base.
+#define __expf warpcheck::fast_exp
+#define __powf warpcheck::fast_pow
+#define __exp10f ::exp10f
+#define __logf ::logf
+#define __log2f ::log2f
+#define __log10f ::log10f
+#define __sinf ::sinf
+#define __cosf ::cosf
+#define __tanf ::tanf
+#define __tanhf ::tanhf
+#define __sincosf ::sincosf
+
+WARPCHECK_INLINE float __fdividef(float a, float b) {
+  return fabsf(b) > 0x1p126f ? a * copysignf(0, b) : a / b;
+}
+WARPCHECK_INLINE float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
+WARPCHECK_INLINE float __frsqrt_rn(float x) { return float(1 / sqrt(double(x))); }
+
+// Directed rounding differs from rounding to nearest by less than any bound, and is not modelled.
+#define WARPCHECK_ARITHMETIC(T, prefix, mode)                                                               \
+  WARPCHECK_INLINE T prefix##add_##mode(T a, T b) { return warpcheck::rounded(a) + warpcheck::rounded(b); } \
+  WARPCHECK_INLINE T prefix##sub_##mode(T a, T b) { return warpcheck::rounded(a) - warpcheck::rounded(b); } \
+  WARPCHECK_INLINE T prefix##mul_##mode(T a, T b) { return warpcheck::rounded(a * b); }                     \
+  WARPCHECK_INLINE T prefix##div_##mode(T a, T b) { return a / b; }                                         \
+  WARPCHECK_INLINE T prefix##rcp_##mode(T x) { return 1 / x; }                                              \
+  WARPCHECK_INLINE T prefix##sqrt_##mode(T x) { return sqrt(x); }
+#define WARPCHECK_ROUNDING_MODE(mode, to_whole)                                                         \
+  WARPCHECK_ARITHMETIC(float, __f, mode)                                                                \
+  WARPCHECK_ARITHMETIC(double, __d, mode)                                                               \
+  WARPCHECK_INLINE float __fmaf_##mode(float a, float b, float c) { return fmaf(a, b, c); }             \
+  WARPCHECK_INLINE double __fma_##mode(double a, double b, double c) { return fma(a, b, c); }           \
+  WARPCHECK_INLINE float __int2float_##mode(int x) { return float(x); }                                 \
+  WARPCHECK_INLINE float __uint2float_##mode(unsigned x) { return float(x); }                           \
+  WARPCHECK_INLINE float __ll2float_##mode(long long x) { return float(x); }                            \
+  WARPCHECK_INLINE float __double2float_##mode(double x) { return float(x); }                           \
+  WARPCHECK_INLINE int __float2int_##mode(float x) { return warpcheck::saturated<int>(to_whole(x)); }   \
+  WARPCHECK_INLINE int __double2int_##mode(double x) { return warpcheck::saturated<int>(to_whole(x)); } \
+  WARPCHECK_INLINE unsigned __float2uint_##mode(float x) {                                              \
+    return warpcheck::saturated<unsigned>(to_whole(x));                                                 \
+  }                                                                                                     \
+  WARPCHECK_INLINE long long __float2ll_##mode(float x) {                                               \
+    return warpcheck::saturated<long long>(to_whole(x));                                                \
+  }                                                                                                     \
+  WARPCHECK_INLINE long long __double2ll_##mode(double x) {                                             \
+    return warpcheck::saturated<long long>(to_whole(x));                                                \
+  }
+WARPCHECK_ROUNDING_MODE(rn, rint)
+WARPCHECK_ROUNDING_MODE(rz, trunc)
+WARPCHECK_ROUNDING_MODE(ru, ceil)
+WARPCHECK_ROUNDING_MODE(rd, floor)
+#undef WARPCHECK_ROUNDING_MODE
+#undef WARPCHECK_ARITHMETIC
+WARPCHECK_INLINE double __int2double_rn(int x) { return x; }
+
+WARPCHECK_INLINE int __float_as_int(float x) { return warpcheck::same_bits<int>(x); }
+WARPCHECK_INLINE unsigned __float_as_uint(float x) { return warpcheck::same_bits<unsigned>(x); }
+WARPCHECK_INLINE float __int_as_float(int x) { return warpcheck::same_bits<float>(x); }
+WARPCHECK_INLINE float __uint_as_float(unsigned x) { return warpcheck::same_bits<float>(x); }
+WARPCHECK_INLINE long long __double_as_longlong(double x) { return warpcheck::same_bits<long long>(x); }
+WARPCHECK_INLINE double __longlong_as_double(long long x) { return warpcheck::same_bits<double>(x); }
+WARPCHECK_INLINE int __double2hiint(double x) { return int(__double_as_longlong(x) >> 32); }
+WARPCHECK_INLINE int __double2loint(double x) { return int(__double_as_longlong(x)); }
+WARPCHECK_INLINE double __hiloint2double(int high, int low) {
+  return warpcheck::same_bits<double>(uint64_t(high) << 32 | unsigned(low));
+}
+
+WARPCHECK_INLINE int __popc(unsigned x) { return __builtin_popcount(x); }
+WARPCHECK_INLINE int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
+WARPCHECK_INLINE int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+WARPCHECK_INLINE int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
+WARPCHECK_INLINE int __ffs(int x) { return __builtin_ffs(x); }
+WARPCHECK_INLINE int __ffsll(long long x) { return __builtin_ffsll(x); }
+WARPCHECK_INLINE unsigned long long __brevll(unsigned long long x) {
+  x = (x & 0x5555555555555555) << 1 | (x >> 1 & 0x5555555555555555);
+  x = (x & 0x3333333333333333) << 2 | (x >> 2 & 0x3333333333333333);
+  return __builtin_bswap64((x & 0x0F0F0F0F0F0F0F0F) << 4 | (x >> 4 & 0x0F0F0F0F0F0F0F0F));
+}
+WARPCHECK_INLINE unsigned __brev(unsigned x) { return unsigned(__brevll(x) >> 32); }
+WARPCHECK_INLINE int __mulhi(int a, int b) { return int(int64_t(a) * b >> 32); }
+WARPCHECK_INLINE unsigned __umulhi(unsigned a, unsigned b) { return unsigned(uint64_t(a) * b >> 32); }
+WARPCHECK_INLINE unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+  return uint64_t(__uint128_t(a) * b >> 64);
+}
+WARPCHECK_INLINE int __mul24(int a, int b) { return (a << 8 >> 8) * (b << 8 >> 8); }
+WARPCHECK_INLINE unsigned __umul24(unsigned a, unsigned b) { return (a & 0xFFFFFF) * (b & 0xFFFFFF); }
+WARPCHECK_INLINE unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
+  return unsigned((uint64_t(high) << 32 | low) << (shift & 31) >> 32);
+}
+WARPCHECK_INLINE unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return unsigned((uint64_t(high) << 32 | low) >> (shift & 31));
+}
+WARPCHECK_INLINE unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  unsigned result = 0;
+  for (int byte = 0; byte < 4; ++byte) {
+    result |= unsigned((uint64_t(high) << 32 | low) >> 8 * (selector >> 4 * byte & 7) & 0xFF) << 8 * byte;
+  }
+  return result;
+}
+WARPCHECK_INLINE int __dp4a(int a, int b, int sum) {
+  for (int shift = 0; shift < 32; shift += 8) sum += int8_t(a >> shift) * int8_t(b >> shift);
+  return sum;
+}
+
+#define WARPCHECK_LOAD(name)                  \
+  template <class T>                          \
+  WARPCHECK_INLINE T name(const T* address) { \
+    return *address;                          \
+  }
+#define WARPCHECK_STORE(name)                           \
+  template <class T, class Value>                       \
+  WARPCHECK_INLINE void name(T* address, Value value) { \
+    *address = value;                                   \
+  }
+WARPCHECK_LOAD(__ldg)
+WARPCHECK_LOAD(__ldca)
+WARPCHECK_LOAD(__ldcg)
+WARPCHECK_LOAD(__ldcs)
+WARPCHECK_LOAD(__ldcv)
+WARPCHECK_LOAD(__ldlu)
+WARPCHECK_STORE(__stcg)
+WARPCHECK_STORE(__stcs)
+WARPCHECK_STORE(__stwb)
+WARPCHECK_STORE(__stwt)
+#undef WARPCHECK_LOAD
+#undef WARPCHECK_STORE
+
+// Only inline PTX has a use for the result.
+WARPCHECK_INLINE size_t __cvta_generic_to_shared(const void* address) { return size_t(address); }

@@ -1,0 +1,98 @@
+// What the stand-in headers ask of the runtime library. Kernels never call this directly.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "warpcheck/errors.h"
+
+struct uint3 {
+  unsigned x, y, z;
+};
+
+struct dim3 {
+  unsigned x, y, z;
+  constexpr dim3(unsigned vx = 1, unsigned vy = 1, unsigned vz = 1) : x(vx), y(vy), z(vz) {}
+  constexpr dim3(uint3 v) : x(v.x), y(v.y), z(v.z) {}
+  constexpr operator uint3() const { return {x, y, z}; }
+};
+
+using cudaStream_t = struct CUstream_st*;
+
+// Inlining puts a helper's memory accesses on its caller's line.
+#define WARPCHECK_INLINE inline __attribute__((always_inline))
+
+#pragma GCC visibility push(default)
+namespace warpcheck {
+
+// The limits of an H100.
+constexpr int kWarpSize = 32;
+constexpr int kMaxThreads = 1024;
+constexpr int kMaxBlockZ = 64;
+constexpr int kMaxGridX = 2147483647;
+constexpr int kMaxGridYZ = 65535;
+constexpr int kDefaultSharedBytes = 48 * 1024;
+constexpr int kMaxSharedBytes = 227 * 1024;
+constexpr int kMaxParameterBytes = 32764;
+
+// Host side.
+
+// Calling a `__global__` function only stages it. `launch` then runs `thread` once for each thread,
+// and returns false if the case is over.
+void stage_kernel(void (*thread)(), const void* parameters, size_t size, int max_threads);
+bool launch(dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stream);
+cudaError_t allow_shared_bytes(const void* kernel, int bytes);
+
+cudaError_t record_error(cudaError_t error);
+cudaError_t last_error(bool clear);
+cudaError_t sticky_error();
+// Ends the case as unchecked. In device code it does not return.
+void unsupported(const char* feature);
+
+void* allocate(size_t bytes);
+bool release(void* pointer);
+bool is_device_memory(const void* pointer);
+// False where the range starts in an allocation and leaves it.
+bool fits_allocation(const void* pointer, size_t bytes);
+
+cudaStream_t current_stream();
+void set_current_stream(cudaStream_t stream);
+void use_stream(cudaStream_t stream);
+void wait_for_stream(cudaStream_t stream);
+
+// A call of cuBLAS or cuFFT counts as a launch. Both return false if the case is over.
+bool start_library_call(const char* name, cudaStream_t stream, double steps);
+bool check_library_operand(const char* name, const void* pointer, size_t bytes);
+
+// Device side.
+
+struct SharedVariable {
+  const char* name;
+  char* address;
+};
+void* static_shared(SharedVariable& variable, size_t bytes);
+void* dynamic_shared();
+
+struct BarrierVotes {
+  int threads;
+  int in_favour;
+};
+BarrierVotes barrier(int line, bool vote);
+
+// Each waits for the living lanes in `mask`. `gather` and `active_lanes` return those that came.
+uint64_t shuffle(unsigned mask, uint64_t value, int source_lane);
+unsigned ballot(unsigned mask, bool vote);
+unsigned gather(unsigned mask, uint64_t value, uint64_t* values);
+unsigned active_lanes();
+
+// Accesses between these two are atomic. `waiting` says that the thread did not get what it wanted.
+void begin_atomic();
+void end_atomic(bool waiting);
+void fence();
+void pause();
+[[noreturn]] void trap(const char* reason);
+bool on_device();
+long long steps_taken();
+
+}  // namespace warpcheck
+#pragma GCC visibility pop

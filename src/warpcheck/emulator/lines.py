@@ -1,0 +1,42 @@
+"""Turns return addresses into the user's own `file:line`."""
+
+import functools
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+from warpcheck.builds.cache import cache_root
+from warpcheck.emulator.compiler import INCLUDE, TORCH
+
+_LOCATION = re.compile(r"(.+):([1-9]\d*)(?: \(discriminator \d+\))?")
+_SYSTEM_HEADER = re.compile(r"/include/c\+\+/|^/usr/(include|lib)/")
+
+
+def user_line(frames: Iterable[tuple[Path, int]]) -> str | None:
+    """The innermost line that is neither ours, torch's nor the system's. A frame is a library and an offset."""
+    for library, offset in frames:
+        is_kernel = library.is_relative_to(cache_root()) and library.name != "libwarpcheck_emulator.so"
+        if is_kernel and (line := _user_line_at(library, offset)):
+            return line
+    return None
+
+
+@functools.cache
+def _user_line_at(library: Path, offset: int) -> str | None:
+    # addr2line comes with the linker, so it is missing only from an all-LLVM system.
+    tool = shutil.which("addr2line") or shutil.which("llvm-addr2line")
+    if tool is None:
+        return None
+    # A return address may already belong to the line after the call.
+    command = [tool, "--inlines", "-e", str(library), hex(offset - 1)]
+    output = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stdout
+    for match in filter(None, map(_LOCATION.fullmatch, output.splitlines())):
+        file = Path(match[1])
+        if not (
+            file.is_relative_to(INCLUDE) or file.is_relative_to(TORCH) or _SYSTEM_HEADER.search(match[1])
+        ):
+            # The compiler puts a source that has only a name, and no path, in the build folder.
+            return f"{file.relative_to(library.parent) if file.is_relative_to(library.parent) else file}:{match[2]}"
+    return None

@@ -1,0 +1,58 @@
+"""Renames what must mean something else here: CPU tensors stand in for CUDA ones."""
+
+import re
+
+from warpcheck.emulator.tokens import Tokens
+
+_COMPILER_MACROS = ("__CUDA_ARCH__", "__CUDACC__", "__NVCC__", "__CUDACC_VER_MAJOR__", "__CUDACC_VER_MINOR__")
+_CUDA_NAMES = {
+    **{name: f"WARPCHECK{name}" for name in _COMPILER_MACROS},
+    # A compiler may assume that a barrier leaves restricted memory alone, which nvcc does not.
+    "__restrict__": "",
+    "__restrict": "",
+    "__noinline__": "",
+}
+_TORCH_NAMES = {"kCUDA": "kCPU", "from_blob": "warpcheck_from_blob"}
+_DISPATCH_KEYS = {"CUDA": "CPU", "AutogradCUDA": "AutogradCPU"}
+_DEVICE_STRING = re.compile(r'"cuda(:0)?"')
+
+
+def rewrite_cuda_names(tokens: Tokens) -> None:
+    for token in tokens:
+        token.output = _CUDA_NAMES.get(token.text, token.output)
+    for line in tokens.directives("pragma"):
+        if tokens.text(line.start + 2) in ("unroll", "nounroll"):
+            tokens.replace(line.start, line.stop)
+
+
+def rewrite_torch_names(tokens: Tokens) -> None:
+    for at, token in enumerate(tokens):
+        text, before = token.text, tokens.text(at - 1)
+        if before in (".", "->") and tokens.text(at + 1) == "(":
+            _rewrite_method(tokens, at)
+        elif text in _TORCH_NAMES:
+            token.output = _TORCH_NAMES[text]
+        elif text in _DISPATCH_KEYS and (before == "::" or tokens.text(at - 4) == "TORCH_LIBRARY_IMPL"):
+            token.output = _DISPATCH_KEYS[text]
+        elif tokens.reads(at - 2, "torch", "::", "cuda"):
+            token.output = "warpcheck_cuda"
+        elif before in ("(", ",") and _DEVICE_STRING.fullmatch(text):
+            token.output = '"cpu"'
+
+
+def _rewrite_method(tokens: Tokens, at: int) -> None:
+    name = tokens.text(at)
+    if name == "is_cuda":
+        tokens[at].output = "is_cpu"
+        if tokens.reads(at - 4, "type", "(", ")", "."):  # What `type()` returns has no `is_cpu`.
+            tokens[at - 4].output = "device"
+    elif name == "cuda":
+        tokens[at].output = "cpu"
+    elif name == "is_cpu" and not _is_demanded(tokens, at):
+        tokens[at].output = "is_xla"
+
+
+def _is_demanded(tokens: Tokens, at: int) -> bool:
+    """Whether a check insists on a CPU tensor. Any other `is_cpu()` picks a fallback, and must be false."""
+    before = [tokens.text(position) for position in range(tokens.statement_start(at), at)]
+    return "!" not in before and any("CHECK" in text or "ASSERT" in text.upper() for text in before)

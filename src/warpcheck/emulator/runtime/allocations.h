@@ -1,0 +1,13 @@
+// Device memory: every tensor of the process, and whatever cudaMalloc returns.
+#pragma once
+
+#include <optional>
+
+#include "region.h"
+
+namespace warpcheck {
+
+// The allocation that holds this address, or whose padding does.
+std::optional<Region> allocation_near(const void* address);
+
+}  // namespace warpcheck

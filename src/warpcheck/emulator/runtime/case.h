@@ -1,0 +1,60 @@
+// The case in progress: its conditions, its budget and its outcome.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "warpcheck/runtime.h"
+
+#define WARPCHECK_EXPORT extern "C" __attribute__((visibility("default")))
+#define WARPCHECK_CALLER __builtin_return_address(0)
+
+namespace warpcheck {
+
+constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
+
+enum class Schedule { kForward, kReversed, kShuffled };
+
+// Return addresses, innermost first. The first that lies in the user's source gives the line.
+using Site = std::vector<const void*>;
+
+// Why a case ended early. `kind` is a kind of finding, "unaffordable" or "unsupported".
+struct Stop {
+  const char* kind = nullptr;
+  std::string message;
+  std::vector<Site> sites;
+  cudaError_t error = cudaErrorLaunchFailure;
+};
+
+struct Case {
+  bool open = false;
+  Schedule schedule = Schedule::kForward;
+  bool find_races = false;
+  int64_t budget = kUnlimited;
+  int64_t steps = 0;
+  int64_t launches = 0;
+  Stop stop;
+
+  // An error that cudaGetLastError has not collected yet.
+  cudaError_t last_error = cudaSuccess;
+  Stop unchecked_error;
+  bool error_seen = false;
+
+  bool side_stream_busy = false;
+  bool ignored_stream = false;
+};
+
+inline Case this_case;
+
+// Records the first reason to stop. Called from device code, it abandons the launch.
+void stop(Stop reason);
+void record_launch_error(cudaError_t error, const std::string& reason);
+// Outside a case nobody will ask for the outcome, so it is printed and becomes the last error.
+void report_stop_outside_case();
+
+Site this_site();
+std::string format(const char* pattern, ...) __attribute__((format(printf, 1, 2)));
+
+}  // namespace warpcheck

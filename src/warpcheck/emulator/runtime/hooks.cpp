@@ -1,0 +1,156 @@
+// What the compiler calls at each memory access and basic block of a kernel.
+//
+// Kernels are compiled for ThreadSanitizer, for UBSan's alignment check and for coverage, and linked
+// against these functions instead of the sanitizers' own.
+#include <cstring>
+
+#include "allocations.h"
+#include "block.h"
+#include "budget.h"
+#include "global_memory.h"
+#include "races.h"
+#include "shared_memory.h"
+#include "stale_reads.h"
+#include "sync.h"
+
+namespace warpcheck {
+namespace {
+
+WARPCHECK_INLINE bool all_written(const uint8_t* flags, size_t size) {
+  uint8_t all = 1;
+  for (size_t byte = 0; byte < size; ++byte) all &= flags[byte];
+  return all;
+}
+
+[[gnu::cold]] void overrun_shared(const SharedSlot& slot, char* address, size_t size, bool writes,
+                                  const void* caller) {
+  // Past the block's whole share a GPU faults, whatever becomes of the value.
+  const bool near = slot.begin && address >= slot.begin - 1024 && address < slot.begin + kDefaultSharedBytes;
+  if (!writes && near) return note_stale_read(slot, address, size, caller);
+  const std::string message = slot.begin ? slot.describe_overrun(address, size, writes)
+                                         : describe_running_thread() + " goes far outside shared memory";
+  stop({"out-of-bounds", message, {this_site()}, cudaErrorIllegalAddress});
+}
+
+void look_for_race(const Region& region, char* address, size_t size, bool writes, Manner manner,
+                   const void* caller) {
+  if (!region.history) return;
+  (writes ? announce_write : check_read)(region, address, size, in_atomic ? kAtomic : manner, caller);
+}
+
+WARPCHECK_INLINE void access(const void* pointer, size_t size, bool writes, Manner manner,
+                             const void* caller) {
+  char* address = static_cast<char*>(const_cast<void*>(pointer));
+  if (!running || is_on_a_stack(address)) return;
+  --fuel;
+  if (is_shared(address)) {
+    SharedSlot& slot = shared_slot(address);
+    if (!slot.holds(address, size)) return overrun_shared(slot, address, size, writes, caller);
+    uint8_t* flags = slot.written + (address - slot.begin);
+    if (writes) {
+      memset(flags, 1, size);
+    } else if (!all_written(flags, size)) {
+      note_stale_read(slot, address, size, caller);
+    }
+    if (this_case.find_races) look_for_race(slot, address, size, writes, manner, caller);
+  } else {
+    const Region& region = global_region(address, size, writes, caller);
+    if (writes) log_for_undo(region, address, size);
+    if (this_case.find_races) look_for_race(region, address, size, writes, manner, caller);
+  }
+}
+
+// Lanes take turns at volatile accesses. That keeps them in step, as warp-synchronous code expects.
+void volatile_access(const void* address, size_t size, bool writes, const void* caller) {
+  if (!running || is_on_a_stack(static_cast<const char*>(address))) return;
+  if (writes) note_signal();
+  running->fruitless_polls = writes ? 0 : running->fruitless_polls + 1;
+  if (!in_atomic) pause();
+  access(address, size, writes, kVolatile, caller);
+}
+
+void copy(void* destination, const void* source, size_t size, const void* caller) {
+  if (size && source) access(source, size, false, kPlain, caller);
+  if (size) access(destination, size, true, kPlain, caller);
+}
+
+}  // namespace
+
+#define WARPCHECK_ACCESS_HOOKS(prefix, size)                                \
+  WARPCHECK_EXPORT void prefix##read##size(const void* address) {           \
+    access(address, size, false, kPlain, WARPCHECK_CALLER);                 \
+  }                                                                         \
+  WARPCHECK_EXPORT void prefix##write##size(const void* address) {          \
+    access(address, size, true, kPlain, WARPCHECK_CALLER);                  \
+  }                                                                         \
+  WARPCHECK_EXPORT void prefix##volatile_read##size(const void* address) {  \
+    volatile_access(address, size, false, WARPCHECK_CALLER);                \
+  }                                                                         \
+  WARPCHECK_EXPORT void prefix##volatile_write##size(const void* address) { \
+    volatile_access(address, size, true, WARPCHECK_CALLER);                 \
+  }
+
+WARPCHECK_ACCESS_HOOKS(__tsan_, 1)
+WARPCHECK_ACCESS_HOOKS(__tsan_, 2)
+WARPCHECK_ACCESS_HOOKS(__tsan_, 4)
+WARPCHECK_ACCESS_HOOKS(__tsan_, 8)
+WARPCHECK_ACCESS_HOOKS(__tsan_, 16)
+WARPCHECK_ACCESS_HOOKS(__tsan_unaligned_, 2)
+WARPCHECK_ACCESS_HOOKS(__tsan_unaligned_, 4)
+WARPCHECK_ACCESS_HOOKS(__tsan_unaligned_, 8)
+WARPCHECK_ACCESS_HOOKS(__tsan_unaligned_, 16)
+
+WARPCHECK_EXPORT void __tsan_read_range(const void* address, size_t size) {
+  if (size) access(address, size, false, kPlain, WARPCHECK_CALLER);
+}
+
+WARPCHECK_EXPORT void __tsan_write_range(const void* address, size_t size) {
+  if (size) access(address, size, true, kPlain, WARPCHECK_CALLER);
+}
+
+// The linker sends memcpy and its kin to the `__wrap_` names; newer Clangs call the `__tsan_` ones.
+#define WARPCHECK_COPY_HOOKS(prefix)                                                           \
+  WARPCHECK_EXPORT void* prefix##memcpy(void* destination, const void* source, size_t size) {  \
+    copy(destination, source, size, WARPCHECK_CALLER);                                         \
+    return memmove(destination, source, size);                                                 \
+  }                                                                                            \
+  WARPCHECK_EXPORT void* prefix##memmove(void* destination, const void* source, size_t size) { \
+    copy(destination, source, size, WARPCHECK_CALLER);                                         \
+    return memmove(destination, source, size);                                                 \
+  }                                                                                            \
+  WARPCHECK_EXPORT void* prefix##memset(void* destination, int byte, size_t size) {            \
+    copy(destination, nullptr, size, WARPCHECK_CALLER);                                        \
+    return memset(destination, byte, size);                                                    \
+  }
+
+WARPCHECK_COPY_HOOKS(__wrap_)
+WARPCHECK_COPY_HOOKS(__tsan_)
+
+WARPCHECK_EXPORT void __sanitizer_cov_trace_pc() {
+  if (__builtin_expect(--fuel < 0, 0)) run_out_of_steps();
+}
+
+// The start of UBSan's description of a check.
+struct TypeCheck {
+  const char* file;
+  uint32_t line, column;
+  const void* type;
+  uint8_t log_alignment;
+  enum : uint8_t { kLoad, kStore, kBindReference, kAccessMember } kind;
+};
+
+// Local variables are left alone: on a GPU they are mostly registers, which have no alignment.
+WARPCHECK_EXPORT void __ubsan_handle_type_mismatch_v1(const TypeCheck* check, const char* address) {
+  if (!running || check->kind == TypeCheck::kBindReference || check->kind > TypeCheck::kAccessMember) return;
+  const auto region =
+      is_shared(address) ? std::optional<Region>(shared_slot(address)) : allocation_near(address);
+  if (!region) return;
+  stop({"crash",
+        format("misaligned address: %s accesses a type that needs %d-byte alignment at offset %td of %s",
+               describe_running_thread().c_str(), 1 << check->log_alignment, address - region->begin,
+               region->describe().c_str()),
+        {this_site()},
+        cudaErrorMisalignedAddress});
+}
+
+}  // namespace warpcheck

@@ -1,0 +1,178 @@
+#include "launch.h"
+
+#include <unwind.h>
+
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "allocations.h"
+#include "block.h"
+#include "budget.h"
+#include "global_memory.h"
+#include "order.h"
+#include "races.h"
+#include "shared_memory.h"
+#include "signals.h"
+#include "stale_reads.h"
+#include "sync.h"
+
+extern "C" {
+alignas(128)
+    __attribute__((visibility("default"))) unsigned char warpcheck_parameters[warpcheck::kMaxParameterBytes];
+}
+
+namespace warpcheck {
+namespace {
+
+struct Kernel {
+  void (*thread)() = nullptr;
+  const void* inside = nullptr;  // An address in the `__global__` function.
+  int max_threads = 0;
+  std::vector<unsigned char> parameters;
+};
+
+// ctypes calls without the interpreter's lock, so several host threads may launch at once.
+thread_local Kernel staged;
+std::mutex device_mutex;
+size_t parameter_bytes;
+std::map<const void*, size_t> allowed_shared_bytes;
+
+std::string why_not_a_shape(dim3 grid, dim3 size) {
+  const double threads = double(size.x) * size.y * size.z;
+  if (threads < 1 || threads > kMaxThreads || size.z > kMaxBlockZ) {
+    return format("a block of (%u, %u, %u) threads", size.x, size.y, size.z);
+  }
+  if (!grid.x || !grid.y || !grid.z || grid.x > kMaxGridX || grid.y > kMaxGridYZ || grid.z > kMaxGridYZ) {
+    return format("a grid of (%u, %u, %u) blocks", grid.x, grid.y, grid.z);
+  }
+  return "";
+}
+
+bool shared_memory_fits(size_t dynamic_bytes, size_t all_bytes) {
+  if (all_bytes <= kDefaultSharedBytes || (!dynamic_bytes && all_bytes <= kMaxSharedBytes)) return true;
+  const auto allowed =
+      allowed_shared_bytes.find(_Unwind_FindEnclosingFunction(const_cast<void*>(staged.inside)));
+  if (allowed != allowed_shared_bytes.end() && dynamic_bytes <= allowed->second &&
+      all_bytes <= kMaxSharedBytes) {
+    return true;
+  }
+  record_launch_error(
+      cudaErrorInvalidValue,
+      format("a launch asked for %zu bytes of shared memory, above the kernel's limit", all_bytes));
+  return false;
+}
+
+bool within_limits(dim3 grid, dim3 size, size_t shared_bytes) {
+  if (const std::string shape = why_not_a_shape(grid, size); !shape.empty()) {
+    record_launch_error(cudaErrorInvalidConfiguration, "a launch asked for " + shape);
+    return false;
+  }
+  if (const int threads = int(size.x * size.y * size.z); threads > staged.max_threads) {
+    record_launch_error(cudaErrorInvalidValue,
+                        format("a launch asked for %d threads a block, above its kernel's "
+                               "__launch_bounds__ of %d",
+                               threads, staged.max_threads));
+    return false;
+  }
+  return shared_memory_fits(shared_bytes, shared_bytes);
+}
+
+void run_grid(dim3 grid, size_t shared_bytes) {
+  const uint64_t count = uint64_t(grid.x) * grid.y * grid.z;
+  const Order order(this_case.schedule, count, this_case.launches);
+  const int64_t fuel_at_start = fuel = this_case.budget - this_case.steps;
+  for (uint64_t done = 0; done < count && !this_case.stop.kind;) {
+    const uint64_t number = order[done++];
+    warpcheck_block_index = {unsigned(number % grid.x), unsigned(number / grid.x % grid.y),
+                             unsigned(number / grid.x / grid.y)};
+    run_block_watching_stale_reads(staged.thread, done == count);
+    // A kernel's static shared memory is known only once it has run.
+    if (done == 1 && !shared_memory_fits(shared_bytes, shared_bytes_in_use())) break;
+    if (done < count) check_projection(done, count, fuel_at_start - fuel);
+  }
+  this_case.steps += fuel_at_start - fuel;
+  fuel = kUnlimited;
+}
+
+}  // namespace
+
+void stage_kernel(void (*thread)(), const void* parameters, size_t size, int max_threads) {
+  if (running) unsupported("a launch from device code (dynamic parallelism)");
+  staged.thread = thread;
+  staged.inside = WARPCHECK_CALLER;
+  staged.max_threads = max_threads;
+  staged.parameters.assign(static_cast<const unsigned char*>(parameters),
+                           static_cast<const unsigned char*>(parameters) + size);
+}
+
+bool launch(dim3 grid, dim3 size, size_t shared_bytes, cudaStream_t stream) {
+  const std::lock_guard lock(device_mutex);
+  if (!staged.thread) unsupported("a kernel whose definition the emulator could not find");
+  if (staged.thread && !this_case.stop.kind && within_limits(grid, size, shared_bytes)) {
+    ++this_case.launches;
+    use_stream(stream);
+    parameter_bytes = staged.parameters.size();
+    memcpy(warpcheck_parameters, staged.parameters.data(), parameter_bytes);
+    warpcheck_grid_size = grid;
+    in_atomic = false;
+    prepare_thread_for_signals();
+    shape_block(size);
+    start_shared_memory(shared_bytes);
+    reset_races();
+    reset_stale_reads();
+    run_grid(grid, shared_bytes);
+    forget_global_regions();
+    report_stop_outside_case();
+  }
+  staged.thread = nullptr;
+  return !this_case.stop.kind;
+}
+
+cudaError_t allow_shared_bytes(const void* kernel, int bytes) {
+  if (bytes < 0 || bytes > kMaxSharedBytes) return record_error(cudaErrorInvalidValue);
+  const std::lock_guard lock(device_mutex);
+  allowed_shared_bytes[kernel] = bytes;
+  return cudaSuccess;
+}
+
+std::vector<const void*> parameter_words() {
+  std::vector<const void*> words((parameter_bytes + sizeof(void*) - 1) / sizeof(void*));
+  memcpy(words.data(), warpcheck_parameters, parameter_bytes);
+  return words;
+}
+
+bool start_library_call(const char* name, cudaStream_t stream, double steps) {
+  if (this_case.stop.kind) return false;
+  ++this_case.launches;
+  use_stream(stream);
+  if (steps > double(this_case.budget - this_case.steps)) {
+    stop_as_unaffordable(name, steps);
+    return false;
+  }
+  this_case.steps += int64_t(steps);
+  return true;
+}
+
+bool check_library_operand(const char* name, const void* pointer, size_t bytes) {
+  if (!bytes || (pointer && fits_allocation(pointer, bytes))) return true;
+  const Region region = allocation_near(pointer).value_or(Region{});
+  stop({"out-of-bounds",
+        format("%s accesses %zu bytes from offset %td of %s", name, bytes,
+               static_cast<const char*>(pointer) - region.begin, region.describe().c_str()),
+        {this_site()},
+        cudaErrorIllegalAddress});
+  report_stop_outside_case();
+  return false;
+}
+
+// Returns false where the process may not have that much address space.
+WARPCHECK_EXPORT bool warpcheck_open() {
+  if (!stacks) stacks = reserve_address_space(kStacksBytes);
+  if (!shared_arena) shared_arena = reserve_address_space(kSlotCount * kSlotBytes);
+  forget_global_regions();
+  catch_signals();
+  return stacks && shared_arena;
+}
+
+}  // namespace warpcheck

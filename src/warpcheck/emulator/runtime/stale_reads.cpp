@@ -1,0 +1,103 @@
+#include "stale_reads.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "block.h"
+#include "shared_memory.h"
+
+namespace warpcheck {
+namespace {
+
+// Blocks are mostly alike, so only this many in a launch, and its last, are run again.
+constexpr int kMaxTrials = 8;
+constexpr size_t kMaxSuspects = 4;
+// Zero, and a large finite number in every type. NaN alone would get past a maximum.
+constexpr int kOtherFills[] = {0x00, 0x7B};
+
+struct Suspect {
+  const void* caller;
+  bool out_of_bounds;
+  std::string message;
+  Site site;
+};
+
+std::vector<Suspect> suspects;
+int trials;
+
+using Results = std::map<char*, char>;
+
+// Undoes the block, and returns the bytes that it had changed.
+Results undo_block() {
+  Results results;
+  for (const Overwritten& entry : undo_log) {
+    for (char* byte = entry.address; byte < entry.address + entry.size; ++byte) results[byte] = *byte;
+  }
+  for (; !undo_log.empty(); undo_log.pop_back()) {
+    memcpy(undo_log.back().address, &undo_log.back().bytes, undo_log.back().size);
+  }
+  for (auto result = results.begin(); result != results.end();) {
+    result = *result->first == result->second ? results.erase(result) : std::next(result);
+  }
+  return results;
+}
+
+bool results_depend_on_fill(void (*thread)()) {
+  const Results original = undo_block();
+  const bool find_races = std::exchange(this_case.find_races, false);
+  const int64_t fuel_left = fuel;
+  bool differ = false;
+  for (const int fill : kOtherFills) {
+    shared_fill = fill;
+    fuel = this_case.budget;
+    run_block(thread);
+    // A fault that only other contents bring about is the stale read's doing as well.
+    differ = std::exchange(this_case.stop, {}).kind || undo_block() != original;
+    if (differ) break;
+  }
+  for (const auto& [address, byte] : original) *address = byte;
+  shared_fill = kPoison;
+  fuel = fuel_left;
+  this_case.find_races = find_races;
+  return differ;
+}
+
+void report() {
+  std::stable_partition(suspects.begin(), suspects.end(),
+                        [](const Suspect& one) { return one.out_of_bounds; });
+  const Suspect& first = suspects.front();
+  Stop reason{first.out_of_bounds ? "out-of-bounds" : "uninitialized",
+              first.message + ", and the block's results depend on what it finds there",
+              {}};
+  for (const Suspect& suspect : suspects) reason.sites.push_back(suspect.site);
+  stop(reason);
+}
+
+}  // namespace
+
+void note_stale_read(const Region& region, char* address, size_t size, const void* caller) {
+  const bool out_of_bounds = !region.holds(address, size);
+  for (char* byte = address; out_of_bounds && byte < address + size; ++byte) {
+    if (!region.holds(byte, 1)) *byte = char(shared_fill);
+  }
+  const auto is_known = [&](const Suspect& one) { return one.caller == caller; };
+  if (suspects.size() == kMaxSuspects || std::any_of(suspects.begin(), suspects.end(), is_known)) return;
+  const std::string message = region.describe_overrun(address, size, false);
+  suspects.push_back({caller, out_of_bounds,
+                      out_of_bounds ? message : message + ", which no thread has written",
+                      trials < kMaxTrials ? this_site() : Site{caller}});
+}
+
+void reset_stale_reads() { trials = 0; }
+
+void run_block_watching_stale_reads(void (*thread)(), bool is_last) {
+  suspects.clear();
+  undo_log.clear();
+  can_undo = true;
+  run_block(thread);
+  if (suspects.empty() || this_case.stop.kind || !can_undo || (trials++ >= kMaxTrials && !is_last)) return;
+  if (results_depend_on_fill(thread)) report();
+}
+
+}  // namespace warpcheck

@@ -1,0 +1,15 @@
+// Barriers, and meetings of lanes: shuffles, votes and __syncwarp.
+#pragma once
+
+#include "block.h"
+
+namespace warpcheck {
+
+// Makes ready the lanes whose meeting is complete, and says whether there were any.
+bool settle_meetings(Warp& warp, int number);
+// For when no thread can run. Returns false if that is because all have exited.
+bool release_barrier();
+
+inline bool in_atomic = false;
+
+}  // namespace warpcheck
