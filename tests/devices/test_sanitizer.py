@@ -50,3 +50,25 @@ def test_a_run_that_was_not_watched_is_not_clean(tmp_path):
     log.write_text("========= Error: Device not supported\n========= ERROR SUMMARY: 1 error\n")
     with pytest.raises(WarpcheckError, match="Device not supported"):
         sanitizer.read_faults(log)
+
+
+def test_a_log_gives_each_of_the_user_s_faults_once(tmp_path):
+    invalid = """\
+========= Invalid __global__ read of size 4 bytes
+=========     at copy(const float *, long)+0x120 in /my kernels/k.py:8
+=========     by thread (63,0,0) in block (0,0,0)
+=========     Access to 0x48f8200000 is out of bounds
+=========
+"""
+    race = """\
+========= Error: Race reported between Write access at sum(float *)+0xf0 in /k.cu:13
+=========     and Read access at sum(float *)+0x110 in /k.cu:15 [256 hazards]
+=========
+"""
+    foreign = invalid.replace(" in /my kernels/k.py:8", "")
+    within_a_warp = race.replace("Error", "Warning").replace(":13", ":20")
+    (tmp_path / "log").write_text(invalid * 2 + foreign + within_a_warp + race)
+    assert [(fault.kind, fault.lines) for fault in sanitizer.read_faults(tmp_path / "log")] == [
+        (Kind.OUT_OF_BOUNDS, ("/my kernels/k.py:8",)),
+        (Kind.RACE, ("/k.cu:13", "/k.cu:15")),
+    ]

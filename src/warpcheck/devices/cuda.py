@@ -30,7 +30,8 @@ class CudaDevice:
         self.memory: GuardedMemory | None = None
         try:
             self._driver = Driver()
-            if not stock_allocator:
+            # The sanitizer knows a tensor's exact bounds only if each is an allocation of its own.
+            if not (stock_allocator or is_under_sanitizer()):
                 self.memory = GuardedMemory()
                 self.memory.serve_torch()
             torch.cuda.synchronize()

@@ -39,6 +39,8 @@ def command(tool: Tool, log: Path) -> list[str]:
         *("--tool", tool, "--log-file", str(log).replace("%", "%%"), "--target-processes", "all"),
         *("--strip-paths", "no", "--show-backtrace", "device", "--report-api-errors", "no"),
         *("--print-limit", "50"),
+        # Without a gap, an overrun may land in the next tensor and look legal.
+        *(("--padding", "256") if tool == "memcheck" else ()),
         *(word for name in _FOREIGN_KERNELS for word in ("--kernel-name-exclude", f"kns={name}")),
     ]
 

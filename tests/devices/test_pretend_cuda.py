@@ -1,0 +1,45 @@
+import copy
+
+import pytest
+import torch
+
+from warpcheck.core.errors import Unsupported
+from warpcheck.devices.pretend_cuda import pretend_cuda
+
+pytestmark = pytest.mark.own_process
+
+
+def scripted(x):
+    return x + torch.ones(4, device=x.device)
+
+
+def test_code_that_asks_for_a_gpu_takes_its_cuda_path():
+    pretend_cuda()
+    x = torch.randn(3, 4, device="cuda", generator=torch.Generator("cuda"))
+    assert torch.cuda.is_available() and x.is_cuda and x.device.type == "cuda"
+    assert x.cuda() is x and x.to(x.device) is x and x.to(device=0, dtype=torch.half).dtype == torch.half
+    layer = copy.deepcopy(torch.nn.Linear(4, 4, device="cuda:0").cuda().to("cuda"))
+    with torch.autocast("cuda"):
+        assert layer(x).dtype == torch.float16
+    layer(x).sum().backward()
+    assert layer.bias.grad.tolist() == [3.0] * 4
+    with torch.device("cuda"), torch.cuda.device(x.device):
+        assert x.new_zeros(2, device="cuda").is_cpu and torch.zeros(2).is_cpu
+    with torch.device("meta"):
+        assert torch.zeros(2).device.type == "meta"
+    assert torch.equal(torch.jit.script(scripted)(x), x + 1)
+    with pytest.raises(Unsupported, match="graphs"):
+        torch.cuda.CUDAGraph()
+
+
+def test_the_current_stream_is_tracked():
+    handles = []
+    pretend_cuda(handles.append)
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        assert torch.cuda.current_stream() is side
+        with torch.cuda.default_stream():
+            torch.cuda.synchronize()
+    assert side.cuda_stream != 0
+    assert handles == [side.cuda_stream, 0, side.cuda_stream, 0]
