@@ -13,11 +13,13 @@ import runpy
 import statistics
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -28,7 +30,10 @@ sys.path.insert(0, str(ROOT))
 
 import references  # noqa: E402
 
-ROUNDS, ROUND_SECONDS, PROFILED_CALLS = 7, 0.03, 5
+ROUNDS, ROUND_SECONDS, PROFILED_CALLS = 7, 0.03, 3
+
+Job = tuple[str, str]
+"""An operator and a contender."""
 
 
 @dataclass(frozen=True)
@@ -89,13 +94,19 @@ def seconds_each(call: Callable[[], object], calls: int) -> float:
     return (time.perf_counter() - start) / calls
 
 
-def measure(call: Callable[[], object]) -> Timing:
+def time_in_a_loop(call: Callable[[], object]) -> float:
     calls = max(1, round(ROUND_SECONDS / seconds_each(call, 3)))
-    median = statistics.median(seconds_each(call, calls) for _ in range(ROUNDS))
+    return 1e6 * statistics.median(seconds_each(call, calls) for _ in range(ROUNDS))
+
+
+def time_by_kernel(call: Callable[[], object]) -> dict[str, float]:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         seconds_each(call, PROFILED_CALLS)
-    events = [event for event in profile.key_averages() if event.self_device_time_total]
-    return Timing(median * 1e6, {e.key: e.self_device_time_total / PROFILED_CALLS for e in events})
+    times: Counter[str] = Counter()
+    for event in profile.profiler.kineto_results.events():
+        if event.device_type() == torch.autograd.DeviceType.CUDA:
+            times[event.name()] += event.duration_ns() / 1000 / PROFILED_CALLS
+    return times
 
 
 def serve(pipe: Connection, name: str, contender: str, pairs: Path | None) -> None:
@@ -106,8 +117,8 @@ def serve(pipe: Connection, name: str, contender: str, pairs: Path | None) -> No
     call = prepare(name, contender, pairs)
     seconds_each(call, 2)
     pipe.send("ready")
-    pipe.recv()
-    pipe.send(measure(call))
+    while True:
+        pipe.send(pipe.recv()(call))
 
 
 def kill_tree(pid: int) -> None:
@@ -118,36 +129,41 @@ def kill_tree(pid: int) -> None:
                 process.kill()
 
 
-def race(
-    jobs: list[tuple[str, str]], pairs: Path | None, limit: float
-) -> dict[tuple[str, str], Timing | str]:
+def race(jobs: list[Job], pairs: Path | None, limit: float) -> dict[Job, Timing | str]:
     context = multiprocessing.get_context("spawn")
-    started = {}
+    processes, pipes, failures = {}, {}, {}
     for job in jobs:
-        ours, theirs = context.Pipe()
-        process = context.Process(target=serve, args=(theirs, *job, pairs))
-        process.start()
+        pipes[job], theirs = context.Pipe()
+        processes[job] = context.Process(target=serve, args=(theirs, *job, pairs))
+        processes[job].start()
         theirs.close()
-        started[job] = (process, ours)
-    deadline = time.monotonic() + limit
-    results: dict[tuple[str, str], Timing | str] = {}
+
+    def ask(group: list[Job], task: Callable[..., object] | None) -> dict[Job, Any]:
+        answers, waiting = {}, [job for job in group if job not in failures]
+        for job in waiting if task else ():
+            pipes[job].send(task)
+        deadline = time.monotonic() + limit
+        for job in waiting:
+            try:
+                if pipes[job].poll(max(0, deadline - time.monotonic())):
+                    answers[job] = pipes[job].recv()
+                else:
+                    failures[job] = f"not ready in {limit:.0f} s"
+                    kill_tree(processes[job].pid)
+            except EOFError:
+                failures[job] = "failed: see the error above"
+        return answers
+
     try:
-        for job, (process, pipe) in started.items():
-            if not pipe.poll(max(0, deadline - time.monotonic())):
-                kill_tree(process.pid)
-                results[job] = f"not built in {limit:.0f} s"
-        for job, (_, pipe) in started.items():
-            if job not in results:
-                try:
-                    pipe.recv()
-                    pipe.send("go")
-                    results[job] = pipe.recv()
-                except (EOFError, OSError):
-                    results[job] = "failed: see the error above"
+        ask(jobs, None)
+        # Loops come first: once started, the profiler slows every launch. Its slow start is shared.
+        loops = {job: ask([job], time_in_a_loop).get(job) for job in jobs}
+        ask(jobs, time_by_kernel)
+        kernels = {job: ask([job], time_by_kernel).get(job) for job in jobs}
     finally:
-        for process, _ in started.values():
+        for process in processes.values():
             kill_tree(process.pid)
-    return {job: results[job] for job in jobs}
+    return {job: failures.get(job) or Timing(loops[job], kernels[job]) for job in jobs}
 
 
 def main() -> int:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 import warpcheck as wc
@@ -25,10 +26,10 @@ def gated_delta_attention(
         raise ValueError(f"head_dim must be {MAX_HEAD_DIM} at the most, not {shape[3]}")
 
     def launch() -> Tensor:
-        out = q.new_empty(shape)
+        out = torch.empty_like(q, memory_format=torch.contiguous_format)
         if out.numel():
-            strides = q.stride() + k.stride() + v.stride() + gate.stride() + out.stride()
-            library.call("gated_delta_attention", q, k, v, gate, out, strides, tuple(shape), dtype)
+            layout = (*shape, *q.stride(), *k.stride(), *v.stride(), *gate.stride(), *out.stride())
+            library.call("gated_delta_attention", q, k, v, gate, out, layout, dtype)
         return out
 
     return forward_only("gated_delta_attention", launch, q, k, v, gate)

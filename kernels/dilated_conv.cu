@@ -16,10 +16,14 @@ constexpr int kDepth = kStageChannels * kTaps;
 template <int Across, int Down, int Wide, int Tall>
 struct Tiling {
   static constexpr int kAcross = Across, kDown = Down, kWide = Wide, kTall = Tall, kThreads = Across * Down;
-  static constexpr int kColumns = 4 * Across * Wide, kRows = 4 * Down * Tall;
+  static constexpr int kM = 4 * Tall, kN = 4 * Wide, kRows = Down * kM, kColumns = Across * kN;
   static_assert(kThreads == kColumns, "each thread fetches one column of activations");
+
+  // Four neighbouring threads form a square. Pairs of them then read the same float4, which halves its cost.
+  __device__ static int across() { return threadIdx.x / 2 % Across; }
+  __device__ static int down() { return threadIdx.x / (2 * Across) * 2 + threadIdx.x % 2; }
 };
-using Large = Tiling<8, 16, 4, 2>;  // 128 by 128
+using Large = Tiling<16, 8, 2, 4>;  // 128 by 128
 using Small = Tiling<8, 4, 1, 1>;   // 16 by 32, where a large tile would be mostly padding
 
 struct Sizes {
@@ -72,14 +76,12 @@ struct Fetcher {
     }
   }
 
-  // Columns are interleaved: a thread's float4 holds every kAcross-th one, so its final stores coalesce.
   __device__ void deliver(float4* to_weights, float4* to_activations) const {
 #pragma unroll
     for (int round = 0; round < kRounds; ++round) {
       if (holds(round)) to_weights[round * Tile::kThreads + threadIdx.x] = held_weights[round];
     }
-    const int across = threadIdx.x % Tile::kAcross, n = threadIdx.x / Tile::kAcross;
-    float* const to = reinterpret_cast<float*>(to_activations + n / 4 * Tile::kAcross + across) + n % 4;
+    float* const to = reinterpret_cast<float*>(to_activations) + threadIdx.x;
 #pragma unroll
     for (int tap = 0; tap < kTaps; ++tap) {
       const float4 held = held_activations[tap];
@@ -95,8 +97,48 @@ __device__ inline void read_quads(float (&values)[4 * Quads], const float4* from
 #pragma unroll
   for (int i = 0; i < Quads; ++i) {
     const float4 quad = from[i * step];
-    values[4 * i] = quad.x, values[4 * i + 1] = quad.y, values[4 * i + 2] = quad.z,
-               values[4 * i + 3] = quad.w;
+    float* const to = &values[4 * i];
+    to[0] = quad.x, to[1] = quad.y, to[2] = quad.z, to[3] = quad.w;
+  }
+}
+
+// Adds the bias and the residual. Results pass through shared memory, a row from each thread at a time, so
+// that a thread stores only its own column: stores coalesce, and there is one division and little code.
+template <typename Tile, typename T>
+__device__ inline void write_tile(const float (&sums)[Tile::kM][Tile::kN], const View<T, 3>& x,
+                                  const View<T, 1>& bias, T* out, int64_t first_row, int64_t column,
+                                  const Sizes& sizes) {
+  // A thread's results lie apart: storing them as float4s would tie their registers to clashing banks.
+  __shared__ float lines[2][Tile::kDown][Tile::kN + 1][Tile::kAcross];
+  const int quad = threadIdx.x / 4, own_n = quad / Tile::kAcross * 4 + threadIdx.x % 4;
+  const int64_t inside = min(column, sizes.columns - 1), sample = inside / sizes.length,
+                t = inside % sizes.length;
+#pragma unroll 1
+  for (int m = 0; m < Tile::kM; ++m) {
+    const int64_t first = first_row + m / 4 * 4 * Tile::kDown + m % 4;
+    float residuals[Tile::kDown], biases[Tile::kDown];
+#pragma unroll
+    for (int line = 0; line < Tile::kDown; ++line) {
+      const int64_t row = min(first + 4 * line, sizes.channels - 1);
+      residuals[line] = x(sample, row, t);
+      biases[line] = bias(row);
+    }
+    // Registers can only be indexed by constants.
+#pragma unroll
+    for (int held = 0; held < Tile::kM; ++held) {
+      if (held != m) continue;
+#pragma unroll
+      for (int n = 0; n < Tile::kN; ++n) lines[m % 2][Tile::down()][n][Tile::across()] = sums[held][n];
+    }
+    __syncthreads();
+#pragma unroll
+    for (int line = 0; line < Tile::kDown; ++line) {
+      const int64_t row = first + 4 * line;
+      const float sum = lines[m % 2][line][own_n][quad % Tile::kAcross];
+      if (column < sizes.columns && row < sizes.channels) {
+        store(out + (sample * sizes.channels + row) * sizes.length + t, sum + biases[line] + residuals[line]);
+      }
+    }
   }
 }
 
@@ -104,14 +146,13 @@ template <typename T, typename Tile>
 __global__ void __launch_bounds__(Tile::kThreads)
     convolve(const float4* packed, const float4* activations, View<T, 3> x, View<T, 1> bias, T* out,
              Sizes sizes) {
-  constexpr int kM = 4 * Tile::kTall, kN = 4 * Tile::kWide;
+  constexpr int kM = Tile::kM, kN = Tile::kN;
   __shared__ float4 left[2][kDepth * Tile::kRows / 4], right[2][kDepth * Tile::kColumns / 4];
-  const int across = threadIdx.x % Tile::kAcross, down = threadIdx.x / Tile::kAcross;
+  const int across = Tile::across(), down = Tile::down();
   const int64_t row_tile = blockIdx.x % sizes.row_tiles;
-  const int64_t first_column = blockIdx.x / sizes.row_tiles * Tile::kColumns;
+  const int64_t column = int64_t{blockIdx.x / sizes.row_tiles} * Tile::kColumns + threadIdx.x;
 
-  Fetcher<Tile> fetcher(packed + row_tile * sizes.stages * Fetcher<Tile>::kQuads, activations,
-                        first_column + threadIdx.x, sizes);
+  Fetcher<Tile> fetcher(packed + row_tile * sizes.stages * Fetcher<Tile>::kQuads, activations, column, sizes);
   fetcher.fetch(0, sizes);
   float sums[kM][kN] = {};
   for (int stage = 0; stage < sizes.stages; ++stage) {
@@ -129,30 +170,15 @@ __global__ void __launch_bounds__(Tile::kThreads)
 #pragma unroll
       for (int m = 0; m < kM; ++m) {
 #pragma unroll
-        for (int n = 0; n < kN; ++n) sums[m][n] = fmaf(a[m], b[n], sums[m][n]);
+        for (int step = 0; step < kN; ++step) {
+          const int n = m % 2 ? kN - 1 - step : step;  // back and forth, so one operand is always reused
+          sums[m][n] = fmaf(a[m], b[n], sums[m][n]);
+        }
       }
     }
   }
 
-  // Calls visit(sum, sample, row, t) for each of this thread's results that lies inside the output.
-  const auto each_result = [&](auto visit) {
-#pragma unroll
-    for (int n = 0; n < kN; ++n) {
-      const int64_t column = first_column + n * Tile::kAcross + across;
-      const int64_t sample = column / sizes.length, t = column - sample * sizes.length;
-#pragma unroll
-      for (int m = 0; m < kM; ++m) {
-        const int64_t row = row_tile * Tile::kRows + (m / 4 * Tile::kDown + down) * 4 + m % 4;
-        if (column < sizes.columns && row < sizes.channels) visit(sums[m][n], sample, row, t);
-      }
-    }
-  };
-  // Two passes, because no load could be issued ahead of a store that might alias it.
-  each_result(
-      [&](float& sum, int64_t sample, int64_t row, int64_t t) { sum = sum + bias(row) + x(sample, row, t); });
-  each_result([&](float& sum, int64_t sample, int64_t row, int64_t t) {
-    store(out + (sample * sizes.channels + row) * sizes.length + t, sum);
-  });
+  write_tile<Tile>(sums, x, bias, out, row_tile * Tile::kRows, column, sizes);
 }
 
 template <typename T, typename Tile>

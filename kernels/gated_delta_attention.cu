@@ -103,9 +103,11 @@ __global__ void __launch_bounds__(kColumns* kSegments, 1)
 
 }  // namespace
 
+// `layout` is the shape, then the strides. Each further argument would cost Python a noticeable share of the
+// call.
 extern "C" const char* gated_delta_attention(void* q, void* k, void* v, void* gate, void* out,
-                                             const int64_t* strides, const int64_t* shape, int64_t dtype,
-                                             cudaStream_t stream) {
+                                             const int64_t* layout, int64_t dtype, cudaStream_t stream) {
+  const int64_t *shape = layout, *strides = layout + 4;
   const Sizes sizes{shape[0], shape[1], shape[2], static_cast<int>(shape[3])};
   const int pitch = segment_floats(sizes.width);
   const int affordable = std::min(kSegments, (kSharedFloats - pitch) / (pitch + kColumns));
