@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch.utils import cpp_extension
 
+from warpcheck.builds import tools
 from warpcheck.builds.intercept import build_extensions_with, last_build_error, stub_builds
 from warpcheck.builds.library import CudaLibrary
 from warpcheck.builds.stubs import StubCalled
@@ -132,7 +133,7 @@ def test_a_library_passes_each_kind_of_argument(tmp_path, monkeypatch):
     with pytest.raises(TypeError, match="a str cannot be passed"):
         library.call("echo", "text")
     monkeypatch.setattr(torch.Tensor, "get_device", lambda self: 0)
-    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch._C, "_cuda_getDevice", lambda: 0, raising=False)
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda device: 2**40, raising=False)
     library.call("fine")
     with pytest.raises(RuntimeError, match=rf"^7 1 {-(2**35)} 1 0\.5 4 {2**40}$"):
@@ -145,6 +146,7 @@ def test_a_library_passes_each_kind_of_argument(tmp_path, monkeypatch):
 def test_a_missing_compiler_gets_one_clear_message(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    monkeypatch.setattr(tools, "USUAL_TOOLKIT", tmp_path)
     monkeypatch.delenv("CXX", raising=False)
     with pytest.raises(WarpcheckError, match=r"no C\+\+ compiler was found"):
         find_cxx()

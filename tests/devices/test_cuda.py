@@ -123,6 +123,17 @@ def test_a_graph_keeps_its_memory_between_replays(stock):
         assert result.tolist() == [2 * value] * 9 and torch.stack(bystanders).sum() == 36
 
 
+def test_a_kernel_that_cannot_be_captured_has_refused():
+    device = open_device("cuda")
+
+    def call():
+        with torch.cuda.graph(torch.cuda.CUDAGraph()):
+            ones(3).sum().item()
+
+    seen, error = observed(device, call)
+    assert error is not None and seen == Observation(launches=0, healthy=False)
+
+
 def test_pytorch_s_own_libraries_work_on_guarded_memory():
     device = open_device("cuda")
     torch.backends.cudnn.benchmark = True

@@ -45,6 +45,9 @@ def test_both_devices_agree(name):
     assert out.item() == 780
     assert name == "emulator" or (changes[0], changes[-1]) == (True, False)
 
+    kernels.tanh_squared[(1,)](values := x / 10)
+    torch.testing.assert_close(values[:16], (x[:16] / 10).tanh() ** 2)
+
     seen, refusal = observed(device, lambda: kernels.fill_unmasked[(1,)](x, 24))
     assert "power of 2" in str(refusal) and not (seen.fault or seen.unsupported)
 
@@ -77,7 +80,7 @@ def test_the_interpreter_s_own_limits_are_never_faults():
     device, kernels = start("emulator")
     x = torch.ones(16)
     for call in (
-        lambda: kernels.with_libdevice[(1,)](x),
+        lambda: kernels.bessel[(1,)](x),
         lambda: kernels.fill_unmasked[(1,)](x.bfloat16(), 16),
     ):
         seen, _ = observed(device, call)

@@ -20,8 +20,14 @@ def fill_unmasked(out, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def with_libdevice(x):
-    tl.store(x, libdevice.tanh(tl.load(x)) + 1)
+def bessel(x):
+    tl.store(x, libdevice.j0(tl.load(x)))
+
+
+@triton.jit
+def tanh_squared(x):
+    offsets = tl.arange(0, 16)
+    tl.store(x + offsets, libdevice.pow(libdevice.tanh(tl.load(x + offsets)), 2.0))
 
 
 @triton.jit

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import numbers
 import os
+import struct
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -63,18 +64,22 @@ class CudaLibrary:
         device = None
         values: list[Any] = []
         for arg in args:
-            if isinstance(arg, torch.Tensor):
+            if type(arg) is int:
+                values.append(_int64(arg))
+            elif type(arg) is tuple:
+                values.append(_int64_array(arg))
+            elif isinstance(arg, torch.Tensor):
                 index = arg.get_device()
-                if index < 0 or device not in (None, index):
+                if index < 0 or (device is not None and device != index):
                     raise RuntimeError(f"{name}: all tensors must be on one CUDA device; got {arg.device}")
                 device = index
-                values.append(ctypes.c_void_p(arg.data_ptr()))
+                values.append(_pointer(arg.data_ptr()))
             else:
-                values.append(ctypes.c_int64(arg) if type(arg) is int else _convert(arg, name))
+                values.append(_convert(arg, name))
         function = self._functions.get(name) or self._find(name)
-        current = torch.cuda.current_device()
+        current = torch._C._cuda_getDevice()
         device = current if device is None else device
-        stream = ctypes.c_void_p(torch._C._cuda_getCurrentRawStream(device))
+        stream = _pointer(torch._C._cuda_getCurrentRawStream(device))
         if device == current:
             message = function(*values, stream)
         else:
@@ -109,13 +114,23 @@ class CudaLibrary:
                 raise BrokenKernel(f"{self._paths[0].name} was built but cannot be loaded: {error}") from None
 
 
+# Making these objects is most of a call's cost, and the same values come again and again.
+_pointer = functools.lru_cache(maxsize=1024)(ctypes.c_void_p.from_param)
+_int64 = functools.lru_cache(maxsize=1024)(ctypes.c_int64.from_param)
+
+
+@functools.lru_cache(maxsize=1024)
+def _int64_array(values: tuple[int, ...]) -> bytes:
+    return struct.pack(f"{len(values)}q", *values)
+
+
 def _convert(arg: Any, name: str) -> Any:
     if arg is None:
         return None
     if isinstance(arg, tuple | list):
-        return (ctypes.c_int64 * len(arg))(*arg)
+        return _int64_array(tuple(arg))
     if isinstance(arg, numbers.Integral):
-        return ctypes.c_int64(int(arg))
+        return _int64(int(arg))
     if isinstance(arg, numbers.Real):
         return ctypes.c_double(float(arg))
     raise TypeError(f"{name}: a {type(arg).__name__} cannot be passed to CUDA code")

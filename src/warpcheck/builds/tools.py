@@ -12,6 +12,7 @@ from pathlib import Path
 from warpcheck.builds.activity import compiling
 from warpcheck.core.errors import BrokenKernel, WarpcheckError
 
+USUAL_TOOLKIT = Path("/usr/local/cuda")
 MESSAGE_LINES = 40
 MESSAGE_WIDTH = 400
 # Compiling never counts as a hang, so a compiler that never ends needs a limit of its own.
@@ -36,17 +37,15 @@ def find_cxx() -> str:
 
 
 def find_nvcc() -> str:
-    """nvcc, looked for in the order that torch uses."""
-    if home := os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH"):
-        path = shutil.which("nvcc", path=Path(home, "bin"))
-    else:
-        path = shutil.which("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")
-    if path is None:
-        raise WarpcheckError(
-            f"nvcc was not found{f' in {home}/bin' if home else ''}. Install the CUDA toolkit and set "
-            "CUDA_HOME to its folder, or use `--device emulator`."
-        )
-    return path
+    """nvcc, looked for in torch's order. Pair files often set CUDA_HOME for their author's machine."""
+    homes = [home for name in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(name))]
+    folders = [*(f"{home}/bin" for home in homes), os.environ.get("PATH", ""), f"{USUAL_TOOLKIT}/bin"]
+    if path := shutil.which("nvcc", path=os.pathsep.join(folders)):
+        return path
+    raise WarpcheckError(
+        "nvcc was not found. Install the CUDA toolkit and set CUDA_HOME to its folder, "
+        "or use `--device emulator`."
+    )
 
 
 def python_include() -> Path:

@@ -13,6 +13,7 @@ _BAD_CAPTURE = range(900, 909)
 _MEMORY_MESSAGE = re.compile(
     r"out of memory|_ALLOC_FAILED|cudaErrorMemoryAllocation|bad_alloc", re.IGNORECASE
 )
+_CAPTURE_MESSAGE = re.compile(r"captur(e|ing)\b", re.IGNORECASE)
 _ALLOCATOR_LIMIT = re.compile(r"CUDAPluggableAllocator does not (yet )?support \w+")
 
 
@@ -36,10 +37,10 @@ class Signs:
 
 def observe(signs: Signs, describe: Callable[[int], str]) -> Observation:
     """`describe` words a CUDA error code."""
-    seen = Observation(
-        launches=signs.launches, ignored_stream=signs.ignored_stream, healthy=not signs.sticky_error
-    )
     message = str(signs.error or "")
+    # A failed graph capture leaves torch on the capture's stream, with its random generator unusable.
+    healthy = not (signs.sticky_error or signs.last_error in _BAD_CAPTURE or _CAPTURE_MESSAGE.search(message))
+    seen = Observation(launches=signs.launches, ignored_stream=signs.ignored_stream, healthy=healthy)
     # A kernel that goes on with a failed allocation faults, and whose memory ran out is not its fault.
     if signs.memory_failure:
         return replace(seen, unaffordable=signs.memory_failure)

@@ -47,6 +47,7 @@ _CUDA_ANSWERS: dict[str, Any] = {
     "current_device": 0,
     "device": nullcontext(),
     "device_of": nullcontext(),
+    "_DeviceGuard": nullcontext(),
     "get_device_capability": (PROPERTIES.major, PROPERTIES.minor),
     "get_device_name": PROPERTIES.name,
     "get_device_properties": PROPERTIES,
@@ -117,6 +118,9 @@ def _patch_factories() -> None:
             torch.jit._builtins._register_builtin(getattr(module, name), f"aten::{prefix}{name}")
     for name in _TENSOR_FACTORIES.split():
         setattr(torch.Tensor, name, _on_cpu(getattr(torch.Tensor, name)))
+    # Code that torch.compile generated allocates through this.
+    guards: Any = torch._C._dynamo.guards
+    guards._empty_strided_cuda = guards._empty_strided_cpu
 
 
 def _patch_tensors() -> None:
@@ -163,6 +167,7 @@ def _patch_cuda_module() -> None:
     module.is_available = lambda: _asked_by_user()
     module.device_count = lambda: int(_asked_by_user())
     module.CUDAGraph.__new__ = refuse_graph
+    torch._C._cuda_getDevice = lambda: 0
     torch._C._cuda_getCurrentRawStream = lambda device: pretend_streams.current_stream().cuda_stream
 
 

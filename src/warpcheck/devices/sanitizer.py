@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from warpcheck.builds.tools import find_nvcc
+from warpcheck.builds.tools import USUAL_TOOLKIT, find_nvcc
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.observation import DeviceFault
 from warpcheck.core.vocabulary import Kind
@@ -23,7 +23,7 @@ _ACCESS = re.compile(r"(Read|Write) access")
 
 
 def find_sanitizer() -> str | None:
-    folders = [os.environ.get("PATH", ""), "/usr/local/cuda/bin"]
+    folders = [os.environ.get("PATH", ""), f"{USUAL_TOOLKIT}/bin"]
     with suppress(WarpcheckError):
         folders.insert(0, str(Path(find_nvcc()).resolve().parent))
     return shutil.which("compute-sanitizer", path=os.pathsep.join(folders))

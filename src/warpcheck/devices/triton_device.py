@@ -3,12 +3,14 @@
 import math
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from typing import NoReturn
 
+from warpcheck.core.errors import Unsupported
 from warpcheck.core.observation import Conditions, DeviceFault, Observation
 from warpcheck.devices.base import Device
 
 # A step is one program, load or store. This many take about a second.
-STEPS_AT_EFFORT_ONE = 4000
+STEPS_AT_EFFORT_ONE = 1000
 
 
 class Record:
@@ -24,6 +26,12 @@ class Record:
 
 
 record = Record()
+
+
+def refuse(reason: str) -> NoReturn:
+    """Own up to a limit of the interpreter's, in a way that the kernel's file cannot swallow."""
+    record.unsupported = record.unsupported or reason
+    raise Unsupported(reason) from None
 
 
 class WithInterpretedTriton:

@@ -18,9 +18,10 @@ from warpcheck.core.errors import Unsupported
 from warpcheck.core.observation import DeviceFault
 from warpcheck.core.vocabulary import Kind
 from warpcheck.devices.pretend_cuda import PROPERTIES
-from warpcheck.devices.triton_device import record
+from warpcheck.devices.triton_device import record, refuse
+from warpcheck.devices.triton_libdevice import supply_libdevice
 
-# The position of the mask among each builder method's arguments, and of the pointers.
+# What each builder method does, and the positions of its pointers and its mask.
 _ACCESSES = {
     "create_masked_load": ("read", 0, 1),
     "create_masked_store": ("write", 0, 2),
@@ -48,6 +49,7 @@ def patch_interpreter() -> None:
     builder.create_dot = _with_tf32(builder.create_dot)
     interpreter.GridExecutor.__call__ = _watched(interpreter.GridExecutor.__call__)
     interpreter._patch_lang_tensor = _with_scalar_index(interpreter._patch_lang_tensor)
+    supply_libdevice()
     triton.runtime.driver.set_active(_PretendDriver())
 
 
@@ -88,20 +90,17 @@ def _explain(error: BaseException) -> NoReturn:
     if origin.name == "_new_static_assert":
         raise CompileTimeAssertionFailure(None, None, str(error)) from None
     by_front_end = origin.filename.endswith(("language/semantic.py", "language/core.py", "triton/_utils.py"))
-    is_rejected = by_front_end and isinstance(error, ValueError) and "@triton.jit" not in str(error)
+    # The interpreter loses track of what is constant, where the compiler may not.
+    is_in_doubt = "@triton.jit" in str(error) or "constexpr" in str(error)
+    is_rejected = by_front_end and isinstance(error, ValueError) and not is_in_doubt
     if is_rejected or isinstance(error, _Stopped | Unsupported | NameError):
         raise error from None
-    _refuse(f"Triton's interpreter cannot run this kernel: {type(error).__name__}: {error}")
-
-
-def _refuse(reason: str) -> NoReturn:
-    record.unsupported = record.unsupported or reason
-    raise Unsupported(reason) from None
+    refuse(f"Triton's interpreter cannot run this kernel: {type(error).__name__}: {error}")
 
 
 def _require_exact(dtype: object) -> None:
     if any(name in str(dtype) for name in ("bfloat16", "bf16", "float8", "fp8")):
-        _refuse(f"Triton's interpreter computes {str(dtype).removeprefix('torch.')} wrongly")
+        refuse(f"Triton's interpreter computes {str(dtype).removeprefix('torch.')} wrongly")
 
 
 def _spend(steps: int) -> None:
@@ -185,4 +184,4 @@ class _PretendDriver:
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
-        _refuse(f"Triton's `driver.active.{name}` needs a GPU")
+        refuse(f"Triton's `driver.active.{name}` needs a GPU")
