@@ -58,7 +58,7 @@ def needed_for(names: Iterable[str], steps: Sequence[Step]) -> list[Step]:
 
 def _end_of_reference(steps: Sequence[Step]) -> int:
     last = max(next((i for i, s in enumerate(steps) if n in s.binds), -1) for n in REFERENCE_NAMES)
-    end = last + 1
+    end = last + 1 or len(steps)
     while end < len(steps) and isinstance(steps[end].node, ast.Assign | ast.AnnAssign | ast.AugAssign):
         end += 1
     return end

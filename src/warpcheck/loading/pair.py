@@ -5,8 +5,10 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+from warpcheck.builds.cache import cache_root
 from warpcheck.builds.failures import last_build_error
 from warpcheck.core.address import Address
 from warpcheck.core.errors import BrokenKernel, BrokenReference, Unsupported
@@ -14,6 +16,7 @@ from warpcheck.loading import halves
 from warpcheck.loading.inference.recipe import Recipe
 from warpcheck.loading.running import blaming, compiled, describe, make_importable, new_module
 from warpcheck.loading.script import Script, read_script
+from warpcheck.loading.siblings import with_siblings
 
 
 class Pair:
@@ -37,7 +40,10 @@ class Pair:
 
     @cached_property
     def recipe(self) -> Recipe:
-        return Recipe(self.script.path, self.steps, self.reference)
+        reference = self.reference
+        beside = self._address.source is None
+        steps = with_siblings(self.steps, self.script.path.parent) if beside else self.steps
+        return Recipe(self.script.path, steps, reference)
 
     @cached_property
     def kernel(self) -> Callable[..., Any]:
@@ -53,12 +59,17 @@ class Pair:
                     own = halves.steps_of(script.statements)
                     self._run_part_for(halves.read_by(own) - halves.bound_by(own), names)
                 _run_kernel(script, names)
+            if script is self.script and "ModelNew" not in names:
+                hint = "if the kernel has a file of its own, name that too"
+                raise BrokenKernel(f"{script.path}: it defines no `ModelNew`; {hint}")
             kernel = _model("ModelNew", names, script, BrokenKernel)
         except BrokenKernel as error:
             # Where the file swallowed a failed build, what went wrong after it is only a symptom.
             cause = last_build_error()
             raise error if cause is None or cause is earlier_error else cause from None
-        if (swallowed := last_build_error()) is not None and swallowed is not earlier_error:
+        swallowed = last_build_error()
+        # A file may try one build, and then another with plainer flags.
+        if swallowed is not None and swallowed is not earlier_error and not _holds_extension(names):
             raise swallowed
         return kernel
 
@@ -109,12 +120,14 @@ def _run_kernel(script: Script, names: dict[str, Any]) -> None:
         os.chdir(previous)
 
 
+def _holds_extension(names: dict[str, Any]) -> bool:
+    files = (vars(value).get("__file__") for value in names.values() if isinstance(value, ModuleType))
+    return any(file and Path(file).is_relative_to(cache_root()) for file in files)
+
+
 def _model(name: str, names: dict[str, Any], script: Script, blame: type[Exception]) -> Callable[..., Any]:
     if name not in names:
-        hint = (
-            "; give the kernel's file as a second argument" if name == "ModelNew" and "Model" in names else ""
-        )
-        raise blame(f"{script.path}: it defines no `{name}`{hint}")
+        raise blame(f"{script.path}: it defines no `{name}`")
     if not callable(names[name]):
         raise blame(f"{script.path}: `{name}` is {type(names[name]).__name__}, not a module class")
     return names[name]

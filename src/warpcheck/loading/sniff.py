@@ -21,8 +21,7 @@ _MAKES_TARGET = re.compile(r"\bTarget\s*\(")
 
 def is_gate_file(path: Path) -> bool:
     """Whether `path` holds targets or a pair. Broken ones count, so that the gate reports them."""
-    ordinary = path.name.startswith(("test_", "__", ".")) or path.name.endswith("_test.py")
-    if path.suffix not in _SUFFIXES or ordinary or path.stem.lower() in ("conftest", "readme"):
+    if not may_hold_code(path):
         return False
     text = _text(path)
     if text is None:
@@ -31,6 +30,11 @@ def is_gate_file(path: Path) -> bool:
         # A lone class is a helper that a file of targets imports.
         return len(set(_PAIR_PART.findall(text))) > 1
     return path.suffix == ".py" and _binds_target(text, path)
+
+
+def may_hold_code(path: Path) -> bool:
+    ordinary = path.name.startswith(("test_", "__", ".")) or path.name.endswith("_test.py")
+    return path.suffix in _SUFFIXES and not ordinary and path.stem.lower() not in ("conftest", "readme")
 
 
 def looks_like_pair(text: str) -> bool:

@@ -158,7 +158,7 @@ def _rearranges(weight: _Weight, own: _Weight) -> bool:
     if len(own.flat) != len(weight.flat) or not (own.flat.is_floating_point() and _same_kind(own, weight)):
         return False
     values = own.flat.to(weight.flat.dtype)
-    return bool(values.min() == weight.flat.min() and values.max() == weight.flat.max())
+    return bool(values.max() == weight.flat.max()) and torch.equal(values.sort()[0], weight.flat.sort()[0])
 
 
 def _scales(weight: _Weight, own: _Weight) -> bool:

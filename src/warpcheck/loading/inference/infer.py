@@ -8,7 +8,6 @@ import torch
 import warpcheck
 from warpcheck.core.errors import BrokenReference
 from warpcheck.core.space import Space
-from warpcheck.loading import halves
 from warpcheck.loading.inference.knobs import names_an_axis
 from warpcheck.loading.inference.ranges import narrowed
 from warpcheck.loading.inference.sizes import Sizes, find_sizes
@@ -39,6 +38,8 @@ def infer(pair: Pair) -> Inferred:
     sizes.fixed.update(found.fixed)
     names = input_names(pair.reference, sizes)
     notes = [f"`{name}` stays at {sizes.nominal[name]}: {reason}" for name, reason in sizes.fixed.items()]
+    if not set(sizes.nominal) - set(sizes.fixed):
+        notes.append("no size of this file can be varied; `--explain` gives a space to edit")
     if found.small is not None:
         ranges = narrowed(sizes.usual.contents, found.small, trials)
         sizes.usual.contents.update(ranges)
@@ -52,9 +53,8 @@ def infer(pair: Pair) -> Inferred:
 
 def _fix_by_reading(pair: Pair, sizes: Sizes) -> None:
     knobs = {name: pair.recipe.knobs[name] for name in sizes.nominal}
-    globals_read = halves.read_by(halves.needed_for({"Model"}, pair.steps))
     for name, knob in knobs.items():
-        if knob.constant in globals_read:
+        if knob.constant in pair.recipe.read_by_model:
             sizes.fixed[name] = "the reference reads it as a global"
         elif names_an_axis(name, knob.value) and not sizes.is_an_axis_length(name):
             sizes.fixed[name] = "it is an axis"
@@ -70,7 +70,7 @@ def _fix_by_reading(pair: Pair, sizes: Sizes) -> None:
 
 def _require_a_working_reference(pair: Pair, trials: Trials) -> None:
     """The device may not afford the file's own sizes, so they are tried here, with nothing allocated."""
-    trial = trials.at({})
+    trial = trials.at_nominal()
     if trial.accepted is False and trial.error is not None:
         doing = "the reference raises on the file's own inputs"
         raise BrokenReference(describe(trial.error, pair.script.path, doing))

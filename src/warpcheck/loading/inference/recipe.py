@@ -35,6 +35,7 @@ class Recipe:
         own = halves.needed_for(("get_inputs", "get_init_inputs"), steps)
         statements, knobs = add_knobs((step.node for step in own), self._init_names)
         self.knobs = knobs
+        self.read_by_model = halves.read_by(halves.needed_for({"Model"}, steps))
         with blaming(BrokenReference, path):
             self._code = compiled(statements, path)
         self._globals = vars(new_module(path))

@@ -8,7 +8,7 @@ from warpcheck.loading.inference.trials import Trials
 # Sizes that are cut down to one of these still divide one another, by 2 or by 3.
 _CAPS = (8, 12, 16, 32, 64, 128)
 _STEPS = (2, 3, 4, 6, 8, 16, 32)
-_NO_SUCH_AXIS = 17
+_NO_SUCH_AXIS = 9
 
 
 @dataclass
@@ -16,8 +16,8 @@ class Survey:
     small: dict[str, int] | None = None
     """Small sizes that the reference accepts, if any were found."""
     where: list[str] = field(default_factory=list)
-    equal: dict[str, str] = field(default_factory=dict)
-    """Sizes that must equal an earlier one."""
+    tied: dict[str, str] = field(default_factory=dict)
+    """The formula of each size that must follow another."""
     fixed: dict[str, str] = field(default_factory=dict)
 
 
@@ -94,16 +94,31 @@ class _Surveyor:
                 if divides and nominal % self._nominal[other] == 0 and self._divides(other, name):
                     self._found.where.append(f"{name} % {other} == 0")
                     return [name, other]
+            if not all(map(self._sizes.is_an_axis_length, bound)):
+                # The step may be a multiple of a count of heads or groups, and change with it.
+                return [name]
             steps = (step for step in _STEPS if value % step == nominal % step == 0)
             step = next((step for step in steps if self._accepts({name: value + step})), None)
             if step and all(self._accepts({name: other}) is False for other in (1, 3 * value + 1)):
                 self._found.where.append(f"{name} % {step} == 0")
             return [name]
-        for other in bound[: bound.index(name)]:
-            alike = self._nominal[other] == nominal and self._base[other] == value
-            if alike and other not in self._found.equal and self._must_equal(name, other):
-                self._found.equal[name] = other
-                return [name, other]
+        return self._tie(name, bound)
+
+    def _tie(self, name: str, bound: list[str]) -> list[str]:
+        """Find sizes that can only change along with this one, as whole multiples of it."""
+        if name in self._found.tied or not self._base[name]:
+            return []
+        multiples = {}
+        for other in bound:
+            factor, rest = divmod(self._nominal[other], self._nominal[name])
+            in_step = factor and not rest and self._base[other] == factor * self._base[name]
+            if other != name and in_step and self._accepts({other: 2 * self._base[other]}) is False:
+                multiples[other] = factor
+        for group in (*([other] for other in multiples), list(multiples)):
+            one_more = {other: multiples[other] * (self._base[name] + 1) for other in group}
+            if group and self._accepts({name: self._base[name] + 1, **one_more}):
+                self._found.tied |= {o: f"{multiples[o]} * {name}".removeprefix("1 * ") for o in group}
+                return [name, *group]
         return []
 
     def _divides(self, divisor: str, name: str) -> bool:
@@ -111,12 +126,6 @@ class _Surveyor:
         # With a divisor of 1 anything goes, and the divisor itself is not free either.
         freed = self._accepts({divisor: 1, name: value + 1})
         return bool(freed) and self._accepts({divisor: self._base[divisor] + 1}) is False
-
-    def _must_equal(self, name: str, other: str) -> bool:
-        twice = 2 * self._base[name]
-        if self._accepts({other: twice}) is not False:
-            return False
-        return bool(self._accepts({name: twice, other: twice}))
 
     def _is_insisted_on(self, name: str) -> bool:
         value = self._base[name]

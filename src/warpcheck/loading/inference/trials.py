@@ -20,7 +20,9 @@ _PER_TRIAL = 30_000
 _META_CALL = 8
 _ELEMENTS_PER_CALL = 4_000
 _MAX_ELEMENTS = 2**21
+_MAX_REAL_TENSOR = 2**17
 _FACTORIES = ("empty", "zeros", "ones", "rand", "randn", "randint", "full")
+_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 _FILLS = ("uniform_", "normal_", "kaiming_uniform_", "kaiming_normal_", "trunc_normal_")
 
 
@@ -32,6 +34,10 @@ class Trial:
     """Of every tensor made on the way."""
     finite: bool | None = None
     error: BaseException | None = None
+
+    @property
+    def is_small(self) -> bool:
+        return all(math.prod(shape) <= _MAX_REAL_TENSOR for shape in self.shapes)
 
 
 class _TooLarge(BaseException):
@@ -54,6 +60,11 @@ class _Metered(OnDevice):
         real = self._device != "meta"
         if name in _FILLS and not real:
             return args[0] if args else kwargs["tensor"]
+        if name in _RECURRENT and not real:
+            raise NotImplementedError("on meta tensors, torch unrolls this in Python")
+        if name == "linspace":
+            # Constructors read schedules out of it with `item()`.
+            kwargs["device"] = "cpu"
         if name in _FACTORIES and real:
             shape = next((arg for arg in (*args, kwargs.get("size")) if isinstance(arg, list | tuple)), args)
             self._allocated += math.prod(size for size in shape if isinstance(size, int))
@@ -81,19 +92,31 @@ class Trials:
     def at(self, sizes: Mapping[str, float]) -> Trial:
         key = frozenset(sizes.items())
         if key not in self._done:
-            self._done[key] = self._run(sizes, "cpu") or self._run(sizes, "meta") or Trial(None)
+            # Meta tensors show what a real run would cost, but let through some things that it refuses.
+            trial = self._run(sizes, "meta") or Trial(None)
+            if trial.accepted is not False and trial.is_small and (trial.accepted or trial.error):
+                trial = self._run(sizes, "cpu") or trial
+            self._done[key] = trial
         return self._done[key]
 
+    def at_nominal(self) -> Trial:
+        """Only the start of a long loop, where a mistake would show as well."""
+        return self._run({}, "meta", allowance=_PER_TRIAL // 8) or Trial(None)
+
     def with_values(self, sizes: Mapping[str, int], edit: Callable[[list[Any]], list[Any]]) -> Trial:
-        return self._run(sizes, "cpu", edit) or Trial(None)
+        return (self._run(sizes, "cpu", edit) if self.at(sizes).is_small else None) or Trial(None)
 
     def _run(
-        self, sizes: Mapping[str, float], device: str, edit: Callable[[list[Any]], list[Any]] = list
+        self,
+        sizes: Mapping[str, float],
+        device: str,
+        edit: Callable[[list[Any]], list[Any]] = list,
+        allowance: int = _PER_TRIAL,
     ) -> Trial | None:
         """None where the tensors are too large for `device`."""
         if self._left <= 0:
             return Trial(None)
-        mode = _Metered(device, _PER_TRIAL)
+        mode = _Metered(device, allowance)
         try:
             with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
                 made = self._recipe.run(sizes, mode)
@@ -109,6 +132,7 @@ class Trials:
         except _TooLong:
             return Trial(None)
         except (Exception, SystemExit) as error:
-            return Trial(None if device == "meta" and needs_values(error) else False, error=error)
+            unknown = device == "meta" and needs_values(error)
+            return Trial(None if unknown else False, tuple(mode.shapes), error=error)
         finally:
             self._left -= mode.cost + 10

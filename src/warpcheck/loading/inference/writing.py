@@ -28,8 +28,8 @@ def write_space(sizes: Sizes, found: Survey, names: list[str]) -> str:
         _dtype(each) for each in inputs if isinstance(each, torch.Tensor) and _dtype(each) in FLOAT_DTYPES
     ]
     dtype = floats[0] if floats else "float32"
-    dims = {name: _dim(name, sizes) for name in sizes.nominal if name not in found.equal}
-    dims |= {name: _quoted(formula) for name, formula in (found.equal | sizes.derived).items()}
+    dims = {name: _dim(name, sizes) for name in sizes.nominal if name not in found.tied}
+    dims |= {name: _quoted(formula) for name, formula in (found.tied | sizes.derived).items()}
     arguments = {
         "dims": _table(dims),
         "inputs": _table({name: _input(i, inputs[i], sizes, dtype) for i, name in enumerate(names)}),

@@ -1,0 +1,153 @@
+"""The pairs in a folder or a JSON Lines file, one at a time. Fronts use this, so it imports no torch."""
+
+import codecs
+import io
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from warpcheck.core.address import Address
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.loading.sniff import is_gate_file, may_hold_code
+
+_RUN_FILE = re.compile(r"(?:level_(?P<level>\d+)_)?problem_(?P<problem>\d+)_(?:sample_\d+_)?kernel\.py")
+_FIELDS = (("ref_code", "custom_code"), ("pytorch_code", "triton_code"), ("python_code", "triton_code"))
+_LABELS = ("name", "id", "uuid", "level_id", "level", "task_id", "problem_id", "sample_id")
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    """Unique in its batch, safe as a folder's name, and the same from run to run."""
+    address: Address | None
+    problem: str | None = None
+    """Why there is no address. A bad line or file never ends a batch."""
+
+
+def find_pairs(path: Path, references: Path | None = None) -> Iterator[Entry]:
+    """`references` is a KernelBench tree, for a run folder that does not lie in or beside one."""
+    path = path.absolute()
+    for given in (path, references):
+        if given is not None and not given.exists():
+            raise WarpcheckError(f"{given} does not exist")
+    if path.is_dir():
+        return _in_folder(path, references)
+    if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
+        return _in_records(path)
+    return iter([_from_file(path, _safe(path.stem), references)])
+
+
+def _in_folder(folder: Path, references: Path | None) -> Iterator[Entry]:
+    names: set[str] = set()
+    for file in sorted(folder.rglob("*")):
+        relative = file.relative_to(folder)
+        hidden = any(part.startswith((".", "__")) for part in relative.parts)
+        if hidden or file.is_dir() or not may_hold_code(file):
+            continue
+        if _RUN_FILE.fullmatch(file.name) or is_gate_file(file):
+            name = _safe("-".join(relative.with_suffix("").parts))
+            while name in names:
+                name += file.suffix.replace(".", "-")
+            names.add(name)
+            yield _from_file(file, name, references)
+
+
+def _from_file(file: Path, name: str, references: Path | None) -> Entry:
+    if not file.exists():
+        return Entry(name, None, f"{file} is a link to nothing")
+    run = _RUN_FILE.fullmatch(file.name)
+    if run is None:
+        return Entry(name, Address(root=file.parent, file=file))
+    in_folder = re.search(r"level_?(\d+)", file.parent.name)
+    level = run["level"] or (in_folder and in_folder[1])
+    trees = [references.absolute()] if references else file.parents
+    for tree in trees:
+        # With no level in any name, the tree must be that level's own folder.
+        levels = [tree / f"level{level}", tree / "KernelBench" / f"level{level}"]
+        for folder in (*levels, *([tree] if references else [])):
+            if reference := _problems(folder).get(int(run["problem"])):
+                return Entry(name, Address(root=file.parent, file=reference, kernel_file=file))
+    where = f"in {references}" if references else "nearby; name KernelBench's folder with --references"
+    return Entry(name, None, f"{file}: found no reference for problem {run['problem']} {where}")
+
+
+@cache
+def _problems(folder: Path) -> dict[int, Path]:
+    numbered = ((re.match(r"(\d+)_", file.name), file) for file in sorted(folder.glob("*.py")))
+    return {int(number[1]): file for number, file in numbered if number}
+
+
+def _in_records(path: Path) -> Iterator[Entry]:
+    for number, record in _records(path):
+        labels = [record[key] for key in _LABELS if key in record] if isinstance(record, dict) else []
+        name = _safe("-".join(map(str, [path.stem, number, *labels[:2]])))
+        try:
+            reference, kernel = _sources(record)
+        except ValueError as error:
+            yield Entry(name, None, f"{path}:{number}: {error}")
+            continue
+        file, kernel_file = (path.parent / f"{name}{ending}.py" for ending in ("-reference", ""))
+        address = Address(
+            root=path.parent, file=file, kernel_file=kernel_file, source=reference, kernel_source=kernel
+        )
+        yield Entry(name, address)
+
+
+def _records(path: Path) -> Iterator[tuple[int, Any]]:
+    """By line. A file that is one JSON document gives the records in its lists, by position."""
+    try:
+        raw = path.open("rb")
+    except OSError as error:
+        raise WarpcheckError(f"cannot read {path}: {error.strerror}") from None
+    wide = raw.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    with io.TextIOWrapper(raw, "utf-16" if wide else "utf-8-sig", errors="replace") as file:
+        first = next((line.strip() for line in iter(file.readline, "") if line.strip()), "")
+        file.seek(0)
+        if first == "{" or first.startswith("["):
+            if not isinstance(document := _parsed(file.read()), ValueError):
+                yield from enumerate(_inside(document), 1)
+                return
+            file.seek(0)
+        yield from ((n, _parsed(line)) for n, line in enumerate(file, 1) if line.strip("\ufeff \t\n"))
+
+
+def _inside(document: Any) -> Iterator[Any]:
+    if isinstance(document, list):
+        yield from document
+    elif isinstance(document, dict) and any(fields[0] in document for fields in _FIELDS):
+        yield document
+    elif isinstance(document, dict):
+        for value in document.values():
+            yield from _inside(value)
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        return ValueError(f"not JSON: {getattr(error, 'msg', error)}")
+
+
+def _sources(record: Any) -> tuple[str, str]:
+    if isinstance(record, ValueError):
+        raise record
+    fields = next((pair for pair in _FIELDS if isinstance(record, dict) and pair[0] in record), None)
+    if fields is None:
+        raise ValueError("it has neither `ref_code` and `custom_code` nor `pytorch_code` and `triton_code`")
+    for field in fields:
+        if not isinstance(record.get(field), str):
+            raise ValueError(f"`{field}` holds no code")
+    reference, kernel = (record[field] for field in fields)
+    # KernelBook's classes keep the names that they had in their own projects.
+    entry = record.get("entry_point")
+    if isinstance(entry, str) and entry.isidentifier() and entry != "Model" and f"class {entry}New" in kernel:
+        return f"{reference}\nModel = {entry}\n", f"{kernel}\nModelNew = {entry}New\n"
+    return reference, kernel
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^\w.+-]+", "_", name)[:150]
