@@ -124,7 +124,7 @@ def serve(pipe: Connection, name: str, contender: str, pairs: Path | None) -> No
 def kill_tree(pid: int) -> None:
     with suppress(psutil.NoSuchProcess):
         parent = psutil.Process(pid)
-        for process in [*parent.children(recursive=True), parent]:
+        for process in [parent, *parent.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
 

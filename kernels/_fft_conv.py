@@ -11,7 +11,7 @@ import warpcheck as wc
 from kernels._arguments import DTYPES, check_input, check_like
 
 LIBRARY = wc.CudaLibrary(Path(__file__).with_name("fft_conv.cu"), link=["cufft"])
-SLAB_POINTS = 2**24
+SLAB_POINTS = 2**25
 """The complex points that are transformed at once, unless one row has more."""
 WORK_AREA_SLACK = 4096
 """cuFFT needs as much work area as data for a power of two, and may round that up."""

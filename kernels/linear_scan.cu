@@ -10,9 +10,10 @@
 
 namespace {
 
-constexpr int kColumns = 32;   // (batch, channel) pairs in a block
+constexpr int kColumns = 64;   // (batch, channel) pairs in a block
 constexpr int kSegments = 16;  // segments in a tile
 constexpr int kSteps = 8;      // steps in a segment
+constexpr int kThreads = kColumns * kSegments;
 
 struct Step {
   float gain, offset;
@@ -85,7 +86,7 @@ struct Sizes {
 };
 
 template <typename T>
-__global__ void __launch_bounds__(kColumns* kSegments, 2)
+__global__ void __launch_bounds__(kThreads, 1)
     forward(View<T, 3> a, View<T, 3> b, View<T, 3> h, Sizes sizes) {
   const int64_t batch = sizes.column() / sizes.channels, channel = sizes.column() % sizes.channels;
   const Column<T> gates(a, batch, channel), inputs(b, batch, channel), states(h, batch, channel);
@@ -95,9 +96,8 @@ __global__ void __launch_bounds__(kColumns* kSegments, 2)
 }
 
 template <typename T>
-__global__ void __launch_bounds__(kColumns* kSegments)
-    backward(View<T, 3> a, View<T, 3> h, View<T, 3> grad_h, View<T, 3> grad_a, View<T, 3> grad_b,
-             Sizes sizes) {
+__global__ void __launch_bounds__(kThreads, 1) backward(View<T, 3> a, View<T, 3> h, View<T, 3> grad_h,
+                                                        View<T, 3> grad_a, View<T, 3> grad_b, Sizes sizes) {
   const int64_t batch = sizes.column() / sizes.channels, channel = sizes.column() % sizes.channels;
   const Column<T> gates(a, batch, channel), states(h, batch, channel), upstream(grad_h, batch, channel);
   const Column<T> to_gates(grad_a, batch, channel), to_inputs(grad_b, batch, channel);
