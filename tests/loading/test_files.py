@@ -83,6 +83,7 @@ FORMS = {
     "CR": PAIR.replace("\n", "\r").encode(),
     "utf-16": PAIR.encode("utf-16"),
     "windows-1252": PAIR.encode("cp1252"),
+    "no-break spaces": PAIR.replace("    ", "\xa0" * 4),
     "reply": REPLY,
     "unclosed fence": f"Here it is:\n```python\n{PAIR}",
     "kernel first": KERNEL + REFERENCE,

@@ -43,6 +43,9 @@ def read_script(path: Path, source: str | None, blame: type[Exception]) -> Scrip
     parsed = _parse(text, path)
     if isinstance(parsed, SyntaxError) and (code := code_in_fences(text)) is not None:
         text, parsed = code, _parse(code, path)
+    if isinstance(parsed, SyntaxError) and "U+00A0" in parsed.msg:
+        # Code that was copied from a web page is indented with no-break spaces.
+        return read_script(path, text.replace("\xa0", " "), blame)
     # Tracebacks, Triton and our builds read source from here. Without a time, an entry never goes stale.
     linecache.cache[str(path)] = (len(text), None, [f"{line}\n" for line in text.split("\n")], str(path))
     if isinstance(parsed, SyntaxError):

@@ -29,12 +29,14 @@ def is_gate_file(path: Path) -> bool:
     if looks_like_pair(text):
         # A lone class is a helper that a file of targets imports.
         return len(set(_PAIR_PART.findall(text))) > 1
-    return path.suffix == ".py" and _binds_target(text, path)
+    return path.suffix.lower() == ".py" and _binds_target(text, path)
 
 
 def may_hold_code(path: Path) -> bool:
     ordinary = path.name.startswith(("test_", "__", ".")) or path.name.endswith("_test.py")
-    return path.suffix in _SUFFIXES and not ordinary and path.stem.lower() not in ("conftest", "readme")
+    return (
+        path.suffix.lower() in _SUFFIXES and not ordinary and path.stem.lower() not in ("conftest", "readme")
+    )
 
 
 def looks_like_pair(text: str) -> bool:
