@@ -1,6 +1,8 @@
 """An operator's inputs, and what its kernel promises to accept."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from warpcheck.core.errors import SpaceError
@@ -51,6 +53,18 @@ class Space:
         self._where = (where,) if isinstance(where, str) or callable(where) else tuple(where)
         self._weight_grads = weight_grads
         Rules(self).validate()
+
+
+def with_gradients(space: Space) -> Space:
+    """The same space, asking for the gradient of every real-valued input and of the weights."""
+    changed = copy.copy(space)
+    changed._tensors = {
+        name: replace(part, grad=not part.values.is_discrete and part.dtype in (None, *FLOAT_DTYPES))
+        for name, part in space._tensors.items()
+    }
+    changed._inputs = space._inputs | changed._tensors
+    changed._weight_grads = True
+    return changed
 
 
 class Rules:

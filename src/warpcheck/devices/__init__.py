@@ -44,7 +44,7 @@ def open_device(name: str, gpu: int = 0, stock_allocator: bool = False) -> Devic
     """Take over this process's builds and device memory, for good. Call it before any user code."""
     device: Device
     if name == "cuda":
-        _hide_all_gpus_but(gpu)
+        hide_all_gpus_but(gpu)
         from warpcheck.devices.cuda import CudaDevice
 
         device = CudaDevice(stock_allocator=stock_allocator)
@@ -62,7 +62,7 @@ def open_device(name: str, gpu: int = 0, stock_allocator: bool = False) -> Devic
     return device
 
 
-def _hide_all_gpus_but(gpu: int) -> None:
+def hide_all_gpus_but(gpu: int) -> None:
     """Files say `cuda` and `cuda:0`, and both must mean this worker's GPU."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is not None and gpu >= len(visible.split(",")):

@@ -147,7 +147,9 @@ _INDICES = {
     USUAL: Family("random indices", lambda d: d.noise.whole(int(d.domain.numbers[0]), d.limit)),
     "lowest": Family("the lowest index throughout", lambda d: d.noise.full(d.domain.numbers[0])),
     "highest": Family("the highest index throughout", lambda d: d.noise.full(d.limit - 1)),
-    "both-ends": Family("the lowest and highest index", lambda d: _among(d.domain.numbers[0], d.limit - 1)(d)),
+    "both-ends": Family(
+        "the lowest and highest index", lambda d: _among(d.domain.numbers[0], d.limit - 1)(d)
+    ),
 }
 _CU_SEQLENS = {
     USUAL: Family("random sequence lengths", lambda d: _boundaries(d, d.noise.uniform(), 1)),

@@ -22,7 +22,9 @@ class Placement:
         """The storage ends with the last element, so that reading past it meets the guard page."""
         if 0 in shape:
             return 0
-        return self.offset + 1 + sum((size - 1) * step for size, step in zip(shape, self.strides, strict=True))
+        return (
+            self.offset + 1 + sum((size - 1) * step for size, step in zip(shape, self.strides, strict=True))
+        )
 
 
 def _dense(shape: Sequence[int], order: Sequence[int] | None = None) -> Shape:

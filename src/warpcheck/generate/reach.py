@@ -53,11 +53,11 @@ def tensor_sizes(rules: Rules, case: Case) -> list[int]:
     return [math.prod(rules.shape(name, known)) for name in rules.tensors]
 
 
-def _size_reach(size: Dim, value: int) -> Reach:
+def _size_reach(size: Dim, value: int, has_empty_tensor: bool) -> Reach:
     stated = size.among is not None or size.max is not None or value <= 2 * size.nominal
     if size.promises(value) and (stated or value < LAUNCH_LIMIT):
         return Reach.DECLARED
-    extreme = value == 0 or (value >= LAUNCH_LIMIT and value > 2 * size.nominal)
+    extreme = (value == 0 and has_empty_tensor) or (value >= LAUNCH_LIMIT and value > 2 * size.nominal)
     return Reach.EXTREME if extreme else Reach.NEARBY
 
 
@@ -68,13 +68,14 @@ def _values_reach(domain: Domain, family: str) -> Reach:
 
 
 def reach_of(rules: Rules, case: Case) -> Reach:
-    reaches = {_size_reach(size, case.dims[name]) for name, size in rules.dims.items()}
+    elements = tensor_sizes(rules, case)
+    reaches = {_size_reach(size, case.dims[name], 0 in elements) for name, size in rules.dims.items()}
     reaches |= {_values_reach(domain_of(rules, name), family) for name, family in case.values.items()}
     layouts = (name == UPSTREAM or layout in rules.layouts_of(name) for name, layout in case.layouts.items())
     if case.dtype not in rules.dtypes or case.weights != INITIAL or not all(layouts):
         reaches.add(Reach.NEARBY)
     nominal = Case(dims=rules.nominal, dtype=case.dtype)
-    if max(tensor_sizes(rules, case), default=0) >= LARGEST_OFFSET > max(tensor_sizes(rules, nominal)):
+    if max(elements, default=0) >= LARGEST_OFFSET > max(tensor_sizes(rules, nominal)):
         reaches.add(Reach.EXTREME)
     if case.earlier is not None:
         reaches.add(reach_of(rules, case.earlier))

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from warpcheck.core.case import Case, Factor
 from warpcheck.core.parts import Dim
 from warpcheck.core.space import Rules
+from warpcheck.generate.noise import derive_seed
 from warpcheck.generate.reach import tensor_sizes
 from warpcheck.generate.sizes import AWKWARD, ceiling, nearest_promised
 
@@ -88,12 +89,13 @@ def cases_around(
 
 def draw_cases(strategy: st.SearchStrategy[Case], count: int, run_seed: int) -> list[Case]:
     """Up to `count` cases. They run outside Hypothesis, which would stop at the first failure."""
-    drawn: list[Case] = []
+    # Hypothesis follows each fresh example with several near copies, which share its seed.
+    by_seed: dict[int, dict[str, Case]] = {}
 
     @seed(run_seed)
     @settings(
         settings.get_profile("default"),
-        max_examples=count,
+        max_examples=3 * count,
         phases=[Phase.generate],
         database=None,
         deadline=None,
@@ -104,9 +106,11 @@ def draw_cases(strategy: st.SearchStrategy[Case], count: int, run_seed: int) -> 
     )
     @given(strategy)
     def collect(case: Case) -> None:
-        drawn.append(case)
+        by_seed.setdefault(case.seed, {})[case.key] = case
 
     run: Callable[..., None] = collect
     run()
-    # Hypothesis starts with its simplest examples, and follows each fresh one with near copies.
-    return sorted(drawn, key=lambda case: (case.seed * 7919 + run_seed) % 9973)
+    # Its first examples are its simplest, so the order is stirred.
+    drawn = [(place > 0, case) for like in by_seed.values() for place, case in enumerate(like.values())]
+    drawn.sort(key=lambda entry: (entry[0], derive_seed(entry[1].key)))
+    return [case for _, case in drawn[:count]]

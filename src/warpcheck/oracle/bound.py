@@ -103,7 +103,9 @@ class Bound:
             unit = max(rules.unit, min(stored, U32))
             half_unit = max(rules.half_unit, stored if stored > U32 else 0)
             roundings = _BASE_ROUNDINGS + min(rules.longest_axis, LONGEST_COUNTED_SUM) / 2
-            bound = self.scale(label) * (roundings * unit + _HALF_ROUNDINGS * half_unit) + _underflow(dtype, unit)
+            bound = self.scale(label) * (roundings * unit + _HALF_ROUNDINGS * half_unit) + _underflow(
+                dtype, unit
+            )
             if label in self.reference_error:
                 bound += _REFERENCE_ERRORS * pool(self.reference_error[label])
         if is_inexact(truth) and (dtype.is_floating_point or dtype.is_complex):

@@ -35,7 +35,9 @@ def diagnose(
         return Symptom(Kind.NON_FINITE, f"{label} has NaN or Inf where the reference has none", diagnostics)
     if is_inexact(got) and arithmetic.tolerance is None:
         truth, scale, excess = bound.truth[label].nan_to_num(0, 0, 0), bound.scale(label), error - allowed
-        drift = torch.minimum(scale * arithmetic.unit * arithmetic.longest_sum, pool(truth.abs()) * _LARGEST_SUM_DRIFT)
+        drift = torch.minimum(
+            scale * arithmetic.unit * arithmetic.longest_sum, pool(truth.abs()) * _LARGEST_SUM_DRIFT
+        )
         if arithmetic.longest_sum > _longest_covered(arithmetic) and bool((excess <= drift)[wrong].all()):
             message = f"{label} is slightly off, as a serial sum of {arithmetic.longest_sum:,} terms would be"
             return Symptom(Kind.PRECISION, message, diagnostics, mild=True)

@@ -11,7 +11,9 @@ from warpcheck.oracle.diagnose import diagnose
 from warpcheck.oracle.outputs import Outputs, is_inexact
 
 
-def judge(got: Outputs, reference: Reference, arithmetic: Arithmetic, inputs: Sequence[torch.Tensor]) -> Outcome:
+def judge(
+    got: Outputs, reference: Reference, arithmetic: Arithmetic, inputs: Sequence[torch.Tensor]
+) -> Outcome:
     """`inputs` are the call's tensors, none of which may pass as its answer."""
     if (problem := _structure_problem(got, reference)) is not None:
         return _failed(Symptom(Kind.WRONG_OUTPUT, problem))
@@ -45,7 +47,7 @@ def _failed(symptom: Symptom) -> Outcome:
 
 def _structure_problem(got: Outputs, reference: Reference) -> str | None:
     if got.keys() != reference.truth.keys():
-        return f"it returns {', '.join(got) or 'nothing'}, and the reference returns {', '.join(reference.truth)}"
+        return f"it returns {', '.join(got) or 'nothing'}; the reference, {', '.join(reference.truth)}"
     for label, expected in reference.native().items():
         if got[label].shape != reference.truth[label].shape:
             return f"{label} has shape {tuple(got[label].shape)}, not {tuple(reference.truth[label].shape)}"

@@ -41,9 +41,9 @@ class Nudge:
         if self._inward:
             return tensor * (1 - change.abs())
         if not self.thorough or not tensor.numel():
-            return tensor + tensor * change
+            return tensor * (1 + change)
         typical = tensor.abs().nan_to_num(0, 0, 0).square().mean().sqrt().clamp(min=_OFF_ZERO)
-        return tensor + torch.where(tensor == 0, typical, tensor) * change
+        return torch.where(tensor == 0, typical * change, tensor * (1 + change))
 
     def moved_result(self, function: str, arguments: tuple[Any, ...], result: Any) -> Any:
         if is_inexact(result) and function in _ABSOLUTE_ERROR:

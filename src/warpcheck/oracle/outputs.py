@@ -23,7 +23,9 @@ def flatten(result: Any, label: str = "out") -> Outputs:
         return {label: torch.tensor(result, dtype=torch.float64 if isinstance(result, float) else None)}
     if isinstance(result, Mapping | tuple | list):
         items = result.items() if isinstance(result, Mapping) else enumerate(result)
-        return {name: part for key, item in items for name, part in flatten(item, f"{label}[{key!r}]").items()}
+        return {
+            name: part for key, item in items for name, part in flatten(item, f"{label}[{key!r}]").items()
+        }
     if result is None:
         return {}
     raise OddOutput(f"{label} is a {type(result).__name__}, not a tensor")
@@ -48,7 +50,9 @@ def gradients(
     found: Sequence[torch.Tensor | None] = [None] * len(leaves)
     if outputs and leaves:
         wanted = list(leaves.values())
-        found = torch.autograd.grad(list(outputs), wanted, list(upstream), retain_graph=True, allow_unused=True)
+        found = torch.autograd.grad(
+            list(outputs), wanted, list(upstream), retain_graph=True, allow_unused=True
+        )
     return {
         gradient_label(name): torch.zeros_like(leaf) if gradient is None else gradient
         for (name, leaf), gradient in zip(leaves.items(), found, strict=True)

@@ -17,7 +17,12 @@ _WIDER = {
     torch.float32: torch.float64, torch.float16: torch.float64, torch.bfloat16: torch.float64,
     torch.complex64: torch.complex128,
 }  # fmt: skip
-_CASTS = {"float": torch.float64, "half": torch.float64, "bfloat16": torch.float64, "cfloat": torch.complex128}
+_CASTS = {
+    "float": torch.float64,
+    "half": torch.float64,
+    "bfloat16": torch.float64,
+    "cfloat": torch.complex128,
+}
 _FACTORIES = frozenset({"empty", "zeros", "ones", "rand", "randn"})
 _MULTIPLIES_PER_ELEMENT = 16
 

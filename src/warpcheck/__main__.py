@@ -1,0 +1,3 @@
+from warpcheck.fronts.cli import main
+
+main()

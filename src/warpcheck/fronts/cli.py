@@ -1,0 +1,32 @@
+"""The `warpcheck` command."""
+
+import signal
+import sys
+
+import typer
+
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.core.vocabulary import Verdict
+from warpcheck.fronts.check import check
+from warpcheck.fronts.running import complain
+from warpcheck.fronts.saved import accept, replay
+
+app = typer.Typer(
+    help="Checks that a GPU kernel computes what its PyTorch reference computes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (check, replay, accept):
+    app.command()(command)
+
+
+def main() -> None:
+    # A CI runner cancels a job with SIGTERM, and what was found should be kept then too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="warpcheck")
+    except (WarpcheckError, OSError) as error:
+        complain(str(error))
+        sys.exit(Verdict.UNCHECKED.exit_code)

@@ -1,0 +1,29 @@
+"""A second call with new tensors. Finds cached results, and outputs that share one buffer."""
+
+import torch
+
+from warpcheck.core.outcome import Symptom
+from warpcheck.core.vocabulary import Kind, Trigger
+from warpcheck.oracle.outputs import Outputs
+from warpcheck.probes.base import Bench, Probe, Seen, other_values
+
+
+def _run(bench: Bench) -> list[Outputs]:
+    model = bench.model(bench.call)
+    first = bench.run(model, bench.place(bench.earlier), bench.earlier)
+    kept = bench.returned()
+    second = bench.run(model, bench.place(bench.call), bench.call)
+    for label, output in kept.items():
+        if not torch.allclose(output, first[label], rtol=0, atol=0, equal_nan=True):
+            raise Seen(Symptom(Kind.MISMATCH, f"the second call overwrote {label} of the first"))
+    return [second]
+
+
+PROBE = Probe(
+    name="second-call",
+    trigger=Trigger.STATE,
+    when="on a second call",
+    control="it is the first call",
+    run=_run,
+    earlier=other_values,
+)

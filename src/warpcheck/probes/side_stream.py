@@ -1,0 +1,24 @@
+"""The inputs are filled behind slow work on a side stream, so a launch on another stream reads them early."""
+
+from warpcheck.core.vocabulary import Trigger
+from warpcheck.oracle.outputs import Outputs
+from warpcheck.probes.base import Bench, Probe, call_once, other_values
+
+
+def _run(bench: Bench) -> list[Outputs]:
+    # A first launch loads code, which waits for the whole device and would hide the fault.
+    call_once(bench)
+    model, placed, staged = bench.model(bench.call), bench.place(bench.earlier), bench.place(bench.call)
+    with bench.busy_side_stream():
+        bench.refill(placed, staged)
+        return [bench.run(model, placed, bench.call)]
+
+
+PROBE = Probe(
+    name="side-stream",
+    trigger=Trigger.STREAM,
+    when="on a side stream",
+    control="it runs on the default stream",
+    run=_run,
+    earlier=other_values,
+)

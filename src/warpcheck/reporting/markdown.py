@@ -1,0 +1,40 @@
+"""The gate's results as a Markdown job summary."""
+
+import re
+from collections.abc import Sequence
+
+from warpcheck.core.result import Result
+from warpcheck.core.vocabulary import Severity
+from warpcheck.reporting.findings import finding_text, plain
+from warpcheck.reporting.results import summary_text
+
+
+def _text(words: str) -> str:
+    """Character references keep users' text from being read as Markdown or HTML."""
+    return re.sub(r"[^A-Za-z0-9 ,]", lambda found: f"&#{ord(found[0])};", plain(words))
+
+
+def _block(words: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", words))])
+    return f"{fence}text\n{words}\n{fence}"
+
+
+def markdown_summary(results: Sequence[Result]) -> str:
+    lines = [
+        "## warpcheck",
+        "",
+        "| Target | Verdict | Device | Judged | Failures | Warnings |",
+        "|" + " --- |" * 6,
+    ]
+    for result in results:
+        failures = sum(finding.severity is Severity.FAIL for finding in result.findings)
+        cells = [_text(result.target), f"**{result.verdict}**", _text(result.device_label)]
+        cells += [
+            f"{count:,}"
+            for count in (result.tally.counts["judged"], failures, len(result.findings) - failures)
+        ]
+        lines.append(f"| {' | '.join(cells)} |")
+    for result in results:
+        blocks = [*map(finding_text, result.findings), summary_text(result)]
+        lines += ["", f"### {_text(result.target)}", *(f"\n{_block(block)}" for block in blocks)]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,43 @@
+"""Colour and progress for a terminal. Where the output is none, there is neither."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.text import Text
+
+from warpcheck.core.events import Event, Found, Progress
+from warpcheck.reporting.findings import plain
+
+_STYLES = {
+    r"(?m)^FAIL\b": "bold red",
+    r"(?m)^PASS\b": "bold green",
+    r"(?m)^(WARN|UNCHECKED|ACCEPTED)\b": "bold yellow",
+    r"(?m)^  warpcheck replay .*": "cyan",
+}
+
+
+def show(text: str) -> None:
+    styled = Text(text)
+    for pattern, style in _STYLES.items():
+        styled.highlight_regex(pattern, style)
+    Console(soft_wrap=True).print(styled)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[Event], None]]:
+    """Yields a listener that keeps one line on standard error up to date."""
+    console, found = Console(stderr=True), 0
+    if not console.file.isatty():
+        yield lambda _: None
+        return
+    with console.status("loading") as status:
+
+        def listen(event: Event) -> None:
+            nonlocal found
+            found += isinstance(event, Found)
+            if isinstance(event, Progress):
+                counts = f"{event.judged:,} cases judged, {found} found"
+                status.update(Text(plain(f"{event.target}: {event.stage} ({counts})")))
+
+        yield listen

@@ -1,0 +1,144 @@
+"""Finds the anchor: a small passing case, from which everything else is varied.
+
+Some kernels are right at one size only, and their other faults hide behind that one. So the anchor stays
+at the nominal value of each size that the kernel insists on.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import combinations, cycle, islice
+
+from warpcheck.core.case import Case
+from warpcheck.core.outcome import Outcome, Status
+from warpcheck.core.space import Rules
+from warpcheck.generate.sizes import nearest_promised
+from warpcheck.oracle.watch import Cost
+from warpcheck.search.allowance import NETWORK, Allowance
+from warpcheck.search.runner import Runner
+
+# All above 1 and mostly different, so that a swapped or ignored axis shows.
+_SMALL_SIZES = (3, 5, 7, 4, 6)
+_ROUND_SIZES = (8, 16, 32, 64, 128, 256)
+_CHEAP_ELEMENTS = 2**12
+_MOST_SUBSETS = 64
+_MOST_KERNEL_RUNS, _MOST_LARGE_RUNS = 40, 8
+_HEADROOM = 4
+
+
+@dataclass
+class AnchorSearch:
+    anchor: Case | None = None
+    insisted: set[str] = field(default_factory=set)
+    """The sizes that the kernel would not take smaller."""
+    tried: dict[str, tuple[Case, Outcome, Allowance]] = field(default_factory=dict)
+    has_compiled_code: bool = True
+
+
+def towards(rules: Rules, dims: Mapping[str, int], wanted: Mapping[str, int]) -> dict[str, int]:
+    """`dims`, with each size at or just above its wanted value where the space's conditions let it be."""
+    if rules.allows({**dims, **wanted}):
+        return {**dims, **wanted}
+    moved = dict(dims)
+    for name in [*wanted] * 2:
+        halvings = (moved[name] >> shift for shift in range(moved[name].bit_length(), 0, -1))
+        options = (*range(wanted[name], 2 * wanted[name] + 9), *(v for v in halvings if v >= wanted[name]))
+        closer = (v for v in options if abs(v - wanted[name]) < abs(moved[name] - wanted[name]))
+        moved[name] = next((v for v in closer if rules.allows(moved | {name: v})), moved[name])
+    return moved
+
+
+def _small_sizes(rules: Rules) -> dict[str, int]:
+    free = [name for name, size in rules.dims.items() if not size.fixed]
+    return {name: min(value, rules.dims[name].nominal) for name, value in zip(free, cycle(_SMALL_SIZES))}
+
+
+def _candidates(runner: Runner, start: Case) -> Iterator[Case]:
+    rules, small = runner.rules, _small_sizes(runner.rules)
+
+    def near(wanted: Mapping[str, int]) -> Case:
+        return replace(start, dims=towards(rules, rules.nominal, wanted))
+
+    promised = near({name: nearest_promised(rules.dims[name], value) for name, value in small.items()})
+    if runner.elements(promised) <= _CHEAP_ELEMENTS and max(promised.dims.values(), default=0) <= 16:
+        yield promised
+    yield near(small)
+    yield promised
+    rounded = [near({name: min(size, rules.dims[name].nominal) for name in small}) for size in _ROUND_SIZES]
+    lowered = [name for name in small if small[name] < rules.dims[name].nominal]
+    # Few sizes lowered and few sizes kept come first, since there may be too many subsets to try.
+    counts = sorted(range(1, len(lowered)), key=lambda count: min(count, len(lowered) - count))
+    subsets = islice((names for count in counts for names in combinations(lowered, count)), _MOST_SUBSETS)
+    mixed = [near({name: small[name] for name in names}) for names in subsets]
+    yield from sorted([*rounded, *mixed], key=runner.elements)
+    yield start
+
+
+def find_anchor(runner: Runner, nominal: Case) -> AnchorSearch:
+    search = AnchorSearch()
+    heavy = runner.large.at_least(NETWORK)
+    for allowance, runs_left in ((runner.ordinary, _MOST_KERNEL_RUNS), (heavy, _MOST_LARGE_RUNS)):
+        for case in _candidates(runner, nominal):
+            _, before, used = search.tried.get(case.key, (case, None, None))
+            if before is not None and (used is allowance or before.status is not Status.UNAFFORDABLE):
+                continue
+            if (runs_left <= 0 and case is not nominal) or runner.clock.interrupted:
+                continue
+            outcome = runner.run(case, allowance)
+            search.tried[case.key] = (case, outcome, allowance)
+            runs_left -= bool(outcome.shapes)
+            search.has_compiled_code = runner.last_reply.has_compiled_code
+            if _is_anchor(outcome) or (_is_right(outcome) and not search.has_compiled_code):
+                return _tightened(runner, search, case, allowance)
+    # A kernel that only ever falls back, or whose output says nothing here, can still be explored.
+    usable = [
+        entry for entry in search.tried.values() if _is_right(entry[1]) or entry[1].status is Status.VACUOUS
+    ]
+    if usable and not any(outcome.failed_badly for _, outcome, _ in search.tried.values()):
+        case, _, allowance = max(usable, key=lambda entry: entry[1].judged)
+        return _tightened(runner, search, case, allowance)
+    return search
+
+
+def _is_right(outcome: Outcome) -> bool:
+    return outcome.judged and not outcome.failed_badly
+
+
+def _is_anchor(outcome: Outcome) -> bool:
+    return _is_right(outcome) and outcome.launches != 0
+
+
+def _tightened(runner: Runner, search: AnchorSearch, case: Case, allowance: Allowance) -> AnchorSearch:
+    launches = runner.run(case, allowance).launches != 0
+    for name, small in _small_sizes(runner.rules).items():
+        for size in (size for size in (small, *_ROUND_SIZES[:4]) if small <= size < case.dims[name]):
+            smaller = replace(case, dims=towards(runner.rules, case.dims, {name: size}))
+            if smaller == case or runner.clock.interrupted:
+                continue
+            outcome = runner.run(smaller, allowance)
+            search.tried.setdefault(smaller.key, (smaller, outcome, allowance))
+            if _is_anchor(outcome) or (_is_right(outcome) and not launches):
+                case = smaller
+                search.insisted.discard(name)
+                break
+            if outcome.status is not Status.REJECTED:
+                search.insisted.add(name)
+    search.anchor = runner.tiles.small = case
+    _make_room(runner, case, allowance)
+    return search
+
+
+def _make_room(runner: Runner, anchor: Case, allowance: Allowance) -> None:
+    """Whatever the anchor costs, the cases around it must be affordable."""
+    effort = 1
+    while runner.run(anchor, replace(allowance, effort=effort), again=True).status is Status.UNAFFORDABLE:
+        if effort >= allowance.effort:
+            break
+        effort *= 2
+    cost = runner.last_cost
+    roomy = Allowance(
+        inputs=_HEADROOM * cost.inputs,
+        weights=2 * cost.weights,
+        reference=Cost(_HEADROOM * cost.reference.operations, _HEADROOM * cost.reference.elements),
+        effort=1 if effort == 1 else 2 * effort,
+    )
+    runner.ordinary, runner.large = runner.ordinary.at_least(roomy), runner.large.at_least(roomy)

@@ -1,0 +1,120 @@
+"""The front's side of a search: gives a searcher its order, saves what it finds, and gathers the results.
+
+Importing this does not import torch.
+"""
+
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import psutil
+
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.core.events import Event, Finished, Found, Progress
+from warpcheck.core.finding import Finding, distinct
+from warpcheck.core.result import Result
+from warpcheck.loading.sniff import pair_name
+from warpcheck.search.order import Done, Order
+from warpcheck.store import failures
+from warpcheck.workers.child import GIB, Child, Limits, Stopped
+from warpcheck.workers.spawning import ForkServer
+
+_SEARCHER = "warpcheck.search.searcher"
+# torch imports the last of these at the first backward pass, which would cost every worker a second.
+_PRELOADED = (_SEARCHER, "warpcheck.workers.kernel_worker", "torch.fx.experimental.symbolic_shapes")
+_LOADING = Limits(seconds=30, memory=4 * GIB)
+_BETWEEN_SIGNS_OF_LIFE = 180
+_WINDING_UP = Limits(seconds=1)
+
+
+def start_server() -> ForkServer:
+    return ForkServer(_PRELOADED)
+
+
+@dataclass
+class Search:
+    server: ForkServer
+    order: Order
+    run: str
+    """The same in all the parts of one run."""
+    listener: Callable[[Event], None] = lambda _: None
+    results: dict[str, Result] = field(default_factory=dict)
+    """By target. They hold what was found even after Ctrl-C."""
+    explanation: str | None = None
+
+    def __post_init__(self) -> None:
+        self._target: str | None = None
+
+    def carry_out(self) -> list[Result]:
+        with closing(Child(self.server.spawn(_SEARCHER))) as searcher:
+            try:
+                searcher.send(self.order)
+                self._listen(searcher)
+            except KeyboardInterrupt:
+                searcher.send("stop")
+                with suppress(Stopped, WarpcheckError, KeyboardInterrupt):
+                    self._listen(searcher, _WINDING_UP)
+                self._result().problems.append("the run was interrupted")
+                raise
+            except Stopped as stopped:
+                doing = "loading it" if self._target is None else "the process that runs its reference"
+                self._result().problems.append(f"{self.order.address.file}: {doing} {stopped}")
+            except WarpcheckError as error:
+                self._result().problems.append(str(error))
+        return list(self.results.values())
+
+    def _listen(self, searcher: Child, limits: Limits | None = None) -> None:
+        searching = Limits(_BETWEEN_SIGNS_OF_LIFE, psutil.virtual_memory().total * 0.75)
+        # Once it is told to stop, signs of life must not keep the wait going.
+        beats_left = 8
+        while beats_left:
+            event = searcher.receive(limits or (_LOADING if self._target is None else searching))
+            match event:
+                case WarpcheckError():
+                    raise event
+                case Done():
+                    self.explanation = event.explanation
+                    return
+                case Progress():
+                    self._target = event.target
+                    beats_left -= limits is not None
+                case Found():
+                    event = replace(event, finding=self._keep(event))
+                case Finished():
+                    self._result().add(event.result)
+            self.listener(event)
+
+    def _result(self) -> Result:
+        settings, name = self.order.settings, self._target or pair_name(self.order.address)
+        empty = Result(
+            target=name, device=settings.device, device_label=settings.device_label, seed=settings.seed
+        )
+        return self.results.setdefault(name, empty)
+
+    def _keep(self, found: Found) -> Finding:
+        finding, settings, result = found.finding, self.order.settings, self._result()
+        if not self.order.replay:
+            failure = failures.SavedFailure(
+                folder=failures.target_folder(settings.reports, finding.target),
+                finding=finding,
+                address=replace(self.order.address, name=finding.target),
+                run=self.run,
+                precision=settings.precision,
+            )
+            try:
+                finding = replace(finding, path=str(failures.save(failure, found.tensors)))
+            except WarpcheckError as error:
+                result.problems.append(str(error))
+        merge_findings(result, [finding], self.run)
+        return finding
+
+
+def merge_findings(result: Result, findings: list[Finding], run: str) -> None:
+    """Add `findings`, and take back what this run saved for those that turn out to repeat another."""
+    every = [*result.findings, *findings]
+    result.findings = distinct(every)
+    kept = {finding.id for finding in result.findings}
+    for finding in every:
+        if finding.id not in kept and finding.path is not None:
+            failures.discard_if_from(Path(finding.path), run)

@@ -1,0 +1,43 @@
+"""Tells the front that the searcher is alive, and the search when to stop."""
+
+import math
+import time
+
+from warpcheck.core.events import Progress, Stage
+from warpcheck.workers.channel import Channel
+
+_SECONDS_BETWEEN_BEATS = 0.25
+
+
+class Clock:
+    def __init__(self, front: Channel) -> None:
+        self.stage: Stage = "loading"
+        self.judged = 0
+        self._front = front
+        self._target = ""
+        self._deadline = math.inf
+        self._last_beat = self._last_call = 0.0
+
+    def start(self, target: str, budget: float | None) -> None:
+        self._target, self.judged, self._last_beat = target, 0, 0.0
+        self._last_call = time.monotonic()
+        self._deadline = self._last_call + (math.inf if budget is None else budget)
+        self.beat()
+
+    def beat(self, compiling: bool = False) -> None:
+        now = time.monotonic()
+        if compiling:
+            self._deadline += now - self._last_call
+        self._last_call = now
+        if now - self._last_beat > _SECONDS_BETWEEN_BEATS:
+            self._last_beat = now
+            self._front.send(Progress(self._target, "building" if compiling else self.stage, self.judged))
+
+    @property
+    def interrupted(self) -> bool:
+        """After its order, the only thing that a front ever says is "stop"."""
+        return self._front.has_message()
+
+    @property
+    def seconds_left(self) -> float:
+        return -math.inf if self.interrupted else self._deadline - time.monotonic()

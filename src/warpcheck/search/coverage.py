@@ -1,0 +1,68 @@
+"""Counts cases into a tally, and works out which probes can run."""
+
+from warpcheck.core.case import UPSTREAM, WEIGHTS, Case
+from warpcheck.core.outcome import Outcome, Status
+from warpcheck.core.settings import Settings
+from warpcheck.core.space import Rules
+from warpcheck.core.tally import Tally
+from warpcheck.core.target import Target
+from warpcheck.devices.sanitizer import find_sanitizer
+from warpcheck.generate.families import USUAL
+from warpcheck.generate.reach import tensor_sizes
+from warpcheck.generate.sizes import LAUNCH_LIMIT
+from warpcheck.generate.tensors import layout_of
+from warpcheck.probes.registry import CALL_PROBES
+
+_MOST_REASONS = 12
+
+
+def count(tally: Tally, rules: Rules, case: Case, outcome: Outcome) -> None:
+    if not outcome.judged:
+        tally.counts["refused" if outcome.status is Status.REFUSED else "skipped"] += 1
+        if case.probe is not None:
+            tally.not_run.setdefault(case.probe, outcome.reason)
+        if outcome.status is not Status.REFUSED:
+            reason = (
+                "the reference does not accept the case"
+                if outcome.status is Status.REJECTED
+                else outcome.reason
+            )
+            is_listed = reason in tally.reasons or len(tally.reasons) < _MOST_REASONS
+            tally.reasons[reason if is_listed else "other reasons"] += 1
+        return
+    tally.counts["judged"] += 1
+    tally.counts["fell_back"] += (
+        outcome.launches == 0 and outcome.passed and 0 not in tensor_sizes(rules, case)
+    )
+    tally.nominal_ran |= case.dims == rules.nominal
+    for name, size in case.dims.items():
+        tally.sizes.setdefault(name, set()).add(size)
+    tensors = [*rules.tensors, *([UPSTREAM] if case.grads else [])]
+    is_large = any(
+        size >= LAUNCH_LIMIT and size != rules.dims[name].nominal for name, size in case.dims.items()
+    )
+    probes = {case.probe, "autotune" * bool(case.config), "large" * is_large}
+    covered = {
+        "dtypes": {case.dtype},
+        "layouts": {layout_of(rules, case, name) for name in tensors},
+        "values": {case.values.get(name, USUAL) for name in tensors},
+        "weights": {case.weights},
+        "gradients": {"weights" if name == WEIGHTS else name for name in case.grads},
+        "probes": probes | {"launch-count" * (outcome.launches is not None)},
+    }
+    for group, names in covered.items():
+        tally.covered.setdefault(group, set()).update(filter(None, names))
+
+
+def excused_probes(target: Target, settings: Settings) -> dict[str, str]:
+    """The probes that cannot or must not run, each with its reason."""
+    elsewhere = {"cuda": "it needs a GPU", "emulator": "it needs the emulator"}
+    excused = {
+        name: elsewhere[probe.only_on]
+        for name, probe in CALL_PROBES.items()
+        if probe.only_on is not None and probe.only_on != settings.device
+    }
+    if settings.device == "cuda" and find_sanitizer() is None:
+        excused["sanitizer"] = "compute-sanitizer is not installed"
+    excused |= dict.fromkeys(settings.skip_probes, "it was skipped on request")
+    return excused | {name: f"waived: {reason}" for name, reason in target.waive.items()}

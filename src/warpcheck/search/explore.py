@@ -1,0 +1,230 @@
+"""Explores one variant of one target: saved failures, the anchor, the plan, then mixed cases."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count as counting
+from typing import Any
+
+from warpcheck.core.case import UPSTREAM, Case, Factor
+from warpcheck.core.outcome import Outcome, Status
+from warpcheck.core.result import Result
+from warpcheck.core.settings import DEFAULT_CASES, Settings
+from warpcheck.core.vocabulary import Reach, Trigger
+from warpcheck.generate.menu import menu_of
+from warpcheck.generate.noise import derive_seed
+from warpcheck.generate.reach import gradable, reach_of
+from warpcheck.generate.sizes import sizes_to_try
+from warpcheck.generate.strategies import cases_around, draw_cases
+from warpcheck.generate.weights import WEIGHT_FAMILIES
+from warpcheck.oracle.outputs import is_gradient
+from warpcheck.probes.registry import CALL_PROBES
+from warpcheck.search import coverage
+from warpcheck.search.allowance import Allowance
+from warpcheck.search.anchor import AnchorSearch, find_anchor
+from warpcheck.search.findings import Investigator
+from warpcheck.search.plan import Plan, Planned, Step
+from warpcheck.search.regions import Regions
+from warpcheck.search.verdicts import conclude, explain_missing_anchor
+
+_BATCH = 60
+_ATTEMPTS_PER_JUDGED_CASE = 4
+_SIZES_WHEN_COMPILING = 6
+
+
+@dataclass
+class Explorer:
+    investigator: Investigator
+    result: Result
+    variant: str
+    share: float
+    """This variant's part of the cases."""
+
+    def __post_init__(self) -> None:
+        self._runner = self.investigator.runner
+        self._settings: Settings = self.investigator.settings
+        self._rules = self._runner.rules
+        self._excused = coverage.excused_probes(self.investigator.subject.target, self._settings)
+        self._judged = 0
+        self._counted: set[str] = set()
+        self._mild_kinds: set[object] = set()
+
+    def explore(self, still_failing: Iterable[tuple[Case, Outcome, Allowance]]) -> None:
+        rules, settings = self._rules, self._settings
+        seed = derive_seed(settings.seed, self.variant) % 10**6
+        nominal = Case(dims=rules.nominal, dtype=rules.dtypes[0], variant=self.variant, seed=seed)
+        self._runner.clock.stage = "searching"
+        search = find_anchor(self._runner, nominal)
+        if search.anchor is None:
+            if settings.part == 0:
+                for case, outcome, _ in search.tried.values():
+                    self._count(case, outcome)
+                explain_missing_anchor(self.investigator, self.result, search)
+            return
+        self.investigator.anchor = self._anchor = search.anchor
+        self._regions = Regions(search.anchor)
+        for case, outcome, allowance in still_failing:
+            self._handle_failure(case, outcome, allowance)
+        self._run_plan(Plan(self._runner, nominal, search.anchor, search.insisted, self._menu()), search)
+        self.result.tally.not_run |= self._excused
+        if settings.part == 0:
+            conclude(self.investigator, self.result, search, nominal, self._excused)
+
+    def _run_plan(self, plan: Plan, search: AnchorSearch) -> None:
+        settings = self._settings
+        is_limited = settings.cases is not None or settings.budget is not None
+        total = settings.cases or (math.inf if is_limited else DEFAULT_CASES[settings.device])
+        quota = total * self.share / settings.parts
+        mixed = self._mixed(plan)
+        for step in plan.first_steps() if settings.part == 0 else ():
+            for planned in step():
+                if not self._runner.clock.interrupted:
+                    self._try(*planned)
+        steps = [step() for step in self._own(plan.steps())]
+        slow = plan.slow_steps(large="large" not in self._excused, sanitizer="sanitizer" not in self._excused)
+        # Round-robin, so that a run which stops early has still touched every factor.
+        self._run_all(_round_robin(steps, mixed if is_limited else None), quota if is_limited else math.inf)
+        for step in self._own(slow[::-1], from_last=True)[::-1]:
+            self._run_all(step(), quota if is_limited else math.inf)
+        if settings.part == 0:
+            seen = [
+                (case, allowance) for case, outcome, allowance in search.tried.values() if outcome.symptom
+            ]
+            self._run_all(iter(seen), math.inf)
+        # Cases around an anchor that is itself costly to emulate cost as much.
+        least = quota if is_limited else max(quota, self._judged + quota / 4) / self._runner.ordinary.effort
+        self._run_all(mixed, least, attempts=_ATTEMPTS_PER_JUDGED_CASE * least)
+
+    def _own(self, steps: list[Step], *, from_last: bool = False) -> list[Step]:
+        part, parts = self._settings.part, self._settings.parts
+        # The first part has the nominal size to run, so it comes last in each round.
+        return steps[(part - 1) % parts :: parts] if not from_last else steps[parts - 1 - part :: parts]
+
+    def _run_all(self, cases: Iterator[Planned], quota: float, attempts: float = math.inf) -> None:
+        while self._judged < quota and attempts > 0 and self._runner.clock.seconds_left > 0:
+            if (planned := next(cases, None)) is None:
+                return
+            attempts -= 1
+            self._try(*planned)
+
+    def _try(self, wanted: Case, allowance: Allowance) -> None:
+        is_extreme = (
+            self._rules.allows(wanted.dims, wanted.choices) and reach_of(self._rules, wanted) is Reach.EXTREME
+        )
+        case = self._regions.steer(wanted, from_refusals=False)
+        if is_extreme or wanted.dims == self._rules.nominal:
+            case = replace(case, dims=wanted.dims, values=wanted.values if is_extreme else case.values)
+        if case != wanted and set(case.differences(self._anchor)) <= {Factor("grads")}:
+            return
+        outcome = self._runner.run(case, allowance)
+        self._count(case, outcome)
+        if outcome.passed:
+            self._regions.passed(case)
+        elif outcome.status is Status.REFUSED:
+            self._learn_refusal(case)
+        elif outcome.symptom is not None:
+            self._handle_failure(case, outcome, allowance)
+
+    def _count(self, case: Case, outcome: Outcome) -> None:
+        if case.key not in self._counted:
+            if len(self._counted) < 4096:
+                self._counted.add(case.key)
+            coverage.count(self.result.tally, self._rules, case, outcome)
+            self._judged += outcome.judged
+            self._runner.clock.judged = self.result.tally.counts["judged"]
+
+    def _handle_failure(self, case: Case, outcome: Outcome, allowance: Allowance) -> None:
+        assert outcome.symptom is not None
+        reach = reach_of(self._rules, case)
+        is_ordinary = reach is not Reach.EXTREME and not outcome.symptom.mild
+        if outcome.symptom.mild:
+            if outcome.symptom.kind in self._mild_kinds:
+                return
+            self._mild_kinds.add(outcome.symptom.kind)
+        is_nearer = all(reach.distance < finding.reach.distance for finding in self.investigator.found)
+        for region in self._regions.around(case) if is_ordinary and not is_nearer else ():
+            alone = replace(self._anchor, seed=case.seed, grads=case.grads)
+            for factor in region.factors:
+                alone = alone.set(factor, case.get(factor))
+            if self._runner.run(alone, allowance).failed_badly:
+                self._regions.hit(case, region.factors)
+                return
+        self._runner.clock.stage = "shrinking"
+        proof = self.investigator.investigate(case, outcome, allowance)
+        self._runner.clock.stage = "searching"
+        if proof is not None and is_ordinary:
+            self._regions.hit(case, proof.needed)
+
+    def _learn_refusal(self, case: Case) -> None:
+        for factor in case.differences(self._anchor):
+            if factor.group in ("dtype", "layouts", "choices") and factor.name != UPSTREAM:
+                alone = self._runner.run(self._anchor.set(factor, case.get(factor)))
+                if alone.status is Status.REFUSED:
+                    self._regions.refused.add((factor, case.get(factor)))
+                    return
+
+    def _menu(self) -> dict[Factor, list[Any]]:
+        runner, menu = self._runner, menu_of(self._rules)
+        has_weights = bool(runner.varied_weights(self._anchor, runner.ordinary))
+        has = {
+            "weights": has_weights,
+            "gradients": bool(gradable(self._rules)),
+            "sizes": bool(self._rules.dims),
+        }
+        if runner.expectations.keeps_state(self._anchor, runner.ordinary):
+            stateful = (name for name, probe in CALL_PROBES.items() if probe.trigger is Trigger.STATE)
+            self._excused |= dict.fromkeys(
+                [*stateful, "cuda-graph"], "the reference keeps state between calls"
+            )
+        if runner.expectations.draws_random_numbers:
+            self._excused["cuda-graph"] = "the reference draws random numbers"
+        menu[Factor("probe")] = [
+            name
+            for name, probe in CALL_PROBES.items()
+            if name not in self._excused and probe.worker != "sanitizer" and has.get(probe.needs or "", True)
+        ]
+        menu[Factor("weights")] = list(WEIGHT_FAMILIES) * has_weights
+        if has["gradients"]:
+            # The backward pass may have autotuned kernels of its own.
+            shapes = runner.run(replace(self._anchor, grads=gradable(self._rules))).shapes
+            outputs = sum(not is_gradient(label) for label in shapes)
+            menu[Factor("loss")] = list(range(outputs)) * (outputs > 1)
+        menu[Factor("config")] = list(range(1, runner.configurations)) * ("autotune" not in self._excused)
+        return {factor: values for factor, values in menu.items() if values}
+
+    def _mixed(self, plan: Plan) -> Iterator[Planned]:
+        menu: dict[Factor, list[Any]] = {factor: list(values) for factor, values in plan.menu.items()}
+        menu[Factor("probe")] = [
+            p for p in menu.get(Factor("probe"), []) if CALL_PROBES[p].worker == "lasting"
+        ]
+        if plan.training.grads:
+            menu[Factor("grads")] += [()] * len(menu[Factor("grads")])
+        for name, size in self._rules.dims.items():
+            own = self._anchor.dims[name]
+            if name in plan.insisted:
+                menu[Factor("dims", name)] = [own] * 13 + [size.nominal, 2 * own, max(own // 2, 1)]
+            elif self._runner.uses_triton:
+                menu[Factor("dims", name)] = [own] * 3 + sizes_to_try(size)[:_SIZES_WHEN_COMPILING]
+        strategy = cases_around(self._rules, plan.training, menu)
+        for batch in counting():
+            seed = derive_seed(self._settings.seed, self.variant, self._settings.part, batch)
+            for drawn in draw_cases(strategy, _BATCH, seed):
+                case = self._regions.steer(drawn, from_refusals=True)
+                yield (case if case.grads else _without_backward(case)), self._runner.ordinary
+
+
+def _without_backward(case: Case) -> Case:
+    case = case.set(Factor("layouts", UPSTREAM), None).set(Factor("values", UPSTREAM), None)
+    return replace(case, loss=None, probe=None if case.probe == "second-backward" else case.probe)
+
+
+def _round_robin(steps: list[Iterator[Planned]], filler: Iterator[Planned] | None) -> Iterator[Planned]:
+    while steps:
+        for step in list(steps):
+            if (planned := next(step, None)) is None:
+                steps.remove(step)
+            else:
+                yield planned
+        for _ in range(1 + len(steps) // 4 if filler is not None and steps else 0):
+            assert filler is not None
+            yield next(filler)

@@ -1,0 +1,205 @@
+"""Turns a failing case into a finding: confirms it, proves its triggers, shrinks it and grades it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from warpcheck.core.address import Address
+from warpcheck.core.case import ABSENT, Case, Factor
+from warpcheck.core.events import Found
+from warpcheck.core.finding import Finding, finding_id
+from warpcheck.core.outcome import Outcome, Symptom
+from warpcheck.core.settings import Settings
+from warpcheck.core.vocabulary import Kind, Reach, Severity, Trigger
+from warpcheck.generate.reach import misfit, reach_of
+from warpcheck.loading.subject import Subject
+from warpcheck.probes.registry import earlier_of, probe_of
+from warpcheck.search import evidence, wording
+from warpcheck.search.allowance import Allowance
+from warpcheck.search.runner import Runner
+from warpcheck.search.shrink import Shrinker
+from warpcheck.store import failures
+from warpcheck.store.addresses import is_same_code
+
+_TRIGGERS = {
+    "dims": Trigger.SIZE, "dtype": Trigger.DTYPE, "layouts": Trigger.LAYOUT, "values": Trigger.VALUES,
+    "choices": Trigger.CONFIG, "weights": Trigger.WEIGHTS, "loss": Trigger.CONFIG, "config": Trigger.CONFIG,
+}  # fmt: skip
+# Coarse arithmetic shows on any ordinary input, so an error that needs one of these is something else.
+_NOT_ABOUT_PRECISION = {Trigger.LAYOUT, Trigger.VALUES, Trigger.WEIGHTS, Trigger.STATE, Trigger.STREAM}
+_CONFIRMATIONS, _SLOW_CONFIRMATIONS = 5, 2
+
+
+def triggers_of(case: Case, needed: Sequence[Factor], kind: Kind) -> tuple[Trigger, ...]:
+    found = {Trigger.CONFIG if case.get(f) == ABSENT else _TRIGGERS.get(f.group) for f in needed}
+    probe = probe_of(case)
+    # The sanitizer also sees stray accesses, which have nothing to do with the schedule.
+    if Factor("probe") in needed and (probe.worker != "sanitizer" or kind is Kind.RACE):
+        found.add(probe.trigger)
+    return tuple(trigger for trigger in Trigger if trigger in found)
+
+
+def severity_of(finding: Finding, subject: Subject, settings: Settings, *, mild: bool) -> Severity:
+    # Nearly every pair file ignores the current stream, and its harness never uses another.
+    is_excused = subject.from_pair_file and Trigger.STREAM in finding.triggers
+    is_in_reach = finding.reach.distance <= settings.fail_on.distance
+    return Severity.FAIL if is_in_reach and not (mild or is_excused or finding.accepted) else Severity.WARN
+
+
+@dataclass
+class Investigator:
+    runner: Runner
+    subject: Subject
+    address: Address
+    settings: Settings
+    emit: Callable[[Found], None]
+    anchor: Case | None = None
+    found: list[Finding] = field(default_factory=list)
+
+    def investigate(self, case: Case, outcome: Outcome, allowance: Allowance) -> Shrinker | None:
+        """Returns the proof, where the failure is the case's own and recurs."""
+        shrinker = self._confirmed(case, outcome, allowance)
+        if shrinker is None:
+            return None
+        shrinker.prove()
+        draft = self._draft(shrinker)
+        if not self._is_known(draft):
+            proven = shrinker.case, shrinker.outcome, shrinker.nearest
+            if not self._reuse_saved(shrinker, draft):
+                shrinker.shrink()
+            shrinker.promote()
+            recurs = self._recurrence(shrinker.case, allowance)
+            if not recurs[0]:
+                shrinker.case, shrinker.outcome, shrinker.nearest = proven
+                recurs = self._recurrence(shrinker.case, allowance)
+            self.report(replace(self._draft(shrinker), recurs=recurs), mild=shrinker.symptom.mild)
+        return shrinker
+
+    def report(self, finding: Finding, *, mild: bool = False) -> None:
+        finding = self._graded(finding, mild)
+        tensors = evidence.tensors_of(self.runner, finding.case)
+        case = replace(finding.case, earlier=earlier_of(finding.case))
+        self.found.append(replace(finding, case=case, hashes=evidence.hashes_of(tensors)))
+        self.emit(Found(self.found[-1], evidence.packed(tensors)))
+
+    def plain_finding(
+        self, case: Case, symptom: Symptom, reach: Reach, triggers: tuple[Trigger, ...] = ()
+    ) -> Finding:
+        """One that has no proved factors."""
+        return Finding(
+            id=finding_id(self.subject.name, case.variant, symptom.kind, reach, triggers, ()),
+            target=self.subject.name,
+            kind=symptom.kind,
+            triggers=triggers,
+            involved=(),
+            reach=reach,
+            severity=Severity.FAIL,
+            device=self.settings.device_label,
+            case=case,
+            title=wording.title(self.runner.rules, case, symptom.kind, ()),
+            message=symptom.message,
+            arguments=wording.arguments(self.runner.rules, case),
+            diagnostics=symptom.diagnostics,
+            lines=symptom.lines,
+        )
+
+    def _confirmed(self, case: Case, outcome: Outcome, allowance: Allowance) -> Shrinker | None:
+        runner, history = self.runner, self.runner.history
+        is_slow = probe_of(case).worker == "sanitizer" or runner.elements(case) > runner.ordinary.inputs
+        # A slow case is confirmed once it has shrunk.
+        if is_slow or runner.clock.interrupted:
+            return Shrinker(runner, self.anchor, case, outcome, allowance)
+        if (again := runner.run_afresh(case, allowance)).symptom is not None:
+            return Shrinker(runner, self.anchor, case, again, allowance)
+        if any(Trigger.STATE in finding.triggers for finding in self.found):
+            return None
+        # What an earlier case left in the process may be the cause.
+        for earlier in reversed([before for before in history[:-1] if before.variant == case.variant]):
+            after = replace(case, probe="new-size", earlier=replace(earlier, probe=None, earlier=None))
+            if (again := runner.run_afresh(after, allowance)).symptom is not None:
+                return Shrinker(runner, self.anchor, after, again, allowance, isolated=True)
+        self._report_flaky(case, outcome, allowance)
+        return None
+
+    def _report_flaky(self, case: Case, outcome: Outcome, allowance: Allowance) -> None:
+        assert outcome.symptom is not None
+        again, runs = self._recurrence(case, allowance)
+        finding = self.plain_finding(
+            case, outcome.symptom, reach_of(self.runner.rules, case), (Trigger.SCHEDULE,)
+        )
+        finding = replace(finding, title=f"{finding.title} in some runs", recurs=(again + 1, runs + 2))
+        # Once only, a hang may be a busy machine, and anything may be the wreckage of a known fault.
+        is_doubtful = not again and (bool(self.found) or finding.kind in (Kind.HANG, Kind.CRASH))
+        if not self._is_known(finding):
+            self.report(finding, mild=is_doubtful or outcome.symptom.mild)
+
+    def _recurrence(self, case: Case, allowance: Allowance) -> tuple[int, int]:
+        runner = self.runner
+        if runner.clock.interrupted or probe_of(case).worker == "sanitizer":
+            return 1, 1
+        failed = [runner.run_afresh(case, allowance)]
+        is_large = runner.elements(case) > runner.ordinary.inputs
+        is_slow = runner.pool.is_fresh or earlier_of(case) is not None
+        has_hung = failed[0].symptom is not None and failed[0].symptom.kind is Kind.HANG
+        runs = 1 if is_large or has_hung else _SLOW_CONFIRMATIONS if is_slow else _CONFIRMATIONS
+        failed += [(runner.run_afresh if is_slow else self._rerun)(case, allowance) for _ in range(runs - 1)]
+        return sum(outcome.symptom is not None for outcome in failed), runs
+
+    def _rerun(self, case: Case, allowance: Allowance) -> Outcome:
+        return self.runner.run(case, allowance, again=True)
+
+    def _reuse_saved(self, shrinker: Shrinker, draft: Finding) -> bool:
+        """A saved case of this fault that still fails is already shrunk, and another would be clutter."""
+        return any(
+            is_same_code(saved.address, self.address)
+            and misfit(self.runner.rules, saved.finding.case) is None
+            and shrinker.adopt(saved.finding.case)
+            for saved in failures.with_id(self.settings.reports, draft.target, draft.id)
+        )
+
+    def _is_known(self, draft: Finding) -> bool:
+        return any(
+            (known.id == draft.id and known.reach.distance <= draft.reach.distance)
+            or (known.explains(draft) and not known.accepted)
+            for known in self.found
+        )
+
+    def _draft(self, shrinker: Shrinker) -> Finding:
+        rules, case, symptom, needed = self.runner.rules, shrinker.case, shrinker.symptom, shrinker.needed
+        triggers = triggers_of(case, needed, symptom.kind)
+        if symptom.kind is Kind.PRECISION and not symptom.mild and _NOT_ABOUT_PRECISION & set(triggers):
+            label = symptom.diagnostics.output if symptom.diagnostics else "out"
+            kind = Kind.GRADIENT if label.startswith("grad(") else Kind.MISMATCH
+            symptom = replace(symptom, kind=kind, message=f"{label} differs from the reference")
+        reach = reach_of(rules, shrinker.nearest)
+        involved = tuple(factor.name for factor in needed if factor.name)
+        diagnostics = symptom.diagnostics
+        if diagnostics is not None:
+            known = [(case, shrinker.outcome)]
+            if self.anchor is not None:
+                known.append((self.anchor, self.runner.run(self.anchor)))
+            cases, shapes = [entry[0] for entry in known], [entry[1].shapes for entry in known]
+            diagnostics = wording.with_axis_names(diagnostics, rules, cases, shapes)
+        # A warning must never take the id, and so the place, of a failure.
+        identity = (*involved, *(["(mild)"] if symptom.mild else []))
+        finding = replace(
+            self.plain_finding(case, symptom, reach, triggers),
+            id=finding_id(self.subject.name, case.variant, symptom.kind, reach, triggers, identity),
+            involved=involved,
+            nearest_case=None if reach_of(rules, case) is reach else shrinker.nearest,
+            title=wording.title(rules, case, symptom.kind, needed),
+            passes_when=wording.passes_when(rules, case, self.anchor, needed),
+            diagnostics=diagnostics,
+        )
+        return self._graded(finding, symptom.mild)
+
+    def _graded(self, finding: Finding, mild: bool) -> Finding:
+        saved = (each.finding for each in failures.with_id(self.settings.reports, finding.target, finding.id))
+        reasons = [
+            old.accepted for old in saved if old.accepted and old.reach.distance <= finding.reach.distance
+        ]
+        finding = replace(finding, accepted=reasons[0] if reasons else None)
+        # With no passing case, a failure at other sizes than those promised says too little.
+        is_unproved = self.anchor is None and finding.reach is not Reach.DECLARED
+        return replace(
+            finding, severity=severity_of(finding, self.subject, self.settings, mild=mild or is_unproved)
+        )

@@ -1,0 +1,179 @@
+"""Runs the reference on one case: in float64, in the case's own dtypes, and with nudged inputs."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+
+from warpcheck.core.case import WEIGHTS
+from warpcheck.core.target import Target
+from warpcheck.generate.layouts import CONTIGUOUS, lay_out
+from warpcheck.generate.tensors import make_upstream, torch_dtype
+from warpcheck.loading.models import move, named_weights
+from warpcheck.loading.randomness import fixed_randomness
+from warpcheck.oracle.nudge import Nudge
+from warpcheck.oracle.outputs import Outputs, flatten, gradients, is_inexact
+from warpcheck.oracle.precision import widened
+from warpcheck.oracle.watch import Cost, Watch
+from warpcheck.probes.job import Call
+
+
+def copy_of(model: Callable[..., Any], rebuild: Callable[[], Callable[..., Any]]) -> Callable[..., Any]:
+    try:
+        return copy.deepcopy(model) if isinstance(model, nn.Module) else model
+    except (RuntimeError, TypeError):
+        return rebuild()
+
+
+@contextmanager
+def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+def _is_whole(tensor: torch.Tensor) -> bool:
+    return not tensor.is_complex() and bool((tensor == tensor.round()).all())
+
+
+class ReferenceRuns:
+    """Implements `oracle.bound.Reference`. Each run gets a new model, since a call may change it."""
+
+    def __init__(
+        self,
+        *,
+        target: Target,
+        new_model: Callable[[], Callable[..., Any]],
+        call: Call,
+        labels: frozenset[str],
+        shared: frozenset[str],
+        device: torch.device,
+        fix_randomness: bool,
+    ) -> None:
+        """Whole values in the arguments `labels` are labels or masks. The kernel has the weights `shared`."""
+        self._target, self._new_model, self._call = target, new_model, call
+        self._labels, self._shared = labels, shared
+        self._device, self._fix_randomness = device, fix_randomness
+        self._dtype = torch_dtype(call.case.dtype)
+        self._native: Outputs = {}
+        self.wide = torch.float64
+        self.truth: Outputs = {}
+        self.upstream: Outputs = {}
+        self.written: set[str] = set()
+        self.draws: list[Any] = []
+        self.watch = Watch(Cost(), promote=True)
+
+    def start(self, limit: Cost, *, dtype_is_promised: bool) -> None:
+        """Raises what the reference raises where it does not accept the case."""
+        try:
+            self.watch = Watch(limit, promote=True)
+            self.truth = self._run(self.wide, watch=self.watch)
+        except Exception:
+            self.wide, self.watch = torch.float32, Watch(limit, promote=False)
+            self.truth = self._run(self.wide, watch=self.watch)
+        try:
+            self._native = self._run(None)
+        except Exception:
+            if not dtype_is_promised or self._dtype.itemsize > 2:
+                raise
+            # PyTorch lacks some 16-bit operations, such as most FFTs.
+            single = self._run(torch.float32, in_layout=True)
+            self._native = {k: v.to(self._dtype) if v.is_floating_point() else v for k, v in single.items()}
+
+    def native(self) -> Outputs:
+        return self._native
+
+    def nudged(self, nudge: Nudge) -> Outputs | None:
+        needs_watch = self.watch.promoted or nudge.thorough
+        watch = Watch(Cost(), promote=self.watch.promoted, nudge=nudge if nudge.thorough else None)
+        try:
+            return self._run(self.wide, nudge=nudge, watch=watch if needs_watch else None)
+        except Exception:
+            return None
+
+    def _run(
+        self,
+        wide: torch.dtype | None,
+        *,
+        nudge: Nudge | None = None,
+        watch: Watch | None = None,
+        in_layout: bool = False,
+    ) -> Outputs:
+        case = self._call.case
+        model = self._model(wide, nudge)
+        arguments = {
+            name: self._argument(name, value, wide, nudge, in_layout or wide is None)
+            for name, value in self._call.arguments.items()
+        }
+        parameters = dict(model.named_parameters()) if isinstance(model, nn.Module) else {}
+        given = {name: t for name, t in (arguments | parameters).items() if isinstance(t, torch.Tensor)}
+        versions = {name: tensor._version for name, tensor in given.items()}
+        leaves = {name: given[name].requires_grad_() for name in case.grads if name in given}
+        if WEIGHTS in case.grads:
+            leaves |= {n: w for n, w in parameters.items() if n in self._shared and w.requires_grad}
+        with ExitStack() as stack:
+            stack.enter_context(torch.set_grad_enabled(bool(case.grads)))
+            stack.enter_context(_default_dtype(wide or torch.float32))
+            if self._fix_randomness:
+                self.draws = stack.enter_context(fixed_randomness(case.seed))
+            if watch is not None:
+                stack.enter_context(watch)
+            outputs = flatten(model(*arguments.values()))
+        self.written |= {name for name, tensor in given.items() if tensor._version != versions[name]}
+        if leaves:
+            upstream = self._upstream_for(outputs, nudge)
+            if upstream:
+                outputs |= gradients([outputs[label] for label in upstream], list(upstream.values()), leaves)
+        return {label: output.detach() for label, output in outputs.items()}
+
+    def _model(self, wide: torch.dtype | None, nudge: Nudge | None) -> Callable[..., Any]:
+        model = self._new_model()
+        if not isinstance(model, nn.Module):
+            return model
+        with torch.no_grad():
+            weights = named_weights(model)
+            for name, value in self._call.weights.items():
+                weights[name].copy_(value)
+            # The truth starts from the rounded weights, which are what the kernel gets.
+            move(model, self._device, self._dtype)
+            if wide is not None:
+                move(model, self._device, wide)
+            for weight in named_weights(model).values() if nudge else ():
+                # A buffer of whole numbers is a mask or an index, which rounding does not touch.
+                if (
+                    nudge
+                    and is_inexact(weight)
+                    and (isinstance(weight, nn.Parameter) or not _is_whole(weight))
+                ):
+                    weight.data = nudge.moved(weight.data)
+        return model
+
+    def _argument(
+        self, name: str, value: Any, wide: torch.dtype | None, nudge: Nudge | None, in_layout: bool
+    ) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return copy.copy(value) if isinstance(value, list | dict) else value
+        tensor = value.to(self._device, value.dtype if wide is None else widened(value, wide), copy=True)
+        if nudge is not None and is_inexact(tensor) and not (name in self._labels and _is_whole(tensor)):
+            tensor = nudge.moved(tensor)
+        layout = self._call.layouts.get(name, CONTIGUOUS)
+        return lay_out(tensor, layout, self._device) if in_layout and layout != CONTIGUOUS else tensor
+
+    def _upstream_for(self, outputs: Outputs, nudge: Nudge | None) -> Outputs:
+        case = self._call.case
+        if not self.truth:
+            excluded = {f"out[{key!r}]" for key in self._target.no_grad_outputs}
+            labels = [label for label, out in outputs.items() if out.requires_grad and label not in excluded]
+            for label in labels if case.loss is None or not labels else [labels[case.loss % len(labels)]]:
+                # Values that any output dtype holds exactly, so that all runs and the kernel get the same.
+                short = self._dtype if self._dtype.itemsize == 2 else torch.float32
+                dtype = torch.complex64 if outputs[label].is_complex() else short
+                self.upstream[label] = make_upstream(case, label, tuple(outputs[label].shape), dtype)
+        upstream = {label: values.to(outputs[label]) for label, values in self.upstream.items()}
+        return {label: nudge.moved(values) for label, values in upstream.items()} if nudge else upstream

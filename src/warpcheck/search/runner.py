@@ -1,0 +1,223 @@
+"""Runs one case through the reference and the kernel."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from warpcheck.core.case import UPSTREAM, WEIGHTS, Case
+from warpcheck.core.outcome import Outcome, Status
+from warpcheck.core.vocabulary import Reach
+from warpcheck.generate.families import families_of
+from warpcheck.generate.reach import domain_of, reach_of, tensor_sizes
+from warpcheck.generate.weights import INITIAL
+from warpcheck.loading.running import describe
+from warpcheck.oracle.watch import TooCostly
+from warpcheck.probes.job import Call, Job, Reply, Tiling, Unsendable
+from warpcheck.probes.registry import earlier_of, probe_of
+from warpcheck.search.allowance import LARGE, ORDINARY, Allowance
+from warpcheck.search.clock import Clock
+from warpcheck.search.expectations import Expectation, Expectations
+from warpcheck.search.replies import outcome_of, trouble_in
+from warpcheck.search.tiles import Tiles
+from warpcheck.store.files import lock_path
+from warpcheck.workers.pool import WorkerPool
+
+TOO_LARGE = "too large for this device"
+NOT_FINITE = "the reference gives NaN"
+# A right kernel may need long for more than this on the emulator.
+_SMALL_INPUTS, _SMALL_WORK = 2**15, 2**21
+_REMEMBERED_OUTCOMES = 4096
+
+
+class _Skip(Exception):
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+class Runner:
+    def __init__(self, expectations: Expectations, pool: WorkerPool, clock: Clock, device: str) -> None:
+        self.expectations, self.pool, self.clock, self.device = expectations, pool, clock, device
+        self.rules = expectations.rules
+        self.tiles = Tiles(expectations)
+        self.ordinary, self.large = ORDINARY, LARGE[device]
+        self.last_reply = Reply()
+        self.last_cost = ORDINARY
+        self.history: list[Case] = []
+        """The first case that the present worker ran, and the two latest."""
+        self.configurations = 1
+        self.uses_triton = False
+        self.has_launched = False
+        self._outcomes: dict[tuple[str, Allowance], Outcome] = {}
+        self._matchings: dict[str, Reply] = {}
+
+    def run(self, case: Case, allowance: Allowance | None = None, *, again: bool = False) -> Outcome:
+        key = (case.key, allowance or self.ordinary)
+        if again or key not in self._outcomes:
+            self.clock.beat()
+            try:
+                self._outcomes[key] = self._run(case, key[1])
+            except _Skip as skip:
+                self._outcomes[key] = skip.outcome
+            if len(self._outcomes) > _REMEMBERED_OUTCOMES:
+                del self._outcomes[next(iter(self._outcomes))]
+        return self._outcomes[key]
+
+    def run_afresh(self, case: Case, allowance: Allowance | None = None) -> Outcome:
+        """In a worker that has run nothing else."""
+        if (earlier := earlier_of(case)) is not None:
+            self.run(earlier, allowance)
+        if not self.pool.is_fresh:
+            self.pool.close()
+        return self.run(case, allowance, again=True)
+
+    def known_status(self, case: Case, allowance: Allowance) -> Status | None:
+        outcome = self._outcomes.get((case.key, allowance))
+        return None if outcome is None else outcome.status
+
+    def elements(self, case: Case) -> int:
+        return sum(tensor_sizes(self.rules, case))
+
+    def varied_weights(self, case: Case, allowance: Allowance) -> frozenset[str]:
+        with suppress(_Skip):
+            return self._matching(case, allowance).can_vary
+        return frozenset()
+
+    def _run(self, case: Case, allowance: Allowance) -> Outcome:
+        if not self.rules.allows(case.dims, case.choices):
+            return Outcome(Status.REJECTED, "the space rules it out")
+        block, tiling = case, None
+        if self.elements(case) > allowance.inputs:
+            planned = self.tiles.plan(case, allowance) if allowance.may_tile else None
+            if planned is None:
+                return Outcome(Status.UNAFFORDABLE, TOO_LARGE)
+            block, tiling = planned
+        earlier = earlier_of(case)
+        if earlier is not None and not self.run(earlier, allowance).passed:
+            return Outcome(Status.REJECTED, "the call before it does not pass by itself")
+        reach = reach_of(self.rules, replace(case, earlier=earlier))
+        with self._whole_gpu() if tiling else nullcontext():
+            expected, job = self._prepare(block, earlier, tiling, allowance)
+            reply = self._ask(job, allowance)
+        cost = self.last_cost = expected.cost
+        if self.device == "cuda":
+            slow_is_hung = reach is not Reach.EXTREME or (cost.inputs <= _SMALL_INPUTS and not tiling)
+        else:
+            slow_is_hung = cost.inputs <= _SMALL_INPUTS and cost.reference.elements <= _SMALL_WORK
+        try:
+            return outcome_of(
+                reply, expected, reach, slow_is_hung=slow_is_hung, is_emulated=self.device == "emulator"
+            )
+        except (MemoryError, torch.OutOfMemoryError):
+            return Outcome(Status.UNAFFORDABLE, "out of memory")
+        finally:
+            if self.device == "cuda" and cost.inputs + cost.weights > ORDINARY.weights:
+                del expected
+                torch.cuda.empty_cache()
+
+    def _prepare(
+        self, case: Case, earlier: Case | None, tiling: Tiling | None, allowance: Allowance
+    ) -> tuple[Expectation, Job]:
+        probe, target = probe_of(case), self.expectations.target
+        sets_weights = case.weights != INITIAL or probe.needs == "weights"
+        matching = self._matching(case, allowance) if sets_weights or WEIGHTS in case.grads else Reply()
+        varied = matching.can_vary if sets_weights else frozenset()
+        if sets_weights and not varied:
+            raise _Skip(Outcome(Status.REJECTED, "the two sides share no weights to vary"))
+        with self._reference_errors():
+            call = self.expectations.call(case, allowance, varied)
+            expected = self.expectations.expect(call, allowance, matching.shared)
+            if not self._has_odd_values(case) and any(t.isnan().any() for t in expected.runs.truth.values()):
+                raise _Skip(Outcome(Status.REJECTED, NOT_FINITE))
+            first = None
+            if earlier is not None:
+                first = self.expectations.call(
+                    earlier, allowance, varied if probe.needs == "weights" else frozenset()
+                )
+                if earlier.grads:
+                    first = self.expectations.expect(first, allowance, matching.shared).call
+        scratch = {name for name, part in self.rules.tensors.items() if part.scratch}
+        return expected, Job(
+            call=_sendable(expected.call),
+            earlier=first and _sendable(first),
+            conditions=replace(
+                probe.conditions(case), effort=allowance.effort * (1 if earlier is None else 2)
+            ),
+            writable=frozenset(
+                scratch | expected.runs.written | ({UPSTREAM} if target.scratch_upstream else set())
+            ),
+            fix_randomness=self.expectations.draws_random_numbers,
+            tiling=tiling,
+        )
+
+    def _ask(self, job: Job, allowance: Allowance) -> Reply:
+        case = job.call.case
+        self.history = (
+            [case] if self.pool.is_fresh or not self.history else [self.history[0], self.history[-1], case]
+        )
+        reply = self.last_reply = self.pool.run(job, probe_of(case).worker, allowance.seconds)
+        self.expectations.notes |= dict.fromkeys(reply.notes)
+        self.configurations = max(self.configurations, reply.configurations)
+        self.uses_triton |= reply.uses_triton
+        self.has_launched |= bool(reply.observation.launches)
+        return reply
+
+    def _matching(self, case: Case, allowance: Allowance) -> Reply:
+        """Which weights both sides have at this case's sizes. Only the worker can build the kernel."""
+        with self._reference_errors():
+            self.expectations.model(case, allowance)
+            init = self.rules.init_arguments(self.rules.known(case.dims, case.choices))
+        if repr(init) not in self._matchings:
+            call = Call(case=replace(case, probe=None), init=init, arguments={}, layouts={})
+            reply = self._ask(Job(call=_sendable(call), only_construct=True), allowance)
+            if (trouble := trouble_in(reply, reach_of(self.rules, case), True, False)) is not None:
+                raise _Skip(trouble)
+            self._matchings[repr(init)] = reply
+        return self._matchings[repr(init)]
+
+    def _has_odd_values(self, case: Case) -> bool:
+        families = (
+            families_of(domain_of(self.rules, name)).get(family) for name, family in case.values.items()
+        )
+        return any(family is not None and family.extreme for family in families)
+
+    @contextmanager
+    def _reference_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except _Skip:
+            raise
+        except (TooCostly, MemoryError, torch.OutOfMemoryError):
+            raise _Skip(Outcome(Status.UNAFFORDABLE, TOO_LARGE)) from None
+        except (Exception, SystemExit) as error:
+            if "allocate memory" in str(error):
+                raise _Skip(Outcome(Status.UNAFFORDABLE, TOO_LARGE)) from None
+            raise _Skip(Outcome(Status.REJECTED, describe(error, self.expectations.file))) from None
+
+    @contextmanager
+    def _whole_gpu(self) -> Iterator[None]:
+        """Huge cases take turns across the machine, and hand their memory back at once."""
+        lock = FileLock(lock_path("huge-case"))
+        while not lock.is_locked:
+            with suppress(Timeout):
+                lock.acquire(timeout=0.2)
+            self.clock.beat()
+        try:
+            yield
+        finally:
+            self.pool.close()
+            lock.release()
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (tuple, list, dict):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return value is None or type(value) in (bool, int, float, str, torch.dtype, torch.Size, torch.Tensor)
+
+
+def _sendable(call: Call) -> Call:
+    arguments = {name: value if _is_plain(value) else Unsendable() for name, value in call.arguments.items()}
+    return replace(call, arguments=arguments, init=call.init if _is_plain(call.init) else None)

@@ -1,0 +1,175 @@
+"""The searcher: loads an address with builds stubbed, and checks each of its targets."""
+
+import resource
+import socket
+from contextlib import closing
+from dataclasses import replace
+
+from hypothesis.configuration import set_hypothesis_home_dir
+
+from warpcheck.builds.cache import cache_root
+from warpcheck.builds.intercept import stub_builds
+from warpcheck.core.case import Case
+from warpcheck.core.errors import BrokenKernel, WarpcheckError
+from warpcheck.core.events import Finished
+from warpcheck.core.outcome import Status, Symptom
+from warpcheck.core.result import Result
+from warpcheck.core.space import Rules, with_gradients
+from warpcheck.core.vocabulary import Kind, Precision, Reach
+from warpcheck.devices import hide_all_gpus_but
+from warpcheck.devices.pretend_cuda import pretend_cuda
+from warpcheck.devices.triton_setup import prepare_triton
+from warpcheck.loading.explain import explain
+from warpcheck.loading.load import load_subjects
+from warpcheck.loading.subject import Subject, spaces_of
+from warpcheck.oracle.precision import turn_tf32_off
+from warpcheck.search.clock import Clock
+from warpcheck.search.expectations import Expectations
+from warpcheck.search.explore import Explorer
+from warpcheck.search.findings import Investigator
+from warpcheck.search.order import Done, Order
+from warpcheck.search.replay import Replayed, replay, replay_alone
+from warpcheck.search.runner import Runner
+from warpcheck.store import failures
+from warpcheck.store.failures import SavedFailure
+from warpcheck.workers.channel import Channel
+from warpcheck.workers.child import GIB
+from warpcheck.workers.pool import WorkerPool
+from warpcheck.workers.setup import Setup
+from warpcheck.workers.spawning import Spawner
+from warpcheck.workers.transport import send_tensors_raw
+
+# One operation of a reference can ask for any amount. Past this it fails, and its case is skipped.
+_MOST_MEMORY_WITHOUT_GPU = 12 * GIB
+
+
+class TargetCheck:
+    def __init__(
+        self, subject: Subject, order: Order, front: Channel, spawner: Spawner, clock: Clock
+    ) -> None:
+        self._subject, self._order, self._front, self._clock = subject, order, front, clock
+        self._address = replace(order.address, name=subject.name)
+        self._settings = settings = order.settings
+        self._pool = WorkerPool(
+            spawner, Setup(address=self._address, device=settings.device, gpu=settings.gpu), clock.beat
+        )
+        self.result = Result(
+            target=subject.name,
+            device=settings.device,
+            device_label=settings.device_label,
+            seed=settings.seed,
+            notes=[] if order.replay else list(subject.notes),
+        )
+
+    def run(self) -> Result:
+        self._clock.stage = "searching"
+        self._clock.start(self._subject.name, self._settings.budget)
+        saved, variants = self._saved(), spaces_of(self._subject)
+        for stray in (each for each in saved if each.finding.case.variant not in variants):
+            self._cannot_replay(stray, f"the target has no variant `{stray.finding.case.variant}`")
+        with closing(self._pool):
+            for place, variant in enumerate(variants):
+                if self._settings.budget is not None:
+                    self._clock.start(self._subject.name, self._settings.budget / len(variants))
+                own = [each for each in saved if each.finding.case.variant == variant]
+                investigator = self._investigator(variant, any(each.finding.case.grads for each in own))
+                try:
+                    self._check_variant(investigator, variant, own, 1 / len(variants))
+                except BrokenKernel as error:
+                    self._report_broken(investigator, variant, error)
+                    break
+                except WarpcheckError as error:
+                    self.result.problems.append(str(error))
+                    break
+                finally:
+                    self.result.notes += investigator.runner.expectations.notes if not place else []
+        if self._subject.from_pair_file and not self._settings.gradients and not self._order.replay:
+            self.result.notes.append("gradients are not checked for a pair file unless you pass --gradients")
+        return self.result
+
+    def _check_variant(
+        self, investigator: Investigator, variant: str, saved: list[SavedFailure], share: float
+    ) -> None:
+        still_failing: list[Replayed] = []
+        for each in saved:
+            if self._order.replay:
+                replay_alone(investigator, self.result, each)
+            elif (replayed := replay(investigator, self.result, each))[1].symptom is not None:
+                still_failing.append(replayed)
+            elif not replayed[1].judged and replayed[1].status is not Status.REFUSED:
+                self._cannot_replay(each, replayed[1].reason)
+        if not self._order.replay:
+            Explorer(investigator, self.result, variant, share).explore(still_failing)
+
+    def _cannot_replay(self, saved: SavedFailure, reason: str) -> None:
+        said = self.result.problems if self._order.replay else self.result.notes
+        said.append(f"{saved.folder} cannot be replayed: {reason}")
+
+    def _saved(self) -> list[SavedFailure]:
+        settings = self._settings
+        folders = self._order.replay or failures.failure_folders(
+            failures.target_folder(settings.reports, self._subject.name)
+        )
+        saved = []
+        for folder in folders if settings.part == 0 else ():
+            try:
+                saved.append(failures.load(folder))
+            except WarpcheckError as error:
+                self.result.problems.append(str(error))
+        return saved
+
+    def _investigator(self, variant: str, replays_gradients: bool) -> Investigator:
+        subject, settings = self._subject, self._settings
+        space = spaces_of(subject)[variant]
+        if subject.from_pair_file and (settings.gradients or (self._order.replay and replays_gradients)):
+            space = with_gradients(space)
+        precision = settings.precision or Precision(subject.target.precision or Precision.FLOAT32)
+        expectations = Expectations(
+            subject.target, Rules(space), self._address.file, precision, settings.device == "cuda"
+        )
+        runner = Runner(expectations, self._pool, self._clock, settings.device)
+        return Investigator(runner, subject, self._address, settings, self._front.send)
+
+    def _report_broken(self, investigator: Investigator, variant: str, error: BrokenKernel) -> None:
+        rules = investigator.runner.rules
+        case = Case(dims=rules.nominal, dtype=rules.dtypes[0], variant=variant)
+        tried = investigator.runner.history[-1:] or [case]
+        finding = investigator.plain_finding(tried[0], Symptom(Kind.ERROR, str(error)), Reach.DECLARED)
+        paths = [str(folder) for folder in self._order.replay] or [None]
+        investigator.report(replace(finding, title="the kernel cannot be loaded or built", path=paths[0]))
+
+
+def _prepare_process(order: Order) -> None:
+    send_tensors_raw()
+    # Hypothesis would otherwise leave a folder in the user's project.
+    set_hypothesis_home_dir(cache_root() / "hypothesis")
+    stub_builds()
+    if order.settings.device == "cuda":
+        hide_all_gpus_but(order.settings.gpu)
+    else:
+        pretend_cuda()
+        prepare_triton(interpret=True)
+        _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        if hard == resource.RLIM_INFINITY or hard > _MOST_MEMORY_WITHOUT_GPU:
+            resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY_WITHOUT_GPU, hard))
+
+
+def main(front: Channel, server: int) -> None:
+    order: Order = front.receive()
+    # Workers get the environment as the front had it, before this process and the user's file change it.
+    spawner = Spawner(socket.socket(fileno=server), freeze_environment=True)
+    try:
+        _prepare_process(order)
+        if order.explain:
+            front.send(Done(explain(order.address)))
+            return
+        subjects = load_subjects(order.address)
+    except WarpcheckError as error:
+        front.send(error)
+        return
+    turn_tf32_off()
+    clock = Clock(front)
+    for subject in subjects:
+        if not clock.interrupted:
+            front.send(Finished(TargetCheck(subject, order, front, spawner, clock).run()))
+    front.send(Done())

@@ -1,0 +1,192 @@
+"""Proves what a failing case needs in order to fail, and makes it as small as it can be."""
+
+from dataclasses import dataclass, replace
+
+from warpcheck.core.case import Case, Factor
+from warpcheck.core.outcome import Outcome, Status, Symptom
+from warpcheck.core.vocabulary import Kind, Reach
+from warpcheck.generate.reach import reach_of
+from warpcheck.generate.sizes import EDGES, LAUNCH_LIMIT, nearest_promised
+from warpcheck.probes.registry import probe_of
+from warpcheck.search.allowance import Allowance
+from warpcheck.search.runner import Runner
+
+# The budget counts ordinary runs. Slow sorts of run count as many.
+_BUDGET = 600
+_CRASH_COST, _HANG_COST, _LARGE_COST = 4, 40, 60
+_HANG_SECONDS = 2
+# An error this far above the bound replays on another device.
+_CLEAR_RATIO = 4
+# Below this, whether a case fails can hang on its seed.
+_LUCKY_RATIO = 100
+_CHEAP_PROMOTIONS = 6
+_GRACE_SECONDS = 20
+
+
+@dataclass
+class Shrinker:
+    runner: Runner
+    anchor: Case | None
+    case: Case
+    outcome: Outcome
+    allowance: Allowance
+    isolated: bool = False
+    """Whether each run needs a new worker, because the fault lives in the process's own state."""
+    needed: tuple[Factor, ...] = ()
+    _spent: int = 0
+
+    def __post_init__(self) -> None:
+        self._first = self.symptom
+        self._is_extreme = reach_of(self.runner.rules, self.case) is Reach.EXTREME
+        self.nearest = self.case
+        """Of the failing cases seen, the one that is nearest to stated use."""
+        if self._first.kind is Kind.HANG and self.allowance is self.runner.ordinary:
+            self.allowance = replace(self.allowance, seconds=_HANG_SECONDS)
+
+    @property
+    def symptom(self) -> Symptom:
+        assert self.outcome.symptom is not None
+        return self.outcome.symptom
+
+    def prove(self) -> None:
+        """Reset each factor to the anchor's value, and keep those without which the failure goes."""
+        anchor = self.anchor
+        if anchor is None:
+            return
+        if self.case.dims != anchor.dims:
+            self._attempt(replace(self.case, dims=anchor.dims))
+        while True:
+            before = self.case
+            for factor in self.case.differences(anchor):
+                self._attempt_with_any_seed(self._reset(self.case, factor))
+            if self.case is before or self.runner.clock.interrupted:
+                break
+        self.needed = tuple(self.case.differences(anchor))
+        for name in self.case.grads if len(self.case.grads) > 1 else ():
+            if self._attempt(replace(self.case, grads=(name,))):
+                break
+
+    def shrink(self) -> None:
+        before = None
+        while self.case is not before and probe_of(self.case).worker != "sanitizer":
+            before = self.case
+            for name in sorted(self.case.dims, key=lambda name: Factor("dims", name) in self.needed):
+                if not self.runner.rules.dims[name].fixed:
+                    self._walk_down(name)
+
+    def promote(self) -> None:
+        """Look for the same failure at sizes that the kernel promises."""
+        rules, case = self.runner.rules, self.case
+        is_about_sizes = reach_of(rules, replace(case, dims=rules.nominal, earlier=None)) is Reach.DECLARED
+        if self._reach(self.nearest) is not Reach.NEARBY or not is_about_sizes or self.anchor is None:
+            return
+        promised = {name: nearest_promised(rules.dims[name], size) for name, size in case.dims.items()}
+        candidates = [promised]
+        for name in (factor.name for factor in self.needed if factor.group == "dims"):
+            size = rules.dims[name]
+            others = (size.nominal + 1, size.nominal - 1, size.max or size.nominal)
+            candidates += [promised | {name: nearest_promised(size, value)} for value in others]
+        for dims in candidates[:_CHEAP_PROMOTIONS]:
+            near = replace(case, dims=dims)
+            is_cheap = self.runner.elements(near) <= self.runner.ordinary.inputs
+            if not self._may_go_on() or (not is_cheap and probe_of(near).worker == "sanitizer"):
+                return
+            allowance = replace(self.runner.large, seconds=self.allowance.seconds)
+            is_same_fault = (
+                self._is_same_fault(self._run(near, allowance)) and self._reach(near) is Reach.DECLARED
+            )
+            if is_same_fault and not self._run(self._control(near, to=rules.nominal), allowance).failed_badly:
+                self.nearest = near
+                return
+            if not is_cheap:
+                return
+
+    def adopt(self, case: Case) -> bool:
+        return self._attempt(case)
+
+    def _walk_down(self, name: str) -> None:
+        passing = 0
+        for size in (
+            size for size in (*EDGES, LAUNCH_LIMIT, LAUNCH_LIMIT + 1) if size < self.case.dims[name]
+        ):
+            if self._attempt_size(name, size):
+                break
+            passing = size
+        while self.case.dims[name] - passing > 1 and self._may_go_on():
+            middle = (passing + self.case.dims[name]) // 2
+            if not self._attempt_size(name, middle):
+                passing = middle
+
+    def _attempt_size(self, name: str, size: int) -> bool:
+        smaller = self.case.resized(**{name: size})
+        if not self._may_go_on() or not self.runner.rules.allows(smaller.dims, smaller.choices):
+            return False
+        # A size that is no trigger may only shrink while the triggers stay the cause.
+        needs_control = self.anchor is not None and Factor("dims", name) not in self.needed and self.needed
+        if needs_control and self._run(self._control(smaller), self.allowance).failed_badly:
+            self._spent += _CRASH_COST
+            return False
+        return self._attempt(smaller, keep_clear=True)
+
+    def _control(self, case: Case, to: dict[str, int] | None = None) -> Case:
+        assert self.anchor is not None
+        for factor in self.needed:
+            case = (
+                case.resized(**{factor.name: to[factor.name]})
+                if to and factor.group == "dims"
+                else self._reset(case, factor)
+            )
+        return replace(case, seed=self.anchor.seed)
+
+    def _reset(self, case: Case, factor: Factor) -> Case:
+        assert self.anchor is not None
+        reset = case.set(factor, self.anchor.get(factor))
+        return replace(reset, earlier=None) if factor.group == "probe" else reset
+
+    def _attempt_with_any_seed(self, case: Case) -> None:
+        seeds = 3 if self.symptom.ratio < _LUCKY_RATIO and self.allowance is not self.runner.large else 1
+        for turn in range(seeds):
+            if self._attempt(replace(case, seed=case.seed + 2 * turn)):
+                return
+
+    def _attempt(self, case: Case, *, keep_clear: bool = False) -> bool:
+        if self.runner.clock.interrupted:
+            return False
+        outcome = self._run(case, self.allowance)
+        if not self._is_same_fault(outcome) or outcome.symptom is None:
+            return False
+        if keep_clear and outcome.symptom.ratio < _CLEAR_RATIO <= self.symptom.ratio:
+            return False
+        self.case, self.outcome = case, outcome
+        if self._reach(case).distance <= self._reach(self.nearest).distance:
+            self.nearest = case
+        return True
+
+    def _is_same_fault(self, outcome: Outcome) -> bool:
+        """One fault can crash at one size and give wrong values at another, so the kind may mostly change."""
+        symptom, first = outcome.symptom, self._first
+        if symptom is None or symptom.mild != first.mild:
+            return False
+        distinct_kinds = {Kind.PRECISION, Kind.ERROR, Kind.INPUT_MODIFIED, Kind.WRONG_OUTPUT}
+        is_strict = (
+            self._is_extreme or self.anchor is None or bool(distinct_kinds & {symptom.kind, first.kind})
+        )
+        return symptom.kind is first.kind or not is_strict
+
+    def _run(self, case: Case, allowance: Allowance) -> Outcome:
+        runner = self.runner
+        is_new = runner.known_status(case, allowance) is None
+        outcome = runner.run_afresh(case, allowance) if self.isolated else runner.run(case, allowance)
+        if is_new and outcome.status is not Status.REJECTED:
+            is_hang = outcome.symptom is not None and outcome.symptom.kind is Kind.HANG
+            is_large = runner.elements(case) > runner.ordinary.inputs and bool(outcome.shapes)
+            lost_worker = runner.pool.is_fresh
+            self._spent += 1 + _CRASH_COST * (lost_worker or self.isolated) + _LARGE_COST * is_large
+            self._spent += _HANG_COST * (is_hang and lost_worker)
+        return outcome
+
+    def _reach(self, case: Case) -> Reach:
+        return reach_of(self.runner.rules, case)
+
+    def _may_go_on(self) -> bool:
+        return self._spent < _BUDGET and self.runner.clock.seconds_left > -_GRACE_SECONDS

@@ -1,0 +1,65 @@
+"""What a search must say about itself as a whole: that nothing passed, or that no kernel ran."""
+
+from warpcheck.core.case import Case
+from warpcheck.core.outcome import Status, Symptom
+from warpcheck.core.result import Result
+from warpcheck.core.vocabulary import Kind, Reach
+from warpcheck.generate.reach import reach_of
+from warpcheck.search.anchor import AnchorSearch
+from warpcheck.search.findings import Investigator
+from warpcheck.search.runner import NOT_FINITE
+
+
+def explain_missing_anchor(investigator: Investigator, result: Result, search: AnchorSearch) -> None:
+    rules = investigator.runner.rules
+    tried = sorted(search.tried.values(), key=lambda entry: reach_of(rules, entry[0]).distance)
+    failed = [entry for entry in tried if entry[1].symptom is not None]
+    if failed:
+        investigator.runner.clock.stage = "shrinking"
+        investigator.investigate(*failed[0])
+        if reach_of(rules, failed[0][0]) is not Reach.DECLARED:
+            result.problems.append(
+                "no case that this device can afford passes, and it cannot afford the promised sizes, "
+                "at which the kernel may be right"
+            )
+        return
+    for status, words in (
+        (Status.UNSUPPORTED, "this device cannot run the kernel"),
+        (Status.REFUSED, "the kernel refuses every case that this device can afford"),
+        (Status.REJECTED, "the reference fails on every case tried"),
+        (Status.UNAFFORDABLE, "this device cannot afford any case"),
+    ):
+        if reasons := [outcome.reason for _, outcome, _ in tried if outcome.status is status]:
+            result.problems.append(f"{words}: {reasons[0]}")
+            return
+
+
+def conclude(
+    investigator: Investigator, result: Result, search: AnchorSearch, nominal: Case, excused: dict[str, str]
+) -> None:
+    runner, anchor = investigator.runner, search.anchor
+    assert anchor is not None
+    if runner.clock.interrupted:
+        return
+    at_nominal = runner.run(nominal, runner.large)
+    if at_nominal.status is Status.REJECTED and at_nominal.reason != NOT_FINITE:
+        result.problems.append(f"the reference fails at the nominal size: {at_nominal.reason}")
+    elif at_nominal.status is Status.UNSUPPORTED:
+        result.problems.append(f"this device cannot run the kernel at the nominal size: {at_nominal.reason}")
+    elif not at_nominal.judged:
+        result.notes.append(f"the nominal size was not checked: {at_nominal.reason}")
+    elif at_nominal.launches == 0 and runner.has_launched:
+        result.notes.append("at the nominal size it launches no kernel of its own, and falls back to PyTorch")
+    if runner.has_launched or "launch-count" in excused:
+        return
+    if runner.run(anchor).launches is None:
+        result.tally.not_run["launch-count"] = "this kernel's launches cannot be counted here"
+    elif (
+        at_nominal.judged or reach_of(runner.rules, anchor) is Reach.DECLARED or not search.has_compiled_code
+    ):
+        symptom = Symptom(Kind.NO_KERNEL, "no case launched a kernel of its own: PyTorch did all the work")
+        investigator.report(investigator.plain_finding(anchor, symptom, Reach.DECLARED))
+    else:
+        result.problems.append(
+            "no case that this device can afford launches a kernel; the promised sizes may"
+        )

@@ -1,0 +1,156 @@
+"""Saved failures: one folder each, `REPORTS/TARGET/KIND-ID/`. docs/reference.md describes the format."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from warpcheck.core.address import Address
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.core.finding import Finding
+from warpcheck.store.addresses import address_from_json, address_to_json, is_same_code
+from warpcheck.store.files import lock_path, write_atomically
+
+FORMAT = 1
+RECORD = "failure.json"
+TENSORS = "tensors.safetensors"
+ACCEPTED = "accepted.txt"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavedFailure:
+    folder: Path
+    finding: Finding
+    address: Address
+    run: str
+    """Tells the runs that saved failures apart."""
+    precision: str | None = None
+
+    def tensors(self) -> bytes | None:
+        file = self.folder / TENSORS
+        return file.read_bytes() if file.is_file() else None
+
+
+def target_folder(reports: Path, target: str) -> Path:
+    return reports / (re.sub(r"[/\\\0]", "_", target).lstrip(".") or "_")
+
+
+def failure_folders(path: Path) -> list[Path]:
+    """The saved failures at or under `path`, damaged ones included."""
+    if path.is_file():
+        return [path.parent] if path.name in (RECORD, TENSORS, ACCEPTED) else []
+    files = (file for name in (RECORD, TENSORS) for file in path.rglob(name))
+    visible = (
+        file for file in files if not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )
+    return sorted({file.parent for file in visible})
+
+
+def load(folder: Path) -> SavedFailure:
+    try:
+        data = json.loads((folder / RECORD).read_text(encoding="utf-8-sig"))
+        if data["format"] > FORMAT:
+            raise WarpcheckError(
+                f"{folder} was saved in format {data['format']} by a newer warpcheck, and this one reads "
+                f"formats up to {FORMAT}. Upgrade warpcheck to open it."
+            )
+        accepted = folder / ACCEPTED
+        reason = accepted.read_text(encoding="utf-8-sig").strip() if accepted.is_file() else None
+        return SavedFailure(
+            folder=folder,
+            finding=replace(Finding.from_json(data["finding"]), accepted=reason or None, path=str(folder)),
+            address=address_from_json(data["address"], folder),
+            run=str(data["run"]),
+            precision=data["precision"],
+        )
+    except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else getattr(error, "strerror", error)
+        raise damaged(folder / RECORD, cause) from None
+
+
+def damaged(file: Path, cause: object) -> WarpcheckError:
+    return WarpcheckError(f"{file} is damaged: {cause}. Restore it, or delete its folder.")
+
+
+def save(failure: SavedFailure, tensors: bytes | None) -> Path:
+    """Save a failure inside `failure.folder`, the target's folder, and return where it is.
+
+    What an earlier run saved is never replaced: it is a regression case. Of two cases that one run found
+    for the same fault, the smaller stays.
+    """
+    finding = failure.finding
+    try:
+        failure.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(lock_path(failure.folder)):
+            for folder in failure.folder.glob(f"*-{finding.id}*"):
+                old = _load_or_none(folder)
+                if old is None or not is_same_code(old.address, failure.address):
+                    continue
+                if old.run == failure.run and old.finding.accepted is None:
+                    if (old.finding.size, old.finding.case.key) <= (finding.size, finding.case.key):
+                        return folder
+                    return _write(failure, tensors, instead_of=folder)
+                if (old.finding.case, old.finding.kind) == (finding.case, finding.kind):
+                    return folder
+            return _write(failure, tensors)
+    except OSError as error:
+        raise WarpcheckError(f"a failure cannot be saved under {failure.folder}: {error.strerror}") from None
+
+
+def with_id(reports: Path, target: str, finding_id: str) -> list[SavedFailure]:
+    found = map(_load_or_none, sorted(target_folder(reports, target).glob(f"*-{finding_id}*")))
+    return [saved for saved in found if saved is not None and saved.finding.id == finding_id]
+
+
+def accept(folder: Path, reason: str) -> None:
+    write_atomically(folder / ACCEPTED, f"{reason.strip()}\n".encode())
+
+
+def discard_if_from(folder: Path, run: str) -> None:
+    saved = _load_or_none(folder)
+    if saved is not None and saved.run == run and saved.finding.accepted is None:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _load_or_none(folder: Path) -> SavedFailure | None:
+    try:
+        return load(folder)
+    except WarpcheckError:
+        return None
+
+
+def _write(failure: SavedFailure, tensors: bytes | None, instead_of: Path | None = None) -> Path:
+    finding, parent = failure.finding, failure.folder
+    staging = Path(tempfile.mkdtemp(prefix=".saving-", dir=parent))
+    try:
+        record: dict[str, Any] = {
+            "format": FORMAT,
+            "run": failure.run,
+            "address": address_to_json(failure.address, staging),
+            "precision": failure.precision,
+            "finding": replace(finding, path=None, accepted=None).to_json(),
+        }
+        write_atomically(staging / RECORD, _dumps(record).encode())
+        if tensors is not None:
+            write_atomically(staging / TENSORS, tensors)
+        staging.chmod(parent.stat().st_mode & 0o7777)
+        if instead_of is not None:
+            os.replace(instead_of, staging.with_name(staging.name + "-old"))  # noqa: PTH105
+        names = (f"{finding.kind}-{finding.id}" + (f"-{n}" if n > 1 else "") for n in count(1))
+        return staging.rename(next(parent / name for name in names if not (parent / name).exists()))
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+        shutil.rmtree(staging.with_name(staging.name + "-old"), ignore_errors=True)
+
+
+def _dumps(record: dict[str, Any]) -> str:
+    """Indented, with each list of numbers on one line, so that it reads well in a diff."""
+    text = json.dumps(record, indent=2, allow_nan=False)
+    return re.sub(r"\[\n[-+\d.e,\s]+\]", lambda numbers: json.dumps(json.loads(numbers[0])), text) + "\n"

@@ -1,0 +1,31 @@
+"""Each target's latest result, kept so that a report can say what was covered. Git ignores these."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from warpcheck.core.result import RESULT_FORMAT, Result
+from warpcheck.store.failures import target_folder
+from warpcheck.store.files import write_atomically
+
+_FOLDER = ".runs"
+
+
+def record(reports: Path, result: Result) -> None:
+    """A folder that cannot be written to changes no verdict, so that is no error."""
+    file = target_folder(reports / _FOLDER, f"{result.target}.json")
+    with suppress(OSError):
+        if result.tally.counts["judged"] or file.exists():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(file.parent / ".gitignore", b"*\n")
+            write_atomically(file, json.dumps(result.to_json()).encode())
+
+
+def latest(reports: Path) -> list[Result]:
+    results = []
+    for file in sorted((reports / _FOLDER).glob("*.json")):
+        with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
+            data = json.loads(file.read_text())
+            if data["format"] <= RESULT_FORMAT:
+                results.append(Result.from_json(data))
+    return results

@@ -1,0 +1,125 @@
+"""Carries out a probe's steps on the device."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import nn
+
+from warpcheck.core.case import UPSTREAM, WEIGHTS
+from warpcheck.core.outcome import Symptom
+from warpcheck.core.vocabulary import Kind
+from warpcheck.devices.base import Device
+from warpcheck.generate.layouts import CONTIGUOUS, lay_out, write
+from warpcheck.generate.tensors import torch_dtype
+from warpcheck.loading.models import move, named_weights
+from warpcheck.loading.randomness import fixed_randomness
+from warpcheck.loading.weights import Matching
+from warpcheck.oracle.outputs import OddOutput, Outputs, flatten, gradients
+from warpcheck.probes.base import Model, Placed, Seen
+from warpcheck.probes.job import Call, Job, Unsendable
+from warpcheck.workers.models import Models, give_weights
+from warpcheck.workers.tiling import repeated
+from warpcheck.workers.untouched import Untouched
+
+
+class DeviceBench:
+    """Implements `probes.base.Bench` for one job."""
+
+    def __init__(self, device: Device, models: Models, job: Job) -> None:
+        self.call = job.call
+        self.earlier = job.earlier or job.call
+        self.matching = Matching()
+        self.untouched = Untouched()
+        self.draws: list[Any] = []
+        self._device = device
+        self._models = models
+        self._job = job
+        self._returned: Outputs = {}
+
+    def model(self, call: Call) -> Model:
+        model, self.matching = self._models.build(call)
+        self.set_weights(model, call, in_place=False)
+        return move(model, self._device.torch_device, torch_dtype(call.case.dtype))
+
+    def set_weights(self, model: Model, call: Call, *, in_place: bool) -> None:
+        give_weights(model, self.matching, call.weights, in_place=in_place)
+
+    def place(self, call: Call) -> Placed:
+        placed, tiling, device = dict(call.arguments), self._job.tiling, self._device.torch_device
+        for name, value in call.arguments.items():
+            if isinstance(value, Unsendable):
+                placed[name] = self._models.argument(call.case, name)
+            elif tiling is not None and name in tiling.axes:
+                placed[name] = repeated(value, tiling.axes[name], tiling.size, device)
+            elif isinstance(value, torch.Tensor):
+                placed[name] = lay_out(value, call.layouts.get(name, CONTIGUOUS), device)
+                placed[name].requires_grad_(name in call.case.grads)
+        return placed
+
+    def refill(self, placed: Placed, values: Placed) -> None:
+        for name, value in values.items():
+            if isinstance(value, torch.Tensor):
+                write(placed[name], value)
+
+    def forward(self, model: Model, placed: Placed) -> Outputs:
+        try:
+            return flatten(model(*placed.values()))
+        except OddOutput as odd:
+            raise Seen(Symptom(Kind.WRONG_OUTPUT, str(odd))) from None
+
+    def run(self, model: Model, placed: Placed, call: Call, *, backward_passes: int = 1) -> Outputs:
+        parameters = self._parameters(model)
+        if call.case.grads and isinstance(model, nn.Module):
+            model.requires_grad_(WEIGHTS in call.case.grads)
+        for name, value in (placed | parameters).items():
+            if isinstance(value, torch.Tensor) and name not in self._job.writable and not self._job.tiling:
+                self.untouched.remember(name, value)
+        randomness = fixed_randomness(call.case.seed) if self._job.fix_randomness else nullcontext([])
+        with torch.set_grad_enabled(bool(call.case.grads)), randomness as self.draws:
+            self._returned = self.forward(model, placed)
+        self._check_device(self._returned)
+        if self._job.tiling:
+            return self._returned
+        # Copied now, on the current stream, as the caller's next operation would read them.
+        outputs = {label: output.detach().clone() for label, output in self._returned.items()}
+        if call.upstream:
+            leaves = {name: placed[name] for name in call.case.grads if placed.get(name) is not None}
+            leaves |= parameters if WEIGHTS in call.case.grads else {}
+            for _ in range(backward_passes):
+                outputs |= self._backward(call, leaves)
+        self.untouched.look_again()
+        return outputs
+
+    def returned(self) -> Outputs:
+        return self._returned
+
+    def busy_side_stream(self) -> AbstractContextManager[None]:
+        return self._device.busy_side_stream()
+
+    def _parameters(self, model: Model) -> dict[str, torch.Tensor]:
+        """By the reference's names."""
+        theirs = named_weights(model)
+        found = {name: theirs.get(own[0]) for name, own in self.matching.pairs.items()}
+        return {name: weight for name, weight in found.items() if isinstance(weight, nn.Parameter)}
+
+    def _check_device(self, outputs: Outputs) -> None:
+        for label, output in outputs.items():
+            # A Python number becomes a tensor with no axes on the CPU.
+            if output.device.type != self._device.torch_device.type and (output.dim() or output.is_meta):
+                raise Seen(Symptom(Kind.WRONG_OUTPUT, f"{label} is on the device {output.device}"))
+
+    def _backward(self, call: Call, leaves: dict[str, torch.Tensor]) -> Outputs:
+        layout = call.case.layouts.get(UPSTREAM, CONTIGUOUS)
+        upstream = {}
+        for label, values in call.upstream.items():
+            output = self._returned.get(label)
+            if output is None or output.shape != values.shape:
+                return {}
+            if not output.requires_grad:
+                raise Seen(Symptom(Kind.GRADIENT, f"{label} carries no gradient, and the reference's does"))
+            upstream[label] = lay_out(values.to(output.dtype), layout, self._device.torch_device)
+            if UPSTREAM not in self._job.writable:
+                self.untouched.remember(f"the upstream gradient of {label}", upstream[label])
+        found = gradients([self._returned[label] for label in upstream], list(upstream.values()), leaves)
+        return {label: gradient.detach().clone() for label, gradient in found.items()}

@@ -1,0 +1,80 @@
+"""Builds the kernel's module in the worker, and gives it the reference's weights."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import nn
+
+from warpcheck.core.address import Address
+from warpcheck.core.case import Case
+from warpcheck.core.formulas import evaluate
+from warpcheck.core.parts import Choice, Tensor
+from warpcheck.core.space import Rules
+from warpcheck.loading.load import load_kernel, load_subjects
+from warpcheck.loading.models import instantiate, named_weights
+from warpcheck.loading.subject import Subject, spaces_of
+from warpcheck.loading.weights import Matching, match_weights
+from warpcheck.probes.base import Model
+from warpcheck.probes.job import Call
+
+
+class Models:
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._reference, self._kernel = load_kernel(address)
+        self._matched: dict[str, tuple[Matching, dict[str, torch.Tensor]]] = {}
+
+    def build(self, call: Call) -> tuple[Model, Matching]:
+        """On the CPU, with the reference's initial weights."""
+        init = call.init or self._rules(call.case).init_arguments(self._known(call.case))
+        kernel = instantiate(self._kernel, *init)
+        if not isinstance(kernel, nn.Module):
+            return kernel, Matching()
+        key = repr(init)
+        if key not in self._matched:
+            reference = instantiate(self._reference, *init)
+            newest = dict(list(self._matched.items())[-1:])
+            self._matched = newest | {key: (match_weights(reference, kernel), named_weights(reference))}
+        matching, initial = self._matched[key]
+        give_weights(kernel, matching, initial, in_place=True)
+        return kernel, matching
+
+    def argument(self, case: Case, name: str) -> Any:
+        """An argument that could not be sent."""
+        part, known = self._rules(case).inputs[name], self._known(case)
+        assert not isinstance(part, Tensor)
+        return known[name] if isinstance(part, Choice) else evaluate(part, known)
+
+    @cached_property
+    def _subject(self) -> Subject:
+        return load_subjects(self._address)[0]
+
+    def _rules(self, case: Case) -> Rules:
+        return Rules(spaces_of(self._subject)[case.variant])
+
+    def _known(self, case: Case) -> dict[str, Any]:
+        return self._rules(case).known(case.dims, case.choices)
+
+
+def give_weights(
+    kernel: Callable[..., Any], matching: Matching, weights: Mapping[str, torch.Tensor], *, in_place: bool
+) -> None:
+    if not isinstance(kernel, nn.Module) or not weights:
+        return
+    theirs = named_weights(kernel)
+    wanted = {
+        own: value.detach().reshape(theirs[own].shape)
+        for name, value in weights.items()
+        for own in matching.pairs.get(name, ())
+        if own in theirs
+    }
+    if not in_place:
+        # Through the module's own loading, so that its hooks run.
+        saved = kernel.state_dict().keys() & wanted.keys()
+        kernel.load_state_dict({name: wanted.pop(name) for name in saved}, strict=False)
+    with torch.no_grad():
+        for name, value in wanted.items():
+            if theirs[name].is_contiguous() or 0 not in theirs[name].stride():
+                theirs[name].copy_(value)

@@ -1,0 +1,13 @@
+"""A kernel worker's first message."""
+
+from dataclasses import dataclass
+
+from warpcheck.core.address import Address
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    address: Address
+    device: str
+    gpu: int
+    stock_allocator: bool = False

@@ -1,0 +1,41 @@
+"""Repeats a small block into a huge tensor on the device, and folds a huge output back into a block."""
+
+import torch
+
+from warpcheck.core.outcome import Symptom
+from warpcheck.core.vocabulary import Kind
+from warpcheck.oracle.outputs import Outputs
+from warpcheck.probes.base import Seen
+from warpcheck.probes.job import Tiling
+
+
+def _split(tensor: torch.Tensor, axis: int, block: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """The whole repeats, along a new axis at `axis`, and what is left over."""
+    repeats, rest = divmod(tensor.shape[axis], block)
+    whole = tensor.narrow(axis, 0, repeats * block).unflatten(axis, (repeats, block))
+    return whole, tensor.narrow(axis, repeats * block, rest)
+
+
+def repeated(values: torch.Tensor, axis: int, size: int, device: torch.device) -> torch.Tensor:
+    values = values.to(device)
+    huge = values.new_empty((*values.shape[:axis], size, *values.shape[axis + 1 :]))
+    whole, rest = _split(huge, axis, values.shape[axis])
+    whole.copy_(values.unsqueeze(axis))
+    rest.copy_(values.narrow(axis, 0, rest.shape[axis]))
+    return huge
+
+
+def folded(outputs: Outputs, tiling: Tiling) -> list[Outputs]:
+    """Each element's least and greatest value over the repeats. Both are right only if every repeat is."""
+    least, greatest = dict(outputs), dict(outputs)
+    for label in outputs.keys() & tiling.axes.keys():
+        output, axis = outputs[label], tiling.axes[label]
+        if output.dim() <= axis or output.shape[axis] != tiling.size:
+            message = f"{label} has shape {tuple(output.shape)}, without {tiling.size} along axis {axis}"
+            raise Seen(Symptom(Kind.WRONG_OUTPUT, message))
+        whole, rest = _split(output, axis, tiling.block)
+        least[label], greatest[label] = whole.amin(axis), whole.amax(axis)
+        for ends, further in ((least, torch.minimum), (greatest, torch.maximum)):
+            head = ends[label].narrow(axis, 0, rest.shape[axis])
+            head.copy_(further(head, rest))
+    return [least, greatest]

@@ -1,0 +1,43 @@
+"""Notices a kernel that writes to its inputs, its weights or an upstream gradient."""
+
+import torch
+
+from warpcheck.core.outcome import Symptom
+from warpcheck.core.vocabulary import Kind
+
+
+def _storage(tensor: torch.Tensor) -> torch.Tensor:
+    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+
+
+class Untouched:
+    """Compares whole storages, so that a write into the gaps of a strided view shows too.
+
+    Everything stays on the device until `symptom`: waiting for it sooner would hide a stream fault.
+    """
+
+    def __init__(self) -> None:
+        self._before: list[tuple[str, torch.Tensor, torch.Tensor]] = []
+        self._compared: list[tuple[str, torch.Tensor, torch.Tensor, torch.Tensor]] = []
+
+    def remember(self, name: str, tensor: torch.Tensor) -> None:
+        if tensor.numel() and tensor.layout is torch.strided:
+            self._before.append((name, tensor.detach(), _storage(tensor).clone()))
+
+    def look_again(self) -> None:
+        self._compared += [(name, view, old, _storage(view).clone()) for name, view, old in self._before]
+        self._before = []
+
+    def symptom(self) -> Symptom | None:
+        for name, view, old, new in self._compared:
+            if not torch.equal(old, new):
+                was, now = (
+                    data.view(view.dtype).as_strided(view.shape, view.stride(), view.storage_offset())
+                    for data in (old, new)
+                )
+                if changed := int(((was != now) & ((was == was) | (now == now))).sum()):
+                    message = f"the call changed {changed:,} of {view.numel():,} elements of `{name}`"
+                    return Symptom(Kind.INPUT_MODIFIED, message)
+                if view.numel() * view.element_size() < old.numel():
+                    return Symptom(Kind.OUT_OF_BOUNDS, f"the call wrote between the elements of `{name}`")
+        return None
