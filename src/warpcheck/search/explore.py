@@ -192,6 +192,14 @@ class Explorer:
         menu[Factor("config")] = list(range(1, runner.configurations)) * ("autotune" not in self._excused)
         return {factor: values for factor, values in menu.items() if values}
 
+    def _is_fussy(self, name: str) -> bool:
+        """Whether either side takes hardly any other value of this size."""
+        own = self._anchor.dims[name]
+        outcomes = (self._runner.run(self._anchor.resized(**{name: size})) for size in (own + 1, 2 * own + 8))
+        return not self._rules.dims[name].fixed and all(
+            outcome.status in (Status.REJECTED, Status.REFUSED) for outcome in outcomes
+        )
+
     def _mixed(self, plan: Plan) -> Iterator[Planned]:
         menu: dict[Factor, list[Any]] = {factor: list(values) for factor, values in plan.menu.items()}
         menu[Factor("probe")] = [
@@ -201,7 +209,7 @@ class Explorer:
             menu[Factor("grads")] += [()] * len(menu[Factor("grads")])
         for name, size in self._rules.dims.items():
             own = self._anchor.dims[name]
-            if name in plan.insisted:
+            if name in plan.insisted or self._is_fussy(name):
                 menu[Factor("dims", name)] = [own] * 13 + [size.nominal, 2 * own, max(own // 2, 1)]
             elif self._runner.uses_triton:
                 menu[Factor("dims", name)] = [own] * 3 + sizes_to_try(size)[:_SIZES_WHEN_COMPILING]
