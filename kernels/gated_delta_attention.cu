@@ -16,6 +16,7 @@ namespace {
 constexpr int kColumns = 4;    // columns of the memory in a block
 constexpr int kSegments = 32;  // segments in a tile, if shared memory allows
 constexpr int kSteps = 4;      // steps in a segment
+constexpr int kThreads = kColumns * kSegments;
 constexpr int kSharedFloats = 48 * 1024 / sizeof(float);
 
 struct Sizes {
@@ -94,7 +95,7 @@ __device__ void attend(const View<T, 4>& q, const View<T, 4>& k, const View<T, 4
 }
 
 template <typename T>
-__global__ void __launch_bounds__(kColumns* kSegments, 1)
+__global__ void __launch_bounds__(kThreads, 1)
     forward(View<T, 4> q, View<T, 4> k, View<T, 4> v, View<T, 4> gate, View<T, 4> out, Sizes sizes) {
   for (int64_t pair = blockIdx.x; pair < sizes.batch * sizes.heads; pair += gridDim.x) {
     attend(q, k, v, gate, out, sizes, pair / sizes.heads, pair % sizes.heads);
