@@ -11,6 +11,7 @@ from itertools import combinations, cycle, islice
 from warpcheck.core.case import Case
 from warpcheck.core.outcome import Outcome, Status
 from warpcheck.core.space import Rules
+from warpcheck.generate.reach import gradable
 from warpcheck.generate.sizes import nearest_promised
 from warpcheck.oracle.watch import Cost
 from warpcheck.search.allowance import NETWORK, Allowance
@@ -32,6 +33,8 @@ class AnchorSearch:
     """The sizes that the kernel would not take smaller."""
     tried: dict[str, tuple[Case, Outcome, Allowance]] = field(default_factory=dict)
     has_compiled_code: bool = True
+    backward_failures: list[tuple[Case, Outcome, Allowance]] = field(default_factory=list)
+    """The failures with gradients, where no case passed with them."""
 
 
 def towards(rules: Rules, dims: Mapping[str, int], wanted: Mapping[str, int]) -> dict[str, int]:
@@ -74,6 +77,21 @@ def _candidates(runner: Runner, start: Case) -> Iterator[Case]:
 
 
 def find_anchor(runner: Runner, nominal: Case) -> AnchorSearch:
+    """The anchor has no gradients, but passes with them if any case does."""
+    forward, grads = _find_passing(runner, nominal), gradable(runner.rules)
+    if forward.anchor is None or not grads:
+        return forward
+    if not runner.run(replace(forward.anchor, grads=grads)).failed_badly:
+        return forward
+    backward = _find_passing(runner, replace(nominal, grads=grads))
+    if backward.anchor is None:
+        forward.backward_failures = [entry for entry in backward.tried.values() if entry[1].failed_badly]
+        return forward
+    runner.tiles.small = replace(backward.anchor, grads=())
+    return replace(backward, anchor=runner.tiles.small, tried=forward.tried | backward.tried)
+
+
+def _find_passing(runner: Runner, nominal: Case) -> AnchorSearch:
     search = AnchorSearch()
     heavy = runner.large.at_least(NETWORK)
     for allowance, runs_left in ((runner.ordinary, _MOST_KERNEL_RUNS), (heavy, _MOST_LARGE_RUNS)):

@@ -42,6 +42,7 @@ def count(tally: Tally, rules: Rules, case: Case, outcome: Outcome) -> None:
         size >= LAUNCH_LIMIT and size != rules.dims[name].nominal for name, size in case.dims.items()
     )
     probes = {case.probe, "autotune" * bool(case.config), "large" * is_large}
+    probes.add("other-dtypes" * (case.dtype not in rules.dtypes))
     covered = {
         "dtypes": {case.dtype},
         "layouts": {layout_of(rules, case, name) for name in tensors},

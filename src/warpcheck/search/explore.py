@@ -10,7 +10,7 @@ from warpcheck.core.case import UPSTREAM, Case, Factor
 from warpcheck.core.outcome import Outcome, Status
 from warpcheck.core.result import Result
 from warpcheck.core.settings import DEFAULT_CASES, Settings
-from warpcheck.core.vocabulary import Reach, Trigger
+from warpcheck.core.vocabulary import Kind, Reach, Trigger
 from warpcheck.generate.menu import menu_of
 from warpcheck.generate.noise import derive_seed
 from warpcheck.generate.reach import gradable, reach_of
@@ -30,6 +30,8 @@ from warpcheck.search.verdicts import conclude, explain_missing_anchor
 _BATCH = 60
 _ATTEMPTS_PER_JUDGED_CASE = 4
 _SIZES_WHEN_COMPILING = 6
+# Nearly every mixed case of a Triton kernel compiles it again, which takes a second or more.
+_CASES_WHEN_COMPILING = 280
 
 
 @dataclass
@@ -65,15 +67,29 @@ class Explorer:
         self._regions = Regions(search.anchor)
         for case, outcome, allowance in still_failing:
             self._handle_failure(case, outcome, allowance)
+        if settings.part == 0:
+            self._report_backward(search.backward_failures)
         self._run_plan(Plan(self._runner, nominal, search.anchor, search.insisted, self._menu()), search)
         self.result.tally.not_run |= self._excused
         if settings.part == 0:
             conclude(self.investigator, self.result, search, nominal, self._excused)
 
+    def _report_backward(self, failures: list[tuple[Case, Outcome, Allowance]]) -> None:
+        """Where gradients fail at every size, a stray access at one must not hide wrong values at another."""
+        by_kind: dict[Kind, tuple[Case, Outcome, Allowance]] = {}
+        for case, outcome, allowance in failures:
+            if outcome.symptom is not None and outcome.symptom.kind in (Kind.OUT_OF_BOUNDS, Kind.GRADIENT):
+                by_kind.setdefault(outcome.symptom.kind, (case, outcome, allowance))
+        for failure in by_kind.values() if len(by_kind) > 1 else ():
+            self.investigator.investigate(*failure, keep_kind=True)
+
     def _run_plan(self, plan: Plan, search: AnchorSearch) -> None:
         settings = self._settings
         is_limited = settings.cases is not None or settings.budget is not None
-        total = settings.cases or (math.inf if is_limited else DEFAULT_CASES[settings.device])
+        usual = min(
+            DEFAULT_CASES[settings.device], _CASES_WHEN_COMPILING if self._runner.uses_triton else math.inf
+        )
+        total = settings.cases or (math.inf if is_limited else usual)
         quota = total * self.share / settings.parts
         mixed = self._mixed(plan)
         for step in plan.first_steps() if settings.part == 0 else ():
@@ -86,11 +102,10 @@ class Explorer:
         self._run_all(_round_robin(steps, mixed if is_limited else None), quota if is_limited else math.inf)
         for step in self._own(slow[::-1], from_last=True)[::-1]:
             self._run_all(step(), quota if is_limited else math.inf)
-        if settings.part == 0:
-            seen = [
-                (case, allowance) for case, outcome, allowance in search.tried.values() if outcome.symptom
-            ]
-            self._run_all(iter(seen), math.inf)
+        # However little of the budget is left, a failure that has been seen must not end as a pass.
+        for case, outcome, allowance in search.tried.values() if settings.part == 0 else ():
+            if outcome.symptom is not None:
+                self._try(case, allowance)
         # Cases around an anchor that is itself costly to emulate cost as much.
         least = quota if is_limited else max(quota, self._judged + quota / 4) / self._runner.ordinary.effort
         self._run_all(mixed, least, attempts=_ATTEMPTS_PER_JUDGED_CASE * least)
@@ -165,6 +180,8 @@ class Explorer:
 
     def _menu(self) -> dict[Factor, list[Any]]:
         runner, menu = self._runner, menu_of(self._rules)
+        if "other-dtypes" in self._excused and Factor("dtype") in menu:
+            menu[Factor("dtype")] = list(self._rules.dtypes[1:])
         has_weights = bool(runner.varied_weights(self._anchor, runner.ordinary))
         has = {
             "weights": has_weights,

@@ -55,11 +55,14 @@ class Investigator:
     anchor: Case | None = None
     found: list[Finding] = field(default_factory=list)
 
-    def investigate(self, case: Case, outcome: Outcome, allowance: Allowance) -> Shrinker | None:
+    def investigate(
+        self, case: Case, outcome: Outcome, allowance: Allowance, *, keep_kind: bool = False
+    ) -> Shrinker | None:
         """Returns the proof, where the failure is the case's own and recurs."""
         shrinker = self._confirmed(case, outcome, allowance)
         if shrinker is None:
             return None
+        shrinker.keep_kind = keep_kind
         shrinker.prove()
         draft = self._draft(shrinker)
         if not self._is_known(draft):

@@ -205,6 +205,10 @@ class Plan:
         return case
 
     def _launch_limit(self, name: str) -> Iterator[Planned]:
+        size = self.runner.rules.dims[name]
+        # A size with a stated limit is often a block's size in Triton, and may take hours to compile.
+        if self.runner.uses_triton and (size.max or size.among) and not size.promises(LAUNCH_LIMIT):
+            return
         for value in (LAUNCH_LIMIT + 1, LAUNCH_LIMIT):
             case = replace(self._tiny, dims=towards(self.runner.rules, self._tiny.dims, {name: value}))
             planned = self._fresh(case, self.runner.large)

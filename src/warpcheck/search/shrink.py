@@ -32,6 +32,8 @@ class Shrinker:
     allowance: Allowance
     isolated: bool = False
     """Whether each run needs a new worker, because the fault lives in the process's own state."""
+    keep_kind: bool = False
+    """Whether a failure of another kind is another fault."""
     needed: tuple[Factor, ...] = ()
     _spent: int = 0
 
@@ -171,7 +173,7 @@ class Shrinker:
         is_strict = (
             self._is_extreme or self.anchor is None or bool(distinct_kinds & {symptom.kind, first.kind})
         )
-        return symptom.kind is first.kind or not is_strict
+        return symptom.kind is first.kind or not (is_strict or self.keep_kind)
 
     def _run(self, case: Case, allowance: Allowance) -> Outcome:
         runner = self.runner
