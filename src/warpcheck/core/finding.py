@@ -14,6 +14,9 @@ from warpcheck.core.diagnostics import Diagnostics
 from warpcheck.core.vocabulary import Kind, Reach, Severity, Trigger
 
 
+_WRONG_NUMBERS = {Kind.MISMATCH, Kind.PRECISION, Kind.NON_FINITE}
+
+
 def finding_id(
     target: str, variant: str, kind: Kind, reach: Reach, triggers: Iterable[Trigger], involved: Iterable[str]
 ) -> str:
@@ -59,7 +62,8 @@ class Finding:
         """Whether `other` is this fault again, with a condition more that only made it easier to see."""
         return (
             bool(self.triggers)
-            and (self.kind, self.case.variant) == (other.kind, other.case.variant)
+            and self.case.variant == other.case.variant
+            and (self.kind is other.kind or {self.kind, other.kind} <= _WRONG_NUMBERS)
             and set(self.triggers) <= set(other.triggers)
             and set(self.involved) <= set(other.involved)
             and self.reach.distance <= other.reach.distance

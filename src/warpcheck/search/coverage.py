@@ -14,6 +14,10 @@ from warpcheck.generate.tensors import layout_of
 from warpcheck.probes.registry import CALL_PROBES
 
 _MOST_REASONS = 12
+_REASONS = {
+    Status.REJECTED: "the reference does not accept the case",
+    Status.UNAFFORDABLE: "too large for this device",
+}
 
 
 def count(tally: Tally, rules: Rules, case: Case, outcome: Outcome) -> None:
@@ -22,11 +26,7 @@ def count(tally: Tally, rules: Rules, case: Case, outcome: Outcome) -> None:
         if case.probe is not None:
             tally.not_run.setdefault(case.probe, outcome.reason)
         if outcome.status is not Status.REFUSED:
-            reason = (
-                "the reference does not accept the case"
-                if outcome.status is Status.REJECTED
-                else outcome.reason
-            )
+            reason = _REASONS.get(outcome.status, outcome.reason)
             is_listed = reason in tally.reasons or len(tally.reasons) < _MOST_REASONS
             tally.reasons[reason if is_listed else "other reasons"] += 1
         return
