@@ -31,6 +31,7 @@ NOT_FINITE = "the reference gives NaN"
 # A right kernel may need long for more than this on the emulator.
 _SMALL_INPUTS, _SMALL_WORK = 2**15, 2**21
 _REMEMBERED_OUTCOMES = 4096
+_RACE_SLOWDOWN = 8
 
 
 class _Skip(Exception):
@@ -158,7 +159,10 @@ class Runner:
         self.history = (
             [case] if self.pool.is_fresh or not self.history else [self.history[0], self.history[-1], case]
         )
-        reply = self.last_reply = self.pool.run(job, probe_of(case).worker, allowance.seconds)
+        # The emulator's step budget ends a slow kernel, and the clock must not get there first.
+        slowdown = job.conditions.effort * (_RACE_SLOWDOWN if job.conditions.find_races else 1)
+        seconds = max(allowance.seconds, 2 * slowdown) if self.device == "emulator" else allowance.seconds
+        reply = self.last_reply = self.pool.run(job, probe_of(case).worker, seconds)
         self.expectations.notes |= dict.fromkeys(reply.notes)
         self.configurations = max(self.configurations, reply.configurations)
         self.uses_triton |= reply.uses_triton

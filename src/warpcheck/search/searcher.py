@@ -50,9 +50,8 @@ class TargetCheck:
         self._subject, self._order, self._front, self._clock = subject, order, front, clock
         self._address = replace(order.address, name=subject.name)
         self._settings = settings = order.settings
-        self._pool = WorkerPool(
-            spawner, Setup(address=self._address, device=settings.device, gpu=settings.gpu), clock.beat
-        )
+        setup = Setup(address=self._address, device=settings.device, gpu=settings.gpu, memory=settings.memory)
+        self._pool = WorkerPool(spawner, setup, clock.beat)
         self.result = Result(
             target=subject.name,
             device=settings.device,
@@ -92,12 +91,18 @@ class TargetCheck:
     ) -> None:
         still_failing: list[Replayed] = []
         for each in saved:
-            if self._order.replay:
-                replay_alone(investigator, self.result, each)
-            elif (replayed := replay(investigator, self.result, each))[1].symptom is not None:
+            try:
+                if self._order.replay:
+                    replay_alone(investigator, self.result, each)
+                    continue
+                _, outcome, _ = replayed = replay(investigator, self.result, each)
+            except failures.Damaged as error:
+                self.result.problems.append(str(error))
+                continue
+            if outcome.symptom is not None:
                 still_failing.append(replayed)
-            elif not replayed[1].judged and replayed[1].status is not Status.REFUSED:
-                self._cannot_replay(each, replayed[1].reason)
+            elif not outcome.judged and outcome.status is not Status.REFUSED:
+                self._cannot_replay(each, outcome.reason)
         if not self._order.replay:
             Explorer(investigator, self.result, variant, share).explore(still_failing)
 
@@ -139,7 +144,7 @@ class TargetCheck:
         investigator.report(replace(finding, title="the kernel cannot be loaded or built", path=paths[0]))
 
 
-def _prepare_process(order: Order) -> None:
+def prepare_process(order: Order) -> None:
     send_tensors_raw()
     # Hypothesis would otherwise leave a folder in the user's project.
     set_hypothesis_home_dir(cache_root() / "hypothesis")
@@ -159,7 +164,7 @@ def main(front: Channel, server: int) -> None:
     # Workers get the environment as the front had it, before this process and the user's file change it.
     spawner = Spawner(socket.socket(fileno=server), freeze_environment=True)
     try:
-        _prepare_process(order)
+        prepare_process(order)
         if order.explain:
             front.send(Done(explain(order.address)))
             return

@@ -15,6 +15,7 @@ from filelock import FileLock
 from warpcheck.core.address import Address
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.finding import Finding
+from warpcheck.core.vocabulary import Precision
 from warpcheck.store.addresses import address_from_json, address_to_json, is_same_code
 from warpcheck.store.files import lock_path, write_atomically
 
@@ -22,6 +23,8 @@ FORMAT = 1
 RECORD = "failure.json"
 TENSORS = "tensors.safetensors"
 ACCEPTED = "accepted.txt"
+SCRIPT = "repro.py"
+SCRIPT_DATA = "repro.bin"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,15 +71,19 @@ def load(folder: Path) -> SavedFailure:
             finding=replace(Finding.from_json(data["finding"]), accepted=reason or None, path=str(folder)),
             address=address_from_json(data["address"], folder),
             run=str(data["run"]),
-            precision=data["precision"],
+            precision=data["precision"] and Precision(data["precision"]),
         )
     except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else getattr(error, "strerror", error)
         raise damaged(folder / RECORD, cause) from None
 
 
-def damaged(file: Path, cause: object) -> WarpcheckError:
-    return WarpcheckError(f"{file} is damaged: {cause}. Restore it, or delete its folder.")
+class Damaged(WarpcheckError):
+    """A saved failure that cannot be read."""
+
+
+def damaged(file: Path, cause: object) -> Damaged:
+    return Damaged(f"{file} is damaged: {cause}. Restore it, or delete its folder.")
 
 
 def save(failure: SavedFailure, tensors: bytes | None) -> Path:

@@ -98,7 +98,7 @@ class ForkServer(Spawner):
                 pass_fds=files,
                 env=os.environ | _ENVIRONMENT,
                 # Ctrl-C is for the front, which then ends the others in order.
-                start_new_session=True,
+                process_group=0,
             )
         self._has_children = False
 
