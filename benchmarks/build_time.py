@@ -52,6 +52,7 @@ def measure(file: Path, route: str, scratch: Path) -> tuple[float, list[str]]:
     if done.returncode != 0:
         sys.exit(f"{file} does not build with {route}:\n{done.stderr[-3000:]}")
     seconds, libraries = done.stdout.splitlines()[-2:]
+    print(f"{file.stem}, {route}: {float(seconds):.1f} s", file=sys.stderr)
     return float(seconds), libraries.split("\t")
 
 

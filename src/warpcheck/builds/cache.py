@@ -64,7 +64,7 @@ def cached(key: str, make: Callable[[Path], Path]) -> Path:
     if product := _finished(entry):
         return product
     limit = size_limit()
-    _require_writable(entry.parent)
+    require_writable(entry.parent)
     with compiling():
         with _lock(entry):
             if product := _finished(entry):
@@ -124,7 +124,7 @@ def _raise_recent_failure(entry: Path) -> None:
         raise _REMEMBERED[kind](message)
 
 
-def _require_writable(folder: Path) -> None:
+def require_writable(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

@@ -27,6 +27,10 @@ _LEADING_INCLUDES = re.compile(r"(?:\s*#\s*(?:include|line)\b[^\n]*)*")
 _NEEDS_NVCC_THROUGHOUT = re.compile(
     r"--?(default-stream|rdc|relocatable|dc$|dlto|include$|pre-include|ccbin|compiler-bindir|options-file|optf)"
 )
+_NEEDS_ALL_OF_TORCH = re.compile(
+    r"\b(py|pybind11|nn|autograd|fft|special|linalg|nested|jit|python)\s*(::|;)"
+    r"|\b(PYBIND11_|TORCH_LIBRARY|Py[A-Z_]|parallel_for\b|manual_seed\b)|torch/(torch|all|python)\.h"
+)
 _WITH_VALUE = re.compile(r"^(-D|-U|-I|-isystem|-Xcompiler|--compiler-options|--?std)(?:=?(.+))?$")
 
 
@@ -58,7 +62,11 @@ def compile_source(commands: Commands, source: Source, folder: Path) -> list[Pat
 def _compile_halves(commands: Commands, source: Source, header: str, folder: Path) -> list[Path]:
     host_flags = _host_share(commands.request.cuda_flags)
     halves = split(source.text)
+    if header == "torch/extension.h" and not _NEEDS_ALL_OF_TORCH.search(masked(halves.host)):
+        header, host_flags = "torch/types.h", [f"-I{_INCLUDE / 'slim'}", *host_flags]
     nvcc = [*commands.device(source), "-include", str(_INCLUDE / "device_half.h")]
+    if re.search(r"\bcomplex\b|_COMPLEX", masked(source.text)):  # This header doubles nvcc's time.
+        nvcc += ["-include", "c10/util/complex.h"]
     if _release(commands.toolkit.nvcc) >= (12, 8):  # Or the host half could not link to a template kernel.
         nvcc.append("-static-global-template-stub=false")
 

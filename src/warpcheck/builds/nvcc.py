@@ -82,4 +82,4 @@ def _own_sources() -> str:
     """A new way to build must not be served an old way's library."""
     here = Path(__file__).parent
     names = ["commands.py", "cuda_text.py", "fast_route.py", "split.py"]
-    return digest(*(path.read_bytes() for path in [*map(here.joinpath, names), *sorted(here.glob("*/*.h"))]))
+    return digest(*(path.read_bytes() for path in [*map(here.joinpath, names), *sorted(here.rglob("*.h"))]))

@@ -11,6 +11,9 @@ from warpcheck.core.errors import BrokenKernel
 
 _SOURCE_SUFFIXES = (".cu", ".cuh", ".cpp", ".cc")
 
+ALIASES: dict[str, str] = {}
+"""What compilers are to call a file, in place of its path."""
+
 
 def line_directive(line: int, file: str | Path) -> str:
     escaped = str(file).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
@@ -29,7 +32,7 @@ def with_origin(text: str, fallback: str) -> str:
     """`text` under a `#line` into the calling file that spells it out, or else into `fallback`."""
     for file, lines in _candidates():
         if (first := _first_line(text, lines)) is not None:
-            return line_directive(first, file) + text
+            return line_directive(first, ALIASES.get(file, file)) + text
     return line_directive(1, fallback) + text
 
 

@@ -28,7 +28,7 @@ def survey() -> Survey:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is not None and visible.strip() in ("", "-1"):
         return Survey()
-    return interpret(_ask_driver(), any(Path("/dev").glob("nvidia[0-9]*")), _torch_cuda_version())
+    return interpret(_ask_driver(), any(Path("/dev").glob("nvidia[0-9]*")), torch_cuda_version())
 
 
 def interpret(answer: dict[str, Any], has_device_files: bool, torch_cuda: str | None) -> Survey:
@@ -54,7 +54,7 @@ def _ask_driver() -> dict[str, Any]:
         return {"status": -1, "error": "the driver crashed or did not answer"}
 
 
-def _torch_cuda_version() -> str | None:
+def torch_cuda_version() -> str | None:
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:
         return None

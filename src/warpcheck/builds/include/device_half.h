@@ -4,7 +4,6 @@
 #include <c10/macros/Macros.h>
 #include <c10/util/BFloat16.h>
 #include <c10/util/Half.h>
-#include <c10/util/complex.h>
 #include <torch/version.h>
 
 #include <algorithm>
