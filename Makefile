@@ -7,7 +7,7 @@ BIN := .venv/bin
 fuzz: .venv/installed
 	$(BIN)/pytest fuzz/ -n auto $(ARGS)
 
-test: .venv/installed
+test: .venv/installed-cluster
 	$(BIN)/pytest tests/ -n auto $(ARGS)
 
 lint: .venv/installed-lint
@@ -20,6 +20,10 @@ lint: .venv/installed-lint
 .venv/installed: pyproject.toml
 	$(PYTHON) scripts/setup_venv.py
 	touch $@
+
+# With no network, the tests that need Dask are skipped.
+.venv/installed-cluster: .venv/installed
+	-$(PYTHON) scripts/setup_venv.py cluster && touch $@
 
 .venv/installed-lint: .venv/installed
 	$(PYTHON) scripts/setup_venv.py lint

@@ -11,15 +11,20 @@ from warpcheck.core.target import Target
 
 if TYPE_CHECKING:
     from warpcheck.builds.library import CudaLibrary
+    from warpcheck.fronts.sweep.checker import Checker
     from warpcheck.loading.pair_file import PairFile
 
 __all__ = [
-    "CudaLibrary", "PairFile", "Space", "SpaceError", "Target", "WarpcheckError", "choice", "dim", "scalar",
-    "tensor", "values",
+    "Checker", "CudaLibrary", "PairFile", "Space", "SpaceError", "Target", "WarpcheckError", "choice", "dim",
+    "scalar", "tensor", "values",
 ]  # fmt: skip
 
 # pytest imports this package in every run of every project, so what is slow to import waits until used.
-_LAZY = {"CudaLibrary": "warpcheck.builds.library", "PairFile": "warpcheck.loading.pair_file"}
+_LAZY = {
+    "Checker": "warpcheck.fronts.sweep.checker",
+    "CudaLibrary": "warpcheck.builds.library",
+    "PairFile": "warpcheck.loading.pair_file",
+}
 
 
 def __getattr__(name: str) -> Any:

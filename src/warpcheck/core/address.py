@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+ANY_KERNEL_FILE = "/warpcheck/any-kernel-file.py"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Address:
@@ -16,3 +18,5 @@ class Address:
     source: str | None = None
     """The text of `file`, where it came as text."""
     kernel_source: str | None = None
+    shares_builds: bool = False
+    """Compilers are told that the kernel's file is `ANY_KERNEL_FILE`, so that its copies are built once."""

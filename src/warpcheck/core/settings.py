@@ -24,6 +24,8 @@ class Settings:
     skip_probes: tuple[str, ...] = ()
     gradients: bool = False
     """Whether a pair file must carry gradients."""
+    memory: float | None = None
+    """Bytes that one process may take for one case. By default, a share of the machine's."""
     gpu: int = 0
     part: int = 0
     parts: int = 1

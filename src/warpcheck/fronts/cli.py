@@ -8,8 +8,13 @@ import typer
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.vocabulary import Verdict
 from warpcheck.fronts.check import check
+from warpcheck.fronts.doctor import doctor
+from warpcheck.fronts.export import emulate, export
+from warpcheck.fronts.init import init
+from warpcheck.fronts.report import report
 from warpcheck.fronts.running import complain
 from warpcheck.fronts.saved import accept, replay
+from warpcheck.fronts.sweep.command import sweep
 
 app = typer.Typer(
     help="Checks that a GPU kernel computes what its PyTorch reference computes.",
@@ -18,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (check, replay, accept):
+for command in (check, replay, sweep, accept, report, export, emulate, init, doctor):
     app.command()(command)
 
 

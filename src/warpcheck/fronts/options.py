@@ -76,7 +76,12 @@ def _configured(root: Path) -> dict[str, Any]:
 
 
 def resolve(
-    flags: Mapping[str, Any], root: Path, *, prefix: str = "--", new_seed: int | None = None
+    flags: Mapping[str, Any],
+    root: Path,
+    *,
+    prefix: str = "--",
+    new_seed: int | None = None,
+    choose: Callable[[str], tuple[str, str]] = choose_device,
 ) -> Settings:
     """Flags win over a profile that a flag names, which wins over the configuration at `root`."""
     given = {
@@ -92,7 +97,7 @@ def resolve(
         if given["profile"] == "nightly":
             unprofiled.pop("cases", None)
     options = layers[0] | layers[1] | given
-    device, label = choose_device(options.get("device", DeviceChoice.AUTO))
+    device, label = choose(options.get("device", DeviceChoice.AUTO))
     return Settings(
         device=device,
         device_label=label,

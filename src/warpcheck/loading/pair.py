@@ -10,7 +10,8 @@ from typing import Any
 
 from warpcheck.builds.cache import cache_root
 from warpcheck.builds.failures import last_build_error
-from warpcheck.core.address import Address
+from warpcheck.builds.origins import ALIASES
+from warpcheck.core.address import ANY_KERNEL_FILE, Address
 from warpcheck.core.errors import BrokenKernel, BrokenReference, Unsupported
 from warpcheck.loading import halves
 from warpcheck.loading.inference.recipe import Recipe
@@ -50,6 +51,8 @@ class Pair:
         script = self._kernel_script()
         if script.syntax_error is not None:
             raise BrokenKernel(describe(script.syntax_error, script.path))
+        if self._address.shares_builds:
+            ALIASES[str(script.path)] = ANY_KERNEL_FILE
         names = vars(new_module(script.path))
         earlier_error = last_build_error()
         try:

@@ -39,6 +39,8 @@ class Search:
     run: str
     """The same in all the parts of one run."""
     listener: Callable[[Event], None] = lambda _: None
+    waiting: Callable[[bool], None] = lambda _: None
+    """Called between events. Like the listener, it may end the search by raising `WarpcheckError`."""
     results: dict[str, Result] = field(default_factory=dict)
     """By target. They hold what was found even after Ctrl-C."""
     explanation: str | None = None
@@ -65,11 +67,14 @@ class Search:
         return list(self.results.values())
 
     def _listen(self, searcher: Child, limits: Limits | None = None) -> None:
-        searching = Limits(_BETWEEN_SIGNS_OF_LIFE, psutil.virtual_memory().total * 0.75)
+        memory = self.order.settings.memory or psutil.virtual_memory().total * 0.75
+        searching = Limits(_BETWEEN_SIGNS_OF_LIFE, memory)
         # Once it is told to stop, signs of life must not keep the wait going.
         beats_left = 8
         while beats_left:
-            event = searcher.receive(limits or (_LOADING if self._target is None else searching))
+            event = searcher.receive(
+                limits or (_LOADING if self._target is None else searching), self.waiting
+            )
             match event:
                 case WarpcheckError():
                     raise event

@@ -32,7 +32,7 @@ class WorkerPool:
         self._setup = setup
         self._waiting = waiting
         self._worker: Child | None = None
-        self._memory = psutil.virtual_memory().total / 2
+        self._memory = setup.memory or psutil.virtual_memory().total / 2
 
     @property
     def is_fresh(self) -> bool:

@@ -11,3 +11,4 @@ class Setup:
     device: str
     gpu: int
     stock_allocator: bool = False
+    memory: float | None = None

@@ -1,0 +1,105 @@
+"""The public way to check kernels from Python, such as in a training loop."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+from warpcheck.core.address import Address
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.fronts.options import resolve
+from warpcheck.fronts.running import working_root
+from warpcheck.fronts.sweep.machine import Machine
+from warpcheck.fronts.sweep.saving import kept_failures, save_failures, with_paths
+from warpcheck.fronts.sweep.sources import read_sources
+from warpcheck.fronts.sweep.task import CHECKS_PER_GPU, DEFAULT_SECONDS, Answer, Effort, Row, Task
+
+
+class Checker:
+    """Checks pairs that come as text, with workers that stay warm. Threads may share one.
+
+    The options are those of `warpcheck sweep`. Failures are saved only where `reports` names a folder.
+    """
+
+    def __init__(
+        self,
+        *,
+        device: str | None = None,
+        cases: int | None = None,
+        budget: float | None = None,
+        seed: int | None = None,
+        fail_on: str | None = None,
+        precision: str | None = None,
+        skip_probes: Sequence[str] | None = None,
+        gradients: bool = False,
+        reports: str | PathLike[str] | None = None,
+        jobs: int | None = None,
+        checks_per_gpu: int = CHECKS_PER_GPU,
+        time_limit: float = DEFAULT_SECONDS,
+        memory_limit: float | None = None,
+        kernelbench: bool = True,
+    ) -> None:
+        given = {
+            "device": device, "cases": cases, "budget": budget, "seed": seed, "fail-on": fail_on,
+            "precision": precision, "skip-probe": skip_probes, "gradients": gradients,
+            "reports": None if reports is None else Path(reports),
+        }  # fmt: skip
+        self._settings = resolve(given, working_root(), prefix="")
+        self._effort = Effort(time_limit=time_limit, memory_limit=memory_limit, kernelbench=kernelbench)
+        self._saves = reports is not None
+        self._saving = threading.Lock()
+        self._machine = Machine(self._settings.device, jobs, checks_per_gpu)
+
+    def check(self, reference: str, kernel: str | None = None, *, name: str | None = None) -> Row:
+        """The row that a sweep would write. Without `kernel`, `reference` holds both halves.
+
+        Text that is no pair gives a verdict too, never an exception.
+        """
+        return self.submit(reference, kernel, name=name).result()
+
+    def submit(self, reference: str, kernel: str | None = None, *, name: str | None = None) -> Future[Row]:
+        """Start a check, and return at once. Submit a whole batch to use every core and GPU."""
+        task = self._task(reference, kernel, name)
+        return self._machine.threads.submit(lambda: self._row(task, self._machine.run(task)))
+
+    def close(self) -> None:
+        """End the workers, and any check that is under way."""
+        self._machine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _task(self, reference: str, kernel: str | None, name: str | None) -> Task:
+        if not isinstance(reference, str) or not isinstance(kernel, str | None):
+            raise WarpcheckError("the reference and the kernel must be source text; read a file's text first")
+        root = Path.cwd()
+        address = Address(
+            root=root,
+            file=root / ("pair.py" if kernel is None else "reference.py"),
+            kernel_file=None if kernel is None else root / "kernel.py",
+            source=reference,
+            kernel_source=kernel,
+        )
+        sources = read_sources(address)
+        name = name or f"kernel-{sources.digest[:12]}"
+        return Task(
+            name=name,
+            address=replace(address, name=name if sources.is_pair else None),
+            settings=self._settings,
+            effort=self._effort,
+            is_pair=sources.is_pair,
+            has_build=sources.has_build,
+            saved=kept_failures(self._settings.reports, name) if self._saves else {},
+        )
+
+    def _row(self, task: Task, answer: Answer) -> Row:
+        if not self._saves:
+            return with_paths(answer.row, [None] * len(answer.failures))
+        with self._saving:
+            return save_failures(task, answer)

@@ -1,0 +1,117 @@
+"""Walks a batch, hands out the kernels that have no row yet, and records each answer as it comes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from warpcheck.builds.keys import digest
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.core.settings import Settings
+from warpcheck.core.vocabulary import Verdict
+from warpcheck.fronts.sweep.journal import Journal
+from warpcheck.fronts.sweep.saving import kept_failures, save_failures
+from warpcheck.fronts.sweep.sources import Sources, read_sources
+from warpcheck.fronts.sweep.summary import Summary
+from warpcheck.fronts.sweep.task import Answer, Effort, Row, Task, unchecked
+from warpcheck.loading.batches import Entry
+
+# The settings that a verdict depends on. A row made with others is stale.
+_DECISIVE = ("device", "seed", "cases", "budget", "fail_on", "precision", "gradients")
+
+
+class Workers(Protocol):
+    """This machine, or a cluster."""
+
+    @property
+    def capacity(self) -> int:
+        """How many tasks to keep under way."""
+
+    def submit(self, task: Task) -> Future[Answer]: ...
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    entry: Entry
+    sources: Sources | None
+    fingerprint: str
+
+
+@dataclass
+class Coordinator:
+    """Holds only the kernels that are under way, so it walks the batch twice: to count, then to check."""
+
+    entries: Callable[[], Iterable[Entry]]
+    journal: Journal
+    settings: Settings
+    effort: Effort
+    retry_unchecked: bool = False
+    summary: Summary = field(default_factory=Summary)
+
+    def survey(self) -> int:
+        """Put the rows that still hold into the summary, and count the batch."""
+        total = 0
+        for kernel in self._kernels():
+            total += 1
+            if (row := self._valid_row(kernel)) is not None:
+                self.summary.add(row)
+        return total
+
+    def run(self, workers: Workers, listener: Callable[[Row], None], *, send_files: bool = False) -> None:
+        under_way: dict[Future[Answer], tuple[_Kernel, Task]] = {}
+
+        def record(kernel: _Kernel, row: Row) -> None:
+            row |= {"fingerprint": kernel.fingerprint}
+            self.journal.append(row)
+            self.summary.add(row)
+            listener(row)
+
+        def collect(leaving: int) -> None:
+            while True:
+                # Finished answers are recorded at once, even while there is room for more tasks.
+                is_full = len(under_way) > leaving
+                for future in wait(under_way, None if is_full else 0, FIRST_COMPLETED).done:
+                    kernel, task = under_way.pop(future)
+                    record(kernel, save_failures(task, future.result()))
+                if len(under_way) <= leaving:
+                    return
+
+        for kernel in self._kernels():
+            if self._valid_row(kernel) is not None:
+                continue
+            if kernel.sources is None:
+                record(kernel, unchecked(kernel.entry.name, self.settings, str(kernel.entry.problem)).row)
+                continue
+            task = self._task(kernel.entry, kernel.sources, send_files)
+            under_way[workers.submit(task)] = kernel, task
+            collect(leaving=workers.capacity - 1)
+        collect(leaving=0)
+
+    def _kernels(self) -> Iterator[_Kernel]:
+        decisive = repr([*(getattr(self.settings, n) for n in _DECISIVE), sorted(self.settings.skip_probes)])
+        for entry in self.entries():
+            sources = None
+            try:
+                sources = None if entry.address is None else read_sources(entry.address)
+            except WarpcheckError as error:
+                entry = Entry(entry.name, None, str(error))
+            yield _Kernel(entry, sources, digest(decisive, sources.digest if sources else str(entry.problem)))
+
+    def _valid_row(self, kernel: _Kernel) -> Row | None:
+        row = self.journal.row(kernel.entry.name)
+        if row is None or row["fingerprint"] != kernel.fingerprint:
+            return None
+        return None if self.retry_unchecked and row["verdict"] == Verdict.UNCHECKED else row
+
+    def _task(self, entry: Entry, sources: Sources, send_files: bool) -> Task:
+        assert entry.address is not None
+        return Task(
+            name=entry.name,
+            address=replace(entry.address, name=entry.name if sources.is_pair else None),
+            settings=self.settings,
+            effort=self.effort,
+            is_pair=sources.is_pair,
+            has_build=sources.has_build,
+            saved=kept_failures(self.settings.reports, entry.name),
+            files=sources.files if send_files else None,
+        )

@@ -1,0 +1,101 @@
+"""Runs tasks on this machine: builds on its cores, and checks on its GPUs, side by side."""
+
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from queue import SimpleQueue
+
+import psutil
+
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.devices import gpu_count
+from warpcheck.fronts.sweep.stages import OutOfTime, stages_of
+from warpcheck.fronts.sweep.task import CHECKS_PER_GPU, Answer, Task, unchecked
+from warpcheck.search.client import start_server
+from warpcheck.workers.child import GIB
+from warpcheck.workers.spawning import ForkServer
+
+ATTEMPTS = 3
+_LEAST_MEMORY = 8 * GIB
+
+
+class Machine:
+    def __init__(self, device: str, jobs: int | None = None, checks_per_gpu: int = CHECKS_PER_GPU) -> None:
+        for name, count in (("jobs", jobs), ("checks on each GPU", checks_per_gpu)):
+            if count is not None and not (type(count) is int and count > 0):
+                raise WarpcheckError(f"the number of {name} must be a whole number above 0, not {count!r}")
+        jobs = jobs or len(os.sched_getaffinity(0))
+        gpus = range(gpu_count()) if device == "cuda" else None
+        seats = [0] * jobs if gpus is None else [*gpus] * checks_per_gpu
+        del seats[jobs:]
+        self._seats: SimpleQueue[int] = SimpleQueue()
+        for gpu in seats:
+            self._seats.put(gpu)
+        self._builders = threading.Semaphore(jobs)
+        # Few kernels are at their limit at once, so each may have twice its share.
+        memory = psutil.virtual_memory().total
+        self._memory = min(memory / 2, max(_LEAST_MEMORY, 2 * memory / len(seats)))
+        self.capacity = 2 * jobs + len(seats)
+        """How many tasks keep every stage busy: those being built, those waiting, and those being checked."""
+        self.threads = ThreadPoolExecutor(self.capacity, "warpcheck")
+        self._server: ForkServer | None = start_server()
+        self._restarting = threading.Lock()
+
+    def submit(self, task: Task) -> Future[Answer]:
+        return self.threads.submit(self.run, task)
+
+    def run(self, task: Task) -> Answer:
+        """A kernel's crash is a finding. The loss of our own server says nothing, so the task runs again."""
+        problem = ""
+        for _ in range(ATTEMPTS):
+            server = self._live_server()
+            try:
+                answer = self._attempt(task, server)
+                if server.is_running:
+                    return answer
+                problem = "the fork server died"
+            except OutOfTime as error:
+                return unchecked(task.name, task.settings, str(error))
+            except (OSError, WarpcheckError) as error:
+                problem = str(error)
+            except Exception as error:
+                # Whatever one kernel provokes in our own code must not stop the other thousands.
+                return unchecked(task.name, task.settings, f"warpcheck itself failed: {error!r}")
+        raise WarpcheckError(f"this machine failed {ATTEMPTS} times while checking {task.name}: {problem}")
+
+    def close(self) -> None:
+        """Ends the work that is under way, too."""
+        self.threads.shutdown(wait=False, cancel_futures=True)
+        with self._restarting:
+            server, self._server = self._server, None
+        if server is not None:
+            server.close()
+        self.threads.shutdown()
+
+    def _attempt(self, task: Task, server: ForkServer) -> Answer:
+        memory = self._memory if task.effort.memory_limit is None else task.effort.memory_limit * GIB
+        with stages_of(task, server, memory) as stages:
+            if task.is_pair and task.has_build:
+                with self._builders:
+                    stages.build()
+            with self._seat() as gpu:
+                return stages.check(gpu)
+
+    @contextmanager
+    def _seat(self) -> Iterator[int]:
+        gpu = self._seats.get()
+        try:
+            yield gpu
+        finally:
+            self._seats.put(gpu)
+
+    def _live_server(self) -> ForkServer:
+        with self._restarting:
+            if self._server is None:
+                raise WarpcheckError("the workers have been closed")
+            if not self._server.is_running:
+                self._server.close()
+                self._server = start_server()
+            return self._server

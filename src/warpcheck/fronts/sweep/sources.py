@@ -1,0 +1,60 @@
+"""The files that a kernel is made of, as far as their text tells."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpcheck.builds.keys import digest
+from warpcheck.core.address import Address
+from warpcheck.loading.script import decode, read_text
+from warpcheck.loading.sniff import looks_like_pair
+
+_NAMED = re.compile(r"""["']([\w./+-]+\.(?:cu|cuh|cpp|cc|c|h|hpp|inl|py))["']""")
+_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*|.*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Sources:
+    files: dict[Path, bytes]
+    """The address's own files, and those of the user's that they import, include or name."""
+    digest: str
+    is_pair: bool
+    has_build: bool
+
+
+def read_sources(address: Address) -> Sources:
+    """Raises `WarpcheckError` where one of the address's own files cannot be read."""
+    own = [(address.file, address.source), (address.kernel_file, address.kernel_source)]
+    texts = [(file, read_text(file) if text is None else text) for file, text in own if file is not None]
+    pending = [file for file, text in own if file is not None and text is None]
+    folders = [address.root, *(each.parent for file in pending for each in (file, file.resolve()))]
+    files: dict[Path, bytes] = {}
+    while pending:
+        file = pending.pop()
+        with suppress(OSError):
+            if file not in files and file.is_file():
+                files[file] = file.read_bytes()
+                pending += _mentioned(decode(files[file]), file.parent, folders)
+    given = [text.encode(errors="backslashreplace") for _, text in texts]
+    return Sources(
+        files,
+        digest(*given, *sorted(files.values())),
+        is_pair=len(texts) > 1 or looks_like_pair(texts[0][1]),
+        has_build=any(b"cpp_extension" in text for text in (*given, *files.values())),
+    )
+
+
+def _mentioned(text: str, beside: Path, folders: list[Path]) -> Iterator[Path]:
+    places = list(dict.fromkeys([beside, *folders]))
+    for name in set(_NAMED.findall(text)):
+        yield from (Path(os.path.normpath(place / name)) for place in places)
+    for dots, package, imported in _IMPORT.findall(text):
+        starts = [beside, *beside.parents][len(dots) - 1 : len(dots)] if dots else places
+        for name in re.findall(r"(?:^|[,(])\s*([\w.*]+)", imported):
+            parts = [part for part in f"{package}.{name}".split(".") if part]
+            for start in starts:
+                for module in (start.joinpath(*parts[: end + 1]) for end in range(len(parts))):
+                    yield from (module / "__init__.py", Path(f"{module}.py"))

@@ -1,0 +1,151 @@
+"""The work on one kernel: its build, its check, and KernelBench's rule. Each runs in processes of its own."""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from warpcheck.core.address import ANY_KERNEL_FILE, Address
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.core.events import Event, Progress
+from warpcheck.core.finding import Finding
+from warpcheck.core.result import Result
+from warpcheck.core.settings import Settings
+from warpcheck.fronts.options import new_run_id
+from warpcheck.fronts.sweep.task import Answer, Task, row_of
+from warpcheck.reporting.results import results_json
+from warpcheck.search.client import Search
+from warpcheck.search.order import Order
+from warpcheck.store.failures import TENSORS
+from warpcheck.workers.child import Child, Limits, Stopped
+from warpcheck.workers.pool import IMPORT_LIMITS
+from warpcheck.workers.setup import Setup
+from warpcheck.workers.spawning import ForkServer
+
+_BUILDER = "warpcheck.workers.builder"
+_RULE = "warpcheck.search.kernelbench"
+_RULE_SECONDS = {"cuda": 60, "emulator": 20}
+
+
+class OutOfTime(WarpcheckError):
+    pass
+
+
+@dataclass
+class Stages:
+    """The check works in a scratch folder, so one that is killed or run twice leaves the reports alone."""
+
+    server: ForkServer
+    task: Task
+    scratch: Path
+    address: Address
+    settings: Settings
+    building: float = 0
+
+    def build(self) -> None:
+        """Raises `OutOfTime`. Any other failure is for the check to meet again, and to word."""
+        start = time.monotonic()
+        with suppress(Stopped):
+            self._ask(_BUILDER, IMPORT_LIMITS, self._deadline("its build"))
+        self.building = time.monotonic() - start
+
+    def check(self, gpu: int) -> Answer:
+        start = time.monotonic()
+        self.settings = replace(self.settings, gpu=gpu)
+        results = self._search()
+        rule = self._kernelbench_rule()
+        data = results_json(results) | {"target": self.task.name}
+        row = self._with_real_paths(row_of(data, rule, self.building, time.monotonic() - start))
+        tensors = [_tensors(finding) for result in results for finding in result.findings]
+        return Answer(row, list(zip(map(Finding.from_json, row["findings"]), tensors, strict=True)))
+
+    def _search(self) -> list[Result]:
+        keep_time = self._deadline("its check")
+        judged: dict[str, int] = {}
+
+        def listen(event: Event) -> None:
+            if isinstance(event, Progress):
+                judged[event.target] = event.judged
+                keep_time(False)
+
+        order = Order(address=self.address, settings=self.settings)
+        results = Search(self.server, order, new_run_id(), listen, keep_time).carry_out()
+        for result in results:
+            # A search that is cut short sends no tally.
+            result.tally.counts["judged"] = result.tally.counts["judged"] or judged.get(result.target, 0)
+        return results
+
+    def _kernelbench_rule(self) -> tuple[bool | None, str | None]:
+        if not self.task.effort.kernelbench:
+            return None, "it was not asked for"
+        if not self.task.is_pair:
+            return None, "the rule is for pair files"
+        assert self.settings.memory is not None
+        limits = Limits(_RULE_SECONDS[self.settings.device], self.settings.memory)
+        try:
+            return self._ask(_RULE, limits, self._deadline("it"))
+        except Stopped as stopped:
+            # The emulator crashes on a stray address that a GPU may let through.
+            is_sure = stopped.cause == "ended" and self.settings.device == "cuda"
+            return False if is_sure else None, f"the process {stopped}"
+        except OutOfTime as error:
+            return None, str(error)
+
+    def _ask(self, module: str, limits: Limits, waiting: Callable[[bool], None]) -> Any:
+        with closing(Child(self.server.spawn(module))) as child:
+            child.send(Setup(address=self.address, device=self.settings.device, gpu=self.settings.gpu))
+            return child.receive(limits, waiting)
+
+    def _deadline(self, what: str) -> Callable[[bool], None]:
+        seconds = self.task.effort.time_limit
+        end = time.monotonic() + seconds
+
+        def keep_time(_is_compiling: bool) -> None:
+            if time.monotonic() > end:
+                raise OutOfTime(f"{what} was stopped at the time limit of {seconds:g} s for one kernel")
+
+        return keep_time
+
+    def _with_real_paths(self, row: Any) -> Any:
+        own = self.task.address
+        text = json.dumps(row)
+        for used, real in ((self.scratch / "files", ""), (ANY_KERNEL_FILE, own.kernel_file or own.file)):
+            text = text.replace(json.dumps(str(used))[1:-1], json.dumps(str(real))[1:-1])
+        return json.loads(text)
+
+
+@contextmanager
+def stages_of(task: Task, server: ForkServer, memory: float) -> Iterator[Stages]:
+    with tempfile.TemporaryDirectory(prefix="warpcheck-", ignore_cleanup_errors=True) as folder:
+        scratch = Path(folder)
+        address = replace(task.address, shares_builds=True)
+        _write(scratch / "reports", task.saved)
+        if task.files is not None:
+            _write(scratch / "files", task.files)
+            address = replace(
+                address,
+                root=_under(scratch / "files", address.root),
+                file=_under(scratch / "files", address.file),
+                kernel_file=address.kernel_file and _under(scratch / "files", address.kernel_file),
+            )
+        settings = replace(task.settings, reports=scratch / "reports", memory=memory)
+        yield Stages(server, task, scratch, address, settings)
+
+
+def _under(folder: Path, path: Path) -> Path:
+    return folder / path.relative_to(path.anchor)
+
+
+def _write(folder: Path, files: Mapping[Path, bytes]) -> None:
+    for path, content in files.items():
+        _under(folder, path).parent.mkdir(parents=True, exist_ok=True)
+        _under(folder, path).write_bytes(content)
+
+
+def _tensors(finding: Finding) -> bytes | None:
+    file = None if finding.path is None else Path(finding.path, TENSORS)
+    return file.read_bytes() if file is not None and file.is_file() else None

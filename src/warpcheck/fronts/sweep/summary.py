@@ -1,0 +1,66 @@
+"""Counts a sweep's rows, and words the counts."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from warpcheck.core.vocabulary import Severity, Verdict
+from warpcheck.fronts.sweep.task import Row
+
+_RULE = {True: "passes", False: "fails", None: "unknown"}
+
+
+@dataclass
+class Summary:
+    verdicts: Counter[str] = field(default_factory=Counter)
+    by_rule: Counter[tuple[bool | None, str]] = field(default_factory=Counter)
+    kernels: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    """How many kernels have a finding, by heading, word and severity."""
+
+    def add(self, row: Row) -> None:
+        self.verdicts[row["verdict"]] += 1
+        self.by_rule[row["kernelbench"], row["verdict"]] += 1
+        marks = set()
+        for finding in row["findings"]:
+            words = [("kind", finding["kind"]), ("reach", finding["reach"])]
+            words += [("trigger", trigger) for trigger in finding["triggers"] or ["none"]]
+            marks |= {(heading, word, finding["severity"]) for heading, word in words}
+        self.kernels.update(marks)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.verdicts[Verdict.FAIL]:
+            return Verdict.FAIL
+        return Verdict.PASS if set(self.verdicts) == {Verdict.PASS} else Verdict.UNCHECKED
+
+    def counts(self) -> str:
+        return ", ".join(f"{self.verdicts[verdict]:,} {verdict}" for verdict in Verdict)
+
+    def to_json(self) -> Row:
+        return {
+            "verdict": str(self.verdict),
+            "verdicts": {str(verdict): self.verdicts[verdict] for verdict in Verdict},
+            "kernelbench": self._by_rule(),
+            **{heading: self._by(heading) for heading in ("kind", "trigger", "reach")},
+        }
+
+    def text(self) -> str:
+        tables = {heading: self._by(heading) for heading in ("kind", "trigger", "reach")}
+        tables["KernelBench's rule"] = self._by_rule()
+        return "\n\n".join(_table(heading, rows) for heading, rows in tables.items() if rows)
+
+    def _by(self, heading: str) -> dict[str, dict[str, int]]:
+        rows = {
+            word: {str(severity): self.kernels[heading, word, severity] for severity in Severity}
+            for word in {word for each, word, _ in self.kernels if each == heading}
+        }
+        return dict(sorted(rows.items(), key=lambda row: ([-count for count in row[1].values()], row[0])))
+
+    def _by_rule(self) -> dict[str, dict[str, int]]:
+        rows = {word: {str(v): self.by_rule[rule, v] for v in Verdict} for rule, word in _RULE.items()}
+        return {word: counts for word, counts in rows.items() if any(counts.values())}
+
+
+def _table(heading: str, rows: dict[str, dict[str, int]]) -> str:
+    lines = [f"  {heading:20}" + "".join(f"{column:>11}" for column in next(iter(rows.values())))]
+    lines += [f"    {word:18}" + "".join(f"{n:11,}" for n in row.values()) for word, row in rows.items()]
+    return "\n".join(lines)
