@@ -93,8 +93,7 @@ def find_anchor(runner: Runner, nominal: Case) -> AnchorSearch:
 
 def _find_passing(runner: Runner, nominal: Case) -> AnchorSearch:
     search = AnchorSearch()
-    heavy = runner.large.at_least(NETWORK)
-    for allowance, runs_left in ((runner.ordinary, _MOST_KERNEL_RUNS), (heavy, _MOST_LARGE_RUNS)):
+    for allowance, runs_left in _rounds(runner, search):
         for case in _candidates(runner, nominal):
             _, before, used = search.tried.get(case.key, (case, None, None))
             if before is not None and (used is allowance or before.status is not Status.UNAFFORDABLE):
@@ -115,6 +114,18 @@ def _find_passing(runner: Runner, nominal: Case) -> AnchorSearch:
         case, _, allowance = max(usable, key=lambda entry: entry[1].judged)
         return _tightened(runner, search, case, allowance)
     return search
+
+
+def _rounds(runner: Runner, search: AnchorSearch) -> Iterator[tuple[Allowance, int]]:
+    yield runner.ordinary, _MOST_KERNEL_RUNS
+    # A lone layer would spend a network's allowance on outputs of gigabytes.
+    unable = (Status.REJECTED, Status.UNAFFORDABLE)
+    if all(outcome.status in unable for _, outcome, _ in search.tried.values()):
+        yield runner.large.at_least(NETWORK), _MOST_LARGE_RUNS
+    else:
+        # Plain PyTorch has no tiles to fill, so only the nominal size could still suit it.
+        has_failed = any(outcome.failed_badly for _, outcome, _ in search.tried.values())
+        yield runner.large, 0 if has_failed and not search.has_compiled_code else _MOST_LARGE_RUNS
 
 
 def _is_right(outcome: Outcome) -> bool:
