@@ -34,15 +34,12 @@ def headline(result: Result) -> str:
     return plain(f"{result.verdict.upper()} {result.target} on {device}: {told} (seed {result.seed})")
 
 
-def coverage_rows(result: Result) -> list[tuple[str, str]]:
+def covered_rows(result: Result) -> list[tuple[str, str]]:
     tally, counts = result.tally, result.tally.counts
     sizes = [
         f"{name} {min(seen):,}" + (f" to {max(seen):,} ({len(seen)} values)" if len(seen) > 1 else "")
         for name, seen in tally.sizes.items()
     ]
-    by_reason: dict[str, list[str]] = {}
-    for probe, reason in sorted(tally.not_run.items()):
-        by_reason.setdefault(reason, []).append(probe)
     rows = [
         ("sizes", "; ".join([*sizes, *(["nominal included"] if tally.nominal_ran else [])])),
         *(
@@ -51,6 +48,16 @@ def coverage_rows(result: Result) -> list[tuple[str, str]]:
             if names != {"initial"}
         ),
         ("replayed", _counted(counts["replayed"], "saved failure") if counts["replayed"] else ""),
+    ]
+    return [(name, plain(text)) for name, text in rows if text]
+
+
+def uncovered_rows(result: Result) -> list[tuple[str, str]]:
+    tally, counts = result.tally, result.tally.counts
+    by_reason: dict[str, list[str]] = {}
+    for probe, reason in sorted(tally.not_run.items()):
+        by_reason.setdefault(reason, []).append(probe)
+    rows = [
         (
             "fell back",
             f"{_counted(counts['fell_back'], 'case')} launched no kernel" if counts["fell_back"] else "",
@@ -72,7 +79,8 @@ def message_rows(result: Result) -> list[tuple[str, str]]:
 def summary_text(result: Result, *, coverage: bool = True) -> str:
     lines = [headline(result)]
     indent = " " * (_LABEL_WIDTH + 2)
-    for name, text in coverage_rows(result) if coverage and result.tally.counts["judged"] else ():
+    rows = [*covered_rows(result), *uncovered_rows(result)]
+    for name, text in rows if coverage and result.tally.counts["judged"] else ():
         start = f"  {name:{_LABEL_WIDTH}}"
         lines += textwrap.wrap(
             text, _WIDTH, initial_indent=start, subsequent_indent=indent, break_on_hyphens=False

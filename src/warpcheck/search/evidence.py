@@ -12,6 +12,7 @@ from warpcheck.generate.weights import INITIAL
 from warpcheck.oracle.outputs import Outputs
 from warpcheck.oracle.watch import TooCostly
 from warpcheck.probes.registry import earlier_of, probe_of
+from warpcheck.search.expectations import Expectations
 from warpcheck.search.runner import Runner
 from warpcheck.store.failures import TENSORS, SavedFailure, damaged
 from warpcheck.workers.transport import raw_bytes
@@ -54,12 +55,18 @@ def packed(tensors: Outputs) -> bytes | None:
 
 def restore(runner: Runner, saved: SavedFailure, case: Case) -> str | None:
     """Make the runner use the saved tensors for `case`. Returns a note where they cannot be had again."""
-    data, hashes = saved.tensors(), saved.finding.hashes
-    if data is None:
+    hashes = saved.finding.hashes
+    if not use_saved_tensors(runner.expectations, saved, case):
         made = hashes_of(tensors_of(runner, case))
         if changed := [name for name in hashes if made.get(name, hashes[name]) != hashes[name]]:
             return f"{saved.folder}: the values of {', '.join(changed)} differ from those it was saved with"
-        return None
+    return None
+
+
+def use_saved_tensors(expectations: Expectations, saved: SavedFailure, case: Case) -> bool:
+    """Returns whether the failure holds any."""
+    if (data := saved.tensors()) is None:
+        return False
     try:
         stored = safetensors.torch.load(data)
     except (SafetensorError, ValueError, KeyError) as error:
@@ -68,10 +75,10 @@ def restore(runner: Runner, saved: SavedFailure, case: Case) -> str | None:
         name.removesuffix(_COMPLEX): torch.view_as_complex(tensor) if name.endswith(_COMPLEX) else tensor
         for name, tensor in stored.items()
     }
-    if hashes_of(tensors) != hashes:
+    if hashes_of(tensors) != saved.finding.hashes:
         raise damaged(saved.folder / TENSORS, "its tensors do not match their hashes")
-    runner.expectations.saved_tensors[case.key] = tensors
+    expectations.saved_tensors[case.key] = tensors
     if (earlier := earlier_of(case)) is not None:
         before = {name.removeprefix(_EARLIER): t for name, t in tensors.items() if name.startswith(_EARLIER)}
-        runner.expectations.saved_tensors[earlier.key] = before
-    return None
+        expectations.saved_tensors[earlier.key] = before
+    return True

@@ -1,0 +1,118 @@
+"""The exporter: a process like the searcher, which makes a saved case's tensors and expected results."""
+
+from dataclasses import replace
+
+from warpcheck.core.case import UPSTREAM, WEIGHTS, Case
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.core.space import Rules, with_gradients
+from warpcheck.core.vocabulary import Precision
+from warpcheck.generate.reach import misfit, tensor_sizes
+from warpcheck.generate.weights import INITIAL
+from warpcheck.loading.load import load_subjects
+from warpcheck.loading.running import describe
+from warpcheck.loading.subject import spaces_of
+from warpcheck.oracle.bound import Bound
+from warpcheck.oracle.precision import turn_tf32_off
+from warpcheck.oracle.watch import TooCostly
+from warpcheck.probes.job import Call, Tiling
+from warpcheck.probes.registry import earlier_of, probe_of
+from warpcheck.search import evidence
+from warpcheck.search.allowance import LARGE, NETWORK
+from warpcheck.search.expectations import Expectation, Expectations
+from warpcheck.search.export.client import Exported
+from warpcheck.search.export.kernel import Kernel
+from warpcheck.search.export.scene import Expected, Scene
+from warpcheck.search.export.script import write_script
+from warpcheck.search.export.source import Source
+from warpcheck.search.order import Order
+from warpcheck.search.searcher import prepare_process
+from warpcheck.search.tiles import Tiles
+from warpcheck.store import failures
+from warpcheck.workers.channel import Channel
+
+
+class _Exporter:
+    def __init__(self, order: Order) -> None:
+        self._saved = failures.load(order.replay[0])
+        self._case = case = self._saved.finding.case
+        subject = load_subjects(order.address)[0]
+        turn_tf32_off()
+        if (space := spaces_of(subject).get(case.variant)) is None:
+            raise WarpcheckError(f"the target has no variant `{case.variant}`")
+        rules = Rules(with_gradients(space) if subject.from_pair_file and case.grads else space)
+        if (reason := misfit(rules, case)) is not None:
+            raise WarpcheckError(reason)
+        device = order.settings.device
+        precision = Precision(self._saved.precision or subject.target.precision or Precision.FLOAT32)
+        self._expectations = Expectations(
+            subject.target, rules, order.address.file, precision, device == "cuda"
+        )
+        self._allowance = LARGE[device].at_least(NETWORK)
+        self._kernel = Kernel(order.address, subject)
+        self._source = Source(order.address, subject)
+
+    def export(self) -> Exported:
+        evidence.use_saved_tensors(self._expectations, self._saved, self._case)
+        block, tiling = self._block()
+        call, expectation = self._call(block)
+        if self._expectations.draws_random_numbers:
+            raise WarpcheckError(
+                "the reference draws random numbers, and only `warpcheck replay` gives the kernel the same"
+            )
+        earlier = earlier_of(self._case)
+        scene = Scene(
+            finding=self._saved.finding,
+            folder=self._saved.folder,
+            kernel=self._kernel,
+            source=self._source,
+            call=call,
+            earlier=None if earlier is None else self._call(earlier, is_earlier=True)[0],
+            expected=_expected(expectation),
+            tiling=tiling,
+            writable=frozenset(expectation.runs.written)
+            | {name for name, part in self._expectations.rules.tensors.items() if part.scratch}
+            | ({UPSTREAM} if self._expectations.target.scratch_upstream else set()),
+        )
+        return write_script(scene)
+
+    def _block(self) -> tuple[Case, Tiling | None]:
+        case, rules = self._case, self._expectations.rules
+        if sum(tensor_sizes(rules, case)) <= self._allowance.inputs:
+            return case, None
+        if (planned := Tiles(self._expectations).plan(case, self._allowance)) is None:
+            raise TooCostly
+        return planned
+
+    def _call(self, case: Case, *, is_earlier: bool = False) -> tuple[Call, Expectation]:
+        rules, about_weights = self._expectations.rules, probe_of(self._case).needs == "weights"
+        matching = self._kernel.built(rules.init_arguments(rules.known(case.dims, case.choices))).matching
+        sets_weights = about_weights or (case.weights != INITIAL and not is_earlier)
+        call = self._expectations.call(
+            case, self._allowance, matching.can_vary if sets_weights else frozenset()
+        )
+        shared = frozenset(matching.pairs if WEIGHTS in case.grads else ())
+        expectation = self._expectations.expect(call, self._allowance, shared)
+        return replace(call, upstream=expectation.call.upstream), expectation
+
+
+def _expected(expectation: Expectation) -> dict[str, Expected]:
+    bound, native = Bound(expectation.runs, expectation.arithmetic), expectation.runs.native()
+    for _ in bound.stages():
+        pass
+    return {
+        label: Expected(truth.cpu(), bound.of(label, native[label].dtype).cpu(), native[label].dtype)
+        for label, truth in bound.truth.items()
+    }
+
+
+def main(front: Channel, _server: int) -> None:
+    order: Order = front.receive()
+    try:
+        prepare_process(order)
+        front.send(_Exporter(order).export())
+    except WarpcheckError as error:
+        front.send(error)
+    except (TooCostly, MemoryError):
+        front.send(WarpcheckError("its case is too large for this device; export it where it was found"))
+    except Exception as error:
+        front.send(WarpcheckError(describe(error, order.address.file)))
