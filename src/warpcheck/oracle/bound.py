@@ -10,16 +10,21 @@ from typing import Protocol
 
 import torch
 
-from warpcheck.oracle.nudge import Nudge
+from warpcheck.oracle.nudge import Nudge, Thorough
 from warpcheck.oracle.outputs import Outputs, is_inexact
 from warpcheck.oracle.precision import U32, unit_roundoff, widened
+from warpcheck.oracle.rounding import Rounding
 
 LONGEST_COUNTED_SUM = 16_384
 _BASE_ROUNDINGS = 64
 _HALF_ROUNDINGS = 8
 _REFERENCE_ERRORS = 4
 _NUDGES = 3
-_NUDGE_IN_ROUNDINGS = 16
+_MOST_PAIRS = 6
+# After one, two and more pairs: how far so few samples might underestimate a sensitivity.
+_DOUBTFUL_RATIOS = (1000, 32, 4)
+_LONGEST_CHUNK = 256
+_LEAST_SHARE = 1 / 8
 
 
 class Reference(Protocol):
@@ -30,7 +35,7 @@ class Reference(Protocol):
     def native(self) -> Outputs:
         """In the case's own dtypes."""
 
-    def nudged(self, nudge: Nudge) -> Outputs | None:
+    def nudged(self, nudge: Nudge, rounding: Rounding | None) -> Outputs | None:
         """As `truth`, with nudged inputs. None where the reference rejects those."""
 
 
@@ -43,9 +48,17 @@ class Arithmetic:
     half_unit: float
     """The roundoff of its 16-bit or TF32 values, or 0."""
     longest_axis: int
-    longest_sum: int
+    recurrence: int = 0
+    """The steps of the reference's loop over an axis, or 0."""
+    smallest_operand: float = 0
+    """float16's smallest normal number, where the kernel may use float16."""
+    has_usual_values: bool = True
     tolerance: tuple[float, float] | None = None
     """A target's own rtol and atol."""
+
+    @property
+    def roundings(self) -> float:
+        return _BASE_ROUNDINGS + min(self.longest_axis, LONGEST_COUNTED_SUM) / 2
 
 
 def pool(values: torch.Tensor) -> torch.Tensor:
@@ -71,6 +84,9 @@ class Bound:
         self.reference_error: Outputs = {}
         self._sensitivity: Outputs = {}
         self._unsure: Outputs = {}
+        self.pairs = 0
+        self.may_jump = False
+        self.longest_sum = arithmetic.longest_axis
 
     def stages(self) -> Iterator[None]:
         """Yields each time that `of` has a wider bound to give."""
@@ -78,14 +94,23 @@ class Bound:
         for label, out in self._reference.native().items():
             self.reference_error[label] = self._change(label, out)
         yield
-        half_unit = self._arithmetic.half_unit
-        # Large enough to cross any tie or jump that rounding could cross.
-        size = half_unit or _NUDGE_IN_ROUNDINGS * self._arithmetic.unit
-        self._measure([Nudge(size, seed) for seed in range(_NUDGES)])
+        rules = self._arithmetic
+        # A quarter of what the bound allows, so that a jump which rounding could cross gets crossed.
+        size = (rules.roundings * rules.unit + _HALF_ROUNDINGS * rules.half_unit) / 4
+        self._measure([Nudge(size, seed) for seed in range(_NUDGES)], {}, _NUDGES)
         yield
+        steps = min(rules.recurrence, _LONGEST_CHUNK)
+        thorough = Thorough(log_space=steps * rules.unit, smallest_operand=rules.smallest_operand)
+        squares: Outputs = {}
         # Opposite nudges come in pairs, so that one of the two crosses a tie.
-        self._measure([Nudge(sign * size, seed, thorough=True) for seed in (3, 5) for sign in (1, -1)])
-        yield
+        for self.pairs in range(1, _MOST_PAIRS + 1):
+            pair = [Nudge(sign * size, _NUDGES + self.pairs, thorough) for sign in (1, -1)]
+            self._measure(pair, squares, 2 * self.pairs)
+            yield
+
+    def could_grow(self, times: float) -> bool:
+        """Whether the remaining stages have any real chance of widening the bound so much."""
+        return self.may_jump or self.pairs == 0 or times < _DOUBTFUL_RATIOS[min(self.pairs, 3) - 1]
 
     def scale(self, label: str) -> torch.Tensor:
         magnitude = _finite(self.truth[label].abs())
@@ -102,10 +127,8 @@ class Bound:
             stored = unit_roundoff(dtype)
             unit = max(rules.unit, min(stored, U32))
             half_unit = max(rules.half_unit, stored if stored > U32 else 0)
-            roundings = _BASE_ROUNDINGS + min(rules.longest_axis, LONGEST_COUNTED_SUM) / 2
-            bound = self.scale(label) * (roundings * unit + _HALF_ROUNDINGS * half_unit) + _underflow(
-                dtype, unit
-            )
+            relative = rules.roundings * unit + _HALF_ROUNDINGS * half_unit
+            bound = self.scale(label) * relative + _underflow(dtype, unit)
             if label in self.reference_error:
                 bound += _REFERENCE_ERRORS * pool(self.reference_error[label])
         if is_inexact(truth) and (dtype.is_floating_point or dtype.is_complex):
@@ -126,15 +149,24 @@ class Bound:
         self._unsure[label] = self._unsure[label] | unsure if label in self._unsure else unsure
         return _finite(change)
 
-    def _measure(self, nudges: list[Nudge]) -> None:
-        squares: Outputs = {}
+    def _measure(self, nudges: list[Nudge], squares: Outputs, count: int) -> None:
+        """Adds to `squares`, which then hold the changes from `count` nudges."""
         for nudge in nudges:
-            outputs = self._reference.nudged(nudge) or self._reference.nudged(nudge.inward()) or {}
+            rounding = None if nudge.thorough is None else Rounding(nudge)
+            outputs = (
+                self._reference.nudged(nudge, rounding)
+                or self._reference.nudged(nudge.turned_inward(), None)
+                or {}
+            )
             for label in self.truth.keys() & outputs.keys():
                 change = self._change(label, outputs[label]) / nudge.size
                 squares[label] = squares.get(label, 0) + change.square()
+            if rounding is not None:
+                self.longest_sum = max(self.longest_sum, rounding.longest_sum)
+                self.may_jump |= rounding.may_jump
         for label, total in squares.items():
-            sensitivity = pool((total / len(nudges)).sqrt())
+            # Where an output is zero by construction, its lines may be quiet too.
+            sensitivity = pool((total / count).sqrt()).clamp(min=(total.mean() / count).sqrt() * _LEAST_SHARE)
             self._sensitivity[label] = torch.maximum(sensitivity, self._sensitivity.get(label, sensitivity))
 
 

@@ -1,5 +1,7 @@
 """From an output that is outside its bound to a symptom: what sort of error it is, and where."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch.nn.functional import adaptive_max_pool1d, adaptive_max_pool2d
@@ -8,19 +10,28 @@ from warpcheck.core.diagnostics import Diagnostics
 from warpcheck.core.outcome import Symptom
 from warpcheck.core.vocabulary import Kind, Precision
 from warpcheck.generate.layouts import POISON
-from warpcheck.oracle.bound import Arithmetic, Bound, pool
+from warpcheck.oracle.bound import LONGEST_COUNTED_SUM, Arithmetic, Bound, pool
 from warpcheck.oracle.outputs import is_gradient, is_inexact
 from warpcheck.oracle.precision import HALF_UNITS, U32
+from warpcheck.oracle.sums import serial_drift
 
+_ENOUGH_TO_COMPARE = 8
 _PROFILE_POINTS = 128
 _MAP_POINTS = 32
 _LARGEST_DRAWN_RATIO = 1e30
 # Half of the 1% that must fail at any size.
 _LARGEST_SUM_DRIFT = 0.005
+# Shorter sums are well inside the bound already, and explain no excess.
+_SHORTEST_DRIFTING_SUM = 256
 
 
 def diagnose(
-    label: str, got: torch.Tensor, error: torch.Tensor, bound: Bound, arithmetic: Arithmetic
+    label: str,
+    got: torch.Tensor,
+    error: torch.Tensor,
+    bound: Bound,
+    arithmetic: Arithmetic,
+    inputs: Sequence[torch.Tensor],
 ) -> Symptom:
     allowed = bound.of(label, got.dtype)
     wrong = error > allowed
@@ -35,21 +46,18 @@ def diagnose(
         return Symptom(Kind.NON_FINITE, f"{label} has NaN or Inf where the reference has none", diagnostics)
     if is_inexact(got) and arithmetic.tolerance is None:
         truth, scale, excess = bound.truth[label].nan_to_num(0, 0, 0), bound.scale(label), error - allowed
-        drift = torch.minimum(
-            scale * arithmetic.unit * arithmetic.longest_sum, pool(truth.abs()) * _LARGEST_SUM_DRIFT
-        )
-        if arithmetic.longest_sum > _longest_covered(arithmetic) and bool((excess <= drift)[wrong].all()):
-            message = f"{label} is slightly off, as a serial sum of {arithmetic.longest_sum:,} terms would be"
-            return Symptom(Kind.PRECISION, message, diagnostics, mild=True)
+        # A kernel may fuse several of the reference's sums into one.
+        terms = max([bound.longest_sum, *(given.numel() // got.numel() for given in inputs)])
+        if terms > max(min(arithmetic.longest_axis, LONGEST_COUNTED_SUM), _SHORTEST_DRIFTING_SUM):
+            share = max(_LARGEST_SUM_DRIFT, 2 * serial_drift(inputs, terms))
+            drift = torch.minimum(scale * arithmetic.unit * terms, pool(truth.abs()) * share)
+            if bool((excess <= drift)[wrong].all()):
+                message = f"{label} is slightly off, as a serial sum of {terms:,} terms would be"
+                return Symptom(Kind.PRECISION, message, diagnostics, mild=True)
         if (hint := _coarser_arithmetic(got, truth, excess, scale, wrong, arithmetic)) is not None:
             return Symptom(Kind.PRECISION, f"{label} is off by as much as {hint}", diagnostics)
     kind = Kind.GRADIENT if is_gradient(label) else Kind.MISMATCH
     return Symptom(kind, f"{label} differs from the reference", diagnostics)
-
-
-def _longest_covered(arithmetic: Arithmetic) -> int:
-    """Sums up to this length are well inside the bound already, and explain no excess."""
-    return max(min(arithmetic.longest_axis, 16_384), 1024)
 
 
 def _coarser_arithmetic(
@@ -71,7 +79,9 @@ def _coarser_arithmetic(
         return "float32 arithmetic would be, on float64 inputs"
     difference = (got.to(truth.dtype) - truth)[wrong]
     along = (difference * truth[wrong].conj()).sum().abs() / truth[wrong].norm().clamp(min=1e-300)
-    is_factor = bool(along > 0.97 * difference.norm())
+    # A few errors line up by chance, so their size decides.
+    is_large = bool(along > 2 * HALF_UNITS[Precision.HALF] * truth[wrong].norm())
+    is_factor = bool(along > 0.97 * difference.norm()) and (is_large or len(difference) >= _ENOUGH_TO_COMPARE)
     if is_factor or int(wrong.sum()) * 8 < int((truth != 0).sum()):
         return None
     for precision, words in ((Precision.TF32, "TF32 or float16"), (Precision.HALF, "bfloat16")):

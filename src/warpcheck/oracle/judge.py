@@ -10,6 +10,9 @@ from warpcheck.oracle.bound import Arithmetic, Bound, Reference
 from warpcheck.oracle.diagnose import diagnose
 from warpcheck.oracle.outputs import Outputs, is_inexact
 
+# A kernel may write a huge number in place of a mask's infinity.
+_LEAST_MASK = 1e4
+
 
 def judge(
     got: Outputs, reference: Reference, arithmetic: Arithmetic, inputs: Sequence[torch.Tensor]
@@ -25,18 +28,19 @@ def judge(
     for _ in bound.stages():
         allowed |= {label: bound.of(label, got[label].dtype) for label in outside}
         outside = [label for label in outside if bool((errors[label] > allowed[label]).any())]
-        if not outside:
+        if not outside or not bound.could_grow(max(_ratio(errors[name], allowed[name]) for name in outside)):
             break
     symptoms = []
     for label in outside:
         if _only_overflowed(got[label], errors[label] > allowed[label], reference):
             return Outcome(Status.REJECTED, "the reference overflows in this dtype")
-        symptoms.append(diagnose(label, got[label], errors[label], bound, arithmetic))
+        symptoms.append(diagnose(label, got[label], errors[label], bound, arithmetic, inputs))
     if symptoms:
         return _failed(min(symptoms, key=lambda symptom: symptom.mild))
-    if (symptom := _lost_non_finite(got, bound, reference)) is not None:
+    masks = _masks(bound.truth, reference) if arithmetic.has_usual_values else {}
+    if (symptom := _lost_mask(got, masks) or _lost_non_finite(got, bound, reference, inputs)) is not None:
         return _failed(symptom)
-    if _proves_nothing(bound.truth, allowed, inputs):
+    if not masks and _proves_nothing(bound.truth, allowed, inputs):
         return Outcome(Status.VACUOUS, "a wrong answer would have passed too")
     return Outcome(Status.PASSED)
 
@@ -62,6 +66,10 @@ def _error(got: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
     return (got.to(truth.dtype) - truth).abs().nan_to_num(torch.inf, torch.inf)
 
 
+def _ratio(error: torch.Tensor, allowed: torch.Tensor) -> float:
+    return float((error / allowed).nan_to_num(0, torch.inf).max())
+
+
 def _only_overflowed(got: torch.Tensor, wrong: torch.Tensor, reference: Reference) -> bool:
     """Where the reference's own intermediates overflow, a kernel's may spoil other elements than those."""
     if bool(got[wrong].isfinite().any()):
@@ -73,13 +81,33 @@ def _only_overflowed(got: torch.Tensor, wrong: torch.Tensor, reference: Referenc
     )
 
 
-def _lost_non_finite(got: Outputs, bound: Bound, reference: Reference) -> Symptom | None:
+def _masks(truth: Outputs, reference: Reference) -> Outputs:
+    """Where each output is -inf. On usual values that is a mask, and no overflow."""
+    return {
+        label: out.isneginf() & reference.native()[label].to(out.device).isneginf()
+        for label, out in truth.items()
+        if out.is_floating_point() and bool(out.isneginf().any())
+    }
+
+
+def _lost_mask(got: Outputs, masks: Outputs) -> Symptom | None:
+    for label, mask in masks.items():
+        if lost := int((mask & ~(got[label] <= -_LEAST_MASK)).sum()):
+            return Symptom(Kind.MISMATCH, f"{label} lacks the reference's -inf in {lost:,} places")
+    return None
+
+
+def _lost_non_finite(
+    got: Outputs, bound: Bound, reference: Reference, inputs: Sequence[torch.Tensor]
+) -> Symptom | None:
+    # Where finite inputs make the reference overflow, a kernel may well do better.
+    if all(bool(given.isfinite().all()) for given in inputs):
+        return None
     for label, truth in bound.truth.items():
-        if is_inexact(truth) and not bool(truth.isfinite().all()):
-            native = reference.native()[label].to(truth.device)
-            if lost := int((~truth.isfinite() & ~native.isfinite() & got[label].isfinite()).sum()):
-                message = f"{label} is finite in {lost:,} places where the reference has NaN or Inf"
-                return Symptom(Kind.NON_FINITE, message, mild=True)
+        native = reference.native()[label].to(truth.device)
+        if lost := int((~truth.isfinite() & ~native.isfinite() & got[label].isfinite()).sum()):
+            message = f"{label} is finite in {lost:,} places where the reference has NaN or Inf"
+            return Symptom(Kind.NON_FINITE, message, mild=True)
     return None
 
 

@@ -1,63 +1,78 @@
 """Tiny random changes to a reference's inputs, which show how sensitive each output is to rounding."""
 
-from typing import Any
+from dataclasses import dataclass, field
 
 import torch
 
-from warpcheck.oracle.outputs import is_inexact
-
-# Fast-math versions of these, and their usual spellings with exp, err by a few units in the last place
-# of 1, however small the result is.
-_ABSOLUTE_ERROR = frozenset({
-    "sin", "cos", "tan", "tanh", "erf", "log", "log2", "log10", "log1p", "expm1", "softplus", "log_sigmoid",
-    "logsigmoid", "elu", "selu", "celu", "asinh", "sinh", "atanh", "logsumexp", "log_softmax",
-    "cross_entropy", "binary_cross_entropy", "binary_cross_entropy_with_logits",
-})  # fmt: skip
-# These are their input times such a function.
-_INPUT_TIMES_ERROR = frozenset({"gelu", "mish", "hardswish"})
 _OFF_ZERO = 1e-30
+_NOISE_AT_A_TIME = 2**12
+# Kernels that work in log space hold their gates above about 1e-30.
+_LOWEST_LOG = -69.0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Thorough:
+    """What a thorough nudge needs to know of the case."""
+
+    log_space: float = 0
+    """The relative error of a gate, for each unit of its logarithm, where the reference is a recurrence."""
+    smallest_operand: float = 0
+    """Below this, an operand of a tensor core has no relative precision left."""
+
+
+@dataclass
 class Nudge:
     """One random change. With the opposite `size` and the same seed, it is the opposite change.
 
     A `thorough` one also moves exact zeros, which breaks their ties and reaches the outputs that an FFT
-    smears them over, and it moves the results of approximated functions. An `inward` one never raises a
+    smears them over, and it moves the reference's intermediate results. An `inward` one never raises a
     magnitude, for references that reject a gate above 1.
     """
 
-    def __init__(self, size: float, seed: int, *, thorough: bool = False, inward: bool = False) -> None:
-        self.size = size
-        self.seed = seed
-        self.thorough = thorough
-        self._inward = inward
-        self._generators: dict[torch.device, torch.Generator] = {}
+    size: float
+    seed: int
+    thorough: Thorough | None = None
+    inward: bool = False
+    _generators: dict[torch.device, torch.Generator] = field(default_factory=dict)
+    _spare: dict[torch.device, torch.Tensor] = field(default_factory=dict)
 
-    def inward(self) -> "Nudge":
-        return Nudge(self.size, self.seed + (self.size < 0), inward=True)
+    def turned_inward(self) -> "Nudge":
+        return Nudge(self.size, 2 * self.seed + (self.size < 0), inward=True)
 
     def moved(self, tensor: torch.Tensor) -> torch.Tensor:
-        change = self._noise(tensor)
-        if self._inward:
+        change = self.noise(tensor)
+        if self.inward:
             return tensor * (1 - change.abs())
-        if not self.thorough or not tensor.numel():
+        if self.thorough is None or not tensor.numel():
             return tensor * (1 + change)
         typical = tensor.abs().nan_to_num(0, 0, 0).square().mean().sqrt().clamp(min=_OFF_ZERO)
-        return torch.where(tensor == 0, typical * change, tensor * (1 + change))
+        growth = 1.0
+        if (
+            self.thorough.log_space
+            and not tensor.is_complex()
+            and bool(((tensor >= 0) & (tensor <= 1)).all())
+        ):
+            growth = self.growth_in_log_space(tensor.log().clamp(min=_LOWEST_LOG))
+        return torch.where(tensor == 0, typical * change, tensor * (1 + growth * change))
 
-    def moved_result(self, function: str, arguments: tuple[Any, ...], result: Any) -> Any:
-        if is_inexact(result) and function in _ABSOLUTE_ERROR:
-            return result + self._noise(result)
-        if is_inexact(result) and function in _INPUT_TIMES_ERROR and arguments:
-            return result + arguments[0] * self._noise(result)
-        return result
+    def growth_in_log_space(self, logs: torch.Tensor) -> float:
+        """A chunked kernel subtracts running sums of these, and their rounding error stays in every gate."""
+        assert self.thorough is not None
+        typical = float(logs.nan_to_num(0, 0, _LOWEST_LOG).square().mean().sqrt())
+        return max(1, typical * self.thorough.log_space / abs(self.size))
 
-    def _noise(self, like: torch.Tensor) -> torch.Tensor:
-        if like.device not in self._generators:
-            self._generators[like.device] = torch.Generator(like.device).manual_seed(self.seed)
-        generator = self._generators[like.device]
-        # float32 noise is several times quicker to draw, and as good.
-        kind = torch.complex64 if like.is_complex() else torch.float32
-        noise = torch.empty(like.shape, dtype=kind, device=like.device)
-        with torch._C.DisableTorchFunction():
-            return noise.normal_(generator=generator).to(like.dtype) * self.size
+    def noise(self, like: torch.Tensor) -> torch.Tensor:
+        """Normal noise of this nudge's size, in the shape and dtype of `like`."""
+        if like.is_complex():
+            return torch.complex(self.noise(like.real), self.noise(like.real))
+        device, count = like.device, like.numel()
+        if device not in self._generators:
+            self._generators[device] = torch.Generator(device).manual_seed(self.seed)
+        spare = self._spare.get(device)
+        if spare is None or len(spare) < count:
+            # float32 noise is several times quicker to draw, and as good.
+            spare = torch.empty(max(count, _NOISE_AT_A_TIME), dtype=torch.float32, device=device)
+            with torch._C.DisableTorchFunction():
+                spare = spare.normal_(generator=self._generators[device]).double() * self.size
+        self._spare[device] = spare[count:]
+        return spare[:count].view(like.shape).to(like.dtype)

@@ -11,8 +11,6 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from warpcheck.oracle.nudge import Nudge
-
 _WIDER = {
     torch.float32: torch.float64, torch.float16: torch.float64, torch.bfloat16: torch.float64,
     torch.complex64: torch.complex128,
@@ -42,6 +40,10 @@ def _requested(arguments: tuple[Any, ...]) -> int:
     return math.prod(shape) if all(isinstance(size, int) for size in shape) else 0
 
 
+def _picks_one(index: Any) -> bool:
+    return int in map(type, index) if type(index) is tuple else type(index) is int
+
+
 class AllocationLimit(TorchFunctionMode):
     """Stops a constructor before it allocates more than `most` elements."""
 
@@ -60,14 +62,15 @@ class AllocationLimit(TorchFunctionMode):
 
 
 class Watch(TorchFunctionMode):
-    def __init__(self, limit: Cost, *, promote: bool, nudge: Nudge | None = None) -> None:
+    def __init__(self, limit: Cost, *, promote: bool) -> None:
         super().__init__()
         self.operations = 0
         self.elements = 0
+        self.steps = 0
+        """How many slices were taken, one at a time, as a loop over an axis does."""
         self.promoted = False
         self._limit = limit
         self._promote = promote
-        self._nudge = nudge
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -88,7 +91,10 @@ class Watch(TorchFunctionMode):
         if isinstance(result, torch.Tensor):
             self.operations += 1
             self._spend(result.numel())
-        return result if self._nudge is None else self._nudge.moved_result(name, args, result)
+            self.steps += name == "select" or (name == "__getitem__" and _picks_one(args[1]))
+        elif name == "unbind":
+            self.steps += len(result)
+        return result
 
     def _wider(self, value: Any) -> Any:
         if isinstance(value, torch.dtype) and value in _WIDER:

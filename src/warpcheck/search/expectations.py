@@ -1,6 +1,5 @@
 """Turns a case into a call, and works out what the reference makes of it."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,10 +8,11 @@ from typing import Any
 import torch
 from torch import nn
 
-from warpcheck.core.case import Case
+from warpcheck.core.case import ABSENT, Case
 from warpcheck.core.space import Rules
 from warpcheck.core.target import Target
 from warpcheck.core.vocabulary import Precision
+from warpcheck.generate.families import USUAL
 from warpcheck.generate.tensors import layout_of, make_arguments, torch_dtype
 from warpcheck.generate.weights import INITIAL, vary_weights
 from warpcheck.loading.models import instantiate, model_notes, move, named_weights
@@ -27,6 +27,7 @@ from warpcheck.search.reference import ReferenceRuns, copy_of
 
 # Below this, one CPU core is quicker than the GPU's launches.
 _ELEMENTS_FOR_GPU = 2**19
+_OUTPUTS_PER_INPUT = 4
 _CPU, _GPU = torch.device("cpu"), torch.device("cuda")
 
 
@@ -116,6 +117,11 @@ class Expectations:
             runs, self._needs_gpu = run_on(_GPU), True
         if runs.wide is not torch.float64:
             self.notes["the reference does not run in float64, so float32 stands in for the truth"] = None
+        # Judging keeps a dozen copies of the output, which may be far larger than the inputs.
+        as_inputs = sum(out.numel() for out in runs.truth.values()) // _OUTPUTS_PER_INPUT
+        if as_inputs > max(inputs, allowance.inputs):
+            raise TooCostly
+        inputs = max(inputs, as_inputs)
         spent = Cost(runs.watch.operations, runs.watch.elements)
         cost = Allowance(inputs=inputs, weights=weights, reference=spent)
         call = replace(call, upstream=runs.upstream)
@@ -154,13 +160,17 @@ class Expectations:
             units.append(unit_roundoff(torch_dtype(call.case.dtype)))
         is_double = max(units) == U64 and runs.wide is torch.float64 and not runs.watch.promoted
         shapes = [tensor.shape for tensor in (*inputs, *weights.values(), *runs.truth.values())]
-        has_rows = all(out.dim() for out in runs.truth.values())
+        longest_axis = max((size for shape in shapes for size in shape), default=1)
+        may_use_float16 = call.case.dtype == "float16" or self._precision is Precision.HALF
         rtol, atol = self.target.rtol, self.target.atol
         return Arithmetic(
             unit=U64 if is_double and not _has_rounded_constants(weights) else U32,
             half_unit=max(max(units) if max(units) > U32 else 0, HALF_UNITS[self._precision]),
-            longest_axis=max((size for shape in shapes for size in shape), default=1),
-            longest_sum=max((math.prod(s[has_rows and len(s) > 1 :]) for s in shapes), default=1),
+            longest_axis=longest_axis,
+            recurrence=min(runs.watch.steps, longest_axis) if runs.watch.steps > 1 else 0,
+            smallest_operand=torch.finfo(torch.float16).smallest_normal if may_use_float16 else 0,
+            has_usual_values=set(call.case.values.values()) <= {USUAL, ABSENT}
+            and call.case.weights == INITIAL,
             tolerance=None if rtol is None or atol is None else (rtol, atol),
         )
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from warpcheck.loading.randomness import fixed_randomness
 from warpcheck.oracle.nudge import Nudge
 from warpcheck.oracle.outputs import Outputs, flatten, gradients, is_inexact
 from warpcheck.oracle.precision import widened
+from warpcheck.oracle.rounding import Rounding
 from warpcheck.oracle.watch import Cost, Watch
 from warpcheck.probes.job import Call
 
@@ -89,11 +90,10 @@ class ReferenceRuns:
     def native(self) -> Outputs:
         return self._native
 
-    def nudged(self, nudge: Nudge) -> Outputs | None:
-        needs_watch = self.watch.promoted or nudge.thorough
-        watch = Watch(Cost(), promote=self.watch.promoted, nudge=nudge if nudge.thorough else None)
+    def nudged(self, nudge: Nudge, rounding: Rounding | None) -> Outputs | None:
+        watch = Watch(Cost(), promote=True) if self.watch.promoted else None
         try:
-            return self._run(self.wide, nudge=nudge, watch=watch if needs_watch else None)
+            return self._run(self.wide, nudge=nudge, watch=watch, rounding=rounding)
         except Exception:
             return None
 
@@ -103,6 +103,7 @@ class ReferenceRuns:
         *,
         nudge: Nudge | None = None,
         watch: Watch | None = None,
+        rounding: Rounding | None = None,
         in_layout: bool = False,
     ) -> Outputs:
         case = self._call.case
@@ -122,14 +123,15 @@ class ReferenceRuns:
             stack.enter_context(_default_dtype(wide or torch.float32))
             if self._fix_randomness:
                 self.draws = stack.enter_context(fixed_randomness(case.seed))
-            if watch is not None:
-                stack.enter_context(watch)
+            stack.enter_context(watch or nullcontext())
+            stack.enter_context(rounding or nullcontext())
             outputs = flatten(model(*arguments.values()))
         self.written |= {name for name, tensor in given.items() if tensor._version != versions[name]}
         if leaves:
             upstream = self._upstream_for(outputs, nudge)
             if upstream:
-                outputs |= gradients([outputs[label] for label in upstream], list(upstream.values()), leaves)
+                with rounding or nullcontext():
+                    outputs |= gradients([outputs[name] for name in upstream], [*upstream.values()], leaves)
         return {label: output.detach() for label, output in outputs.items()}
 
     def _model(self, wide: torch.dtype | None, nudge: Nudge | None) -> Callable[..., Any]:

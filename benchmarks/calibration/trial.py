@@ -1,0 +1,69 @@
+"""Judges an entry in this process, with the engine's own cases, reference runs and oracle."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import warpcheck as wc
+from benchmarks.calibration.entry import Entry
+from warpcheck.core.case import Case
+from warpcheck.core.outcome import Outcome, Status
+from warpcheck.core.space import Rules
+from warpcheck.core.vocabulary import Precision
+from warpcheck.generate.layouts import lay_out
+from warpcheck.generate.menu import menu_of
+from warpcheck.generate.noise import derive_seed
+from warpcheck.generate.reach import gradable
+from warpcheck.generate.strategies import cases_around, draw_cases
+from warpcheck.oracle.judge import judge
+from warpcheck.oracle.outputs import Outputs, flatten, gradients
+from warpcheck.oracle.watch import TooCostly
+from warpcheck.probes.job import Call
+from warpcheck.search.allowance import LARGE
+from warpcheck.search.expectations import Expectations
+
+
+class Trial:
+    def __init__(self, entry: Entry, device: str = "cpu", precision: Precision = Precision.FLOAT32) -> None:
+        self._entry, self._device, self._rules = entry, torch.device(device), Rules(entry.space)
+        target = wc.Target(reference=entry.reference, kernel=entry.kernel, space=entry.space)
+        self._expectations = Expectations(target, self._rules, Path(__file__), precision, has_gpu=False)
+        self.nominal = Case(dims=self._rules.nominal, dtype="float32")
+
+    def cases(self, count: int, seed: int) -> list[Case]:
+        """Half are float32, and a third have gradients."""
+        rules = self._rules
+        strategy = cases_around(rules, self.nominal, menu_of(rules))
+        dtypes = ("float32", "float16", "float32", "bfloat16", "float32", "float64", "float32", "bfloat16")
+        return [
+            replace(case, dtype=dtypes[place % len(dtypes)], grads=() if place % 3 else gradable(rules))
+            for place, case in enumerate(draw_cases(strategy, count, derive_seed(seed, self._entry.name)))
+        ]
+
+    def run(self, case: Case) -> Outcome:
+        allowance = LARGE["emulator"]
+        try:
+            expected = self._expectations.expect(self._expectations.call(case, allowance), allowance)
+        except (Exception, TooCostly) as error:
+            return Outcome(Status.REJECTED, repr(error))
+        if any(truth.isnan().any() for truth in expected.runs.truth.values()):
+            return Outcome(Status.REJECTED, "the reference gives NaN")
+        try:
+            got = _call(self._entry.kernel, expected.call, self._device)
+        except Exception as error:
+            return Outcome(Status.REFUSED, repr(error))
+        inputs = [value for value in expected.call.arguments.values() if isinstance(value, torch.Tensor)]
+        return judge(got, expected.runs, expected.arithmetic, inputs)
+
+
+def _call(kernel: Callable[..., Any], call: Call, device: torch.device) -> Outputs:
+    arguments = {name: lay_out(value, call.layouts[name], device) for name, value in call.arguments.items()}
+    leaves = {name: arguments[name].requires_grad_() for name in call.case.grads}
+    outputs = flatten(kernel(*arguments.values()))
+    if call.upstream:
+        upstream = [values.to(outputs[label]) for label, values in call.upstream.items()]
+        outputs |= gradients([outputs[label] for label in call.upstream], upstream, leaves)
+    return {label: output.detach() for label, output in outputs.items()}

@@ -1,0 +1,115 @@
+"""Nudges a reference's intermediate results, on the way forward and back.
+
+Nudged inputs miss a cancellation that holds for every input. The gradient of a softmax over one element
+is exactly zero whatever that element is, yet a right kernel leaves a rounding error there.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from warpcheck.oracle.nudge import Nudge
+from warpcheck.oracle.outputs import is_inexact
+from warpcheck.oracle.sums import terms_added
+
+# Each of a chain of operations rounds once, where an input's nudge stands for all of them.
+_SHARE = 0.25
+# A nudge can lift a log gate of zero this far.
+_NEARLY_ZERO = 0.5
+# A whole result of these is exact, and may be an index.
+_ARITHMETIC = frozenset({"add", "sub", "rsub", "mul", "div", "addcmul", "addcdiv", "lerp", "sum", "cumsum"})
+_DOTS = frozenset({"mm", "bmm", "addmm", "baddbmm", "mv", "dot", "convolution", "_softmax"})
+_FUNCTIONS = frozenset({
+    "mean", "var", "std", "var_mean", "std_mean", "linalg_vector_norm", "exp", "exp2", "pow", "sqrt", "rsqrt",
+    "reciprocal", "_fft_r2c", "_fft_c2r", "_fft_c2c", "_scaled_dot_product_flash_attention_for_cpu",
+})  # fmt: skip
+# Fast-math versions of these, and their usual spellings with exp, err by a few units in the last place
+# of 1, however small the result is.
+_ABSOLUTE_ERROR = frozenset({
+    "sin", "cos", "tan", "tanh", "sigmoid", "erf", "log", "log2", "log10", "log1p", "expm1", "softplus",
+    "elu", "celu", "log_sigmoid_forward", "asinh", "sinh", "atanh", "logsumexp", "_log_softmax",
+    "logcumsumexp", "binary_cross_entropy", "binary_cross_entropy_with_logits",
+})  # fmt: skip
+# These are their first argument times such a function.
+_TIMES_ERROR = frozenset({
+    "gelu", "mish", "silu", "hardswish", "gelu_backward", "mish_backward", "silu_backward", "elu_backward",
+})  # fmt: skip
+# These cancel inside, so they are run as their parts.
+_TAKEN_APART = frozenset({
+    "native_layer_norm", "native_layer_norm_backward", "native_group_norm", "native_group_norm_backward",
+    "native_batch_norm", "native_batch_norm_backward",
+})  # fmt: skip
+_JUMPS = (
+    "gt", "ge", "lt", "le", "eq", "ne", "argm", "sort", "topk", "kthvalue", "median", "mode", "floor", "ceil",
+    "round", "trunc", "sign", "sgn", "remainder", "fmod", "frac", "heaviside", "bucketize", "searchsorted",
+    "threshold", "hard", "leaky_relu_backward", "_prelu_kernel_backward", "elu_backward", "cumm", "histc",
+    "max_pool2d_with_indices_backward", "max_pool3d_with_indices_backward", "grid_sampler",
+)  # fmt: skip
+
+
+class Rounding(TorchDispatchMode):
+    """One run under a thorough nudge, and what it showed of the reference."""
+
+    def __init__(self, nudge: Nudge) -> None:
+        super().__init__()
+        assert nudge.thorough is not None
+        self.nudge, self._about = nudge, nudge.thorough
+        self.longest_sum = 1
+        self.may_jump = False
+        self._growth = 1.0
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise torch imports its compiler, which takes seconds."""
+        return False
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        name, kwargs = func.overloadpacket.__name__.removesuffix("_"), kwargs or {}
+        with torch._C.DisableTorchFunction():
+            if func.is_view or not any(map(is_inexact, args)):
+                return func(*args, **kwargs)
+            # An operation in place overwrites it.
+            factor = args[0].clone() if name in _TIMES_ERROR else None
+            result = self._run(func, name, args, kwargs)
+            parts = [
+                part for part in (result if type(result) is tuple else (result,)) if torch.is_tensor(part)
+            ]
+            if parts and parts[0].numel():
+                self.longest_sum = max(self.longest_sum, terms_added(name, args, parts[0]))
+                self.may_jump |= name.startswith(_JUMPS) or not all(map(is_inexact, parts))
+                for part in filter(is_inexact, parts[:1] if name == "log_sigmoid_forward" else parts):
+                    self._move(name, part, factor)
+            return result
+
+    def _run(self, func: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: Any) -> Any:
+        if name == "exp" and self._about.log_space and not args[0].is_complex() and args[0].numel():
+            logs = args[0]
+            if bool((logs <= _NEARLY_ZERO).all()):
+                self._growth = max(self._growth, self.nudge.growth_in_log_space(logs))
+                gates = func(*args, **kwargs)
+                # Their gradient is a difference of terms that the decay has not touched.
+                return gates.add_((1 + (self._growth - 1) * gates) * self.nudge.noise(gates))
+        if name not in _TAKEN_APART or func not in decomposition_table:
+            return func(*args, **kwargs)
+        with self:
+            parts = decomposition_table[func](*args, **kwargs)  # type: ignore[index]
+        return tuple(part if part is None else part.contiguous() for part in parts)
+
+    def _move(self, name: str, result: torch.Tensor, factor: torch.Tensor | None) -> None:
+        if factor is not None:
+            result.addcmul_(factor, self.nudge.noise(result))
+        elif name in _ABSOLUTE_ERROR:
+            result.add_(self.nudge.noise(result))
+        elif name in _ARITHMETIC and not result.is_complex():
+            result.addcmul_(result * result.frac().bool(), self.nudge.noise(result), value=_SHARE)
+        elif name in _DOTS and self._about.smallest_operand:
+            result.addcmul_(
+                result.abs() + self._about.smallest_operand, self.nudge.noise(result), value=_SHARE
+            )
+        elif name in _ARITHMETIC or name in _DOTS or name in _FUNCTIONS:
+            result.mul_(1 + _SHARE * self.nudge.noise(result))

@@ -1,0 +1,40 @@
+"""Long sums: how many terms a reference adds, and how far a kernel that adds them one by one drifts."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+_MATRIX_PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "addmm": 1, "baddbmm": 1}
+_MOST_TERMS_TRIED = 2**24
+
+
+def terms_added(name: str, arguments: tuple[Any, ...], result: torch.Tensor) -> int:
+    """For each element of `result`, in the ATen operation `name`."""
+    if name in _MATRIX_PRODUCTS:
+        return arguments[_MATRIX_PRODUCTS[name]].shape[-1]
+    if name == "convolution":
+        return arguments[1][0].numel()
+    if name == "convolution_backward":
+        return max(
+            arguments[0].numel() // arguments[0].shape[1], arguments[2].numel() // arguments[2].shape[1]
+        )
+    first = arguments[0]
+    return first.numel() // result.numel() if isinstance(first, torch.Tensor) else 1
+
+
+def serial_drift(tensors: Sequence[torch.Tensor], terms: int) -> float:
+    """The largest relative error of a serial float32 sum of `terms` magnitudes or squares from these.
+
+    Varied terms round both ways, and stay near 1e-5. Equal ones round the same way each time.
+    """
+    drifts = [0.0]
+    for tensor in tensors:
+        if tensor.is_floating_point() and tensor.numel():
+            values = tensor.flatten()[: min(terms, _MOST_TERMS_TRIED)].abs().float().cpu().numpy()
+            with np.errstate(all="ignore"):
+                for added in (values, values * values):
+                    drifts.append(float(abs(np.cumsum(added)[-1] / added.sum(dtype=np.float64) - 1)))
+    return max(filter(math.isfinite, drifts))

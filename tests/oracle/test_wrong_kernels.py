@@ -1,0 +1,172 @@
+"""No false passes: small errors fail at any size, under the name that fits them."""
+
+import pytest
+import torch
+from torch.nn import functional
+
+from benchmarks.calibration.arithmetic import serial
+from benchmarks.calibration.entry import Entry, space
+from benchmarks.calibration.sets import SETS
+from benchmarks.calibration.trial import Trial
+from warpcheck.core.case import Case
+from warpcheck.core.outcome import Status
+from warpcheck.core.vocabulary import Kind, Precision
+
+
+def outcome(reference, kernel, shape, *, values="usual", dtype="float32", precision="float32", grads=()):
+    dims = {f"n{axis}": size for axis, size in enumerate(shape)}
+    entry = Entry("test", reference, kernel, space(dims, x=" ".join(dims)))
+    case = Case(dims=dims, dtype=dtype, values={"x": values}, grads=grads)
+    return Trial(entry, precision=Precision(precision)).run(case)
+
+
+def failure(*arguments, **options):
+    result = outcome(*arguments, **options)
+    assert result.failed_badly, result
+    return result.symptom
+
+
+def layer_norm(x):
+    return functional.layer_norm(x, x.shape)
+
+
+def softmax(x):
+    return x.softmax(-1)
+
+
+def gram(x):
+    return x @ x.T
+
+
+def in_tf32(x):
+    return ((x.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32)
+
+
+def test_one_percent_fails_a_layer_norm_over_a_million_elements():
+    assert failure(layer_norm, lambda x: layer_norm(x) * 1.01, (2**20,)).kind is Kind.MISMATCH
+
+
+def test_one_percent_in_one_element_fails_among_many():
+    def kernel(x):
+        out = layer_norm(x)
+        out[out.argmax()] *= 1.01
+        return out
+
+    assert failure(layer_norm, kernel, (2**17,)).kind is Kind.MISMATCH
+
+
+def test_a_long_softmax_fails_when_it_drops_a_few_terms():
+    symptom = failure(softmax, lambda x: x.exp() / x[:-4096].exp().sum(), (393_216,))
+    assert symptom.kind is Kind.MISMATCH
+
+
+def test_one_percent_is_a_mismatch_in_every_operator():
+    def off(result):
+        if isinstance(result, tuple):
+            return tuple(map(off, result))
+        return result * 1.01 if result.is_floating_point() else result + 1
+
+    kinds = {}
+    for entry in {entry.reference: entry for entry in SETS["tuning"]() + SETS["held-out"]()}.values():
+        wrong = Entry(entry.name, entry.reference, lambda *a, entry=entry: off(entry.kernel(*a)), entry.space)
+        trial = Trial(wrong)
+        result = trial.run(trial.nominal)
+        kinds[entry.name] = result.failed_badly and result.symptom.kind
+    assert kinds == dict.fromkeys(kinds, Kind.MISMATCH)
+
+
+@pytest.mark.parametrize("shape", [(1,), (2,), (3, 5)])
+def test_one_percent_is_a_mismatch_however_few_the_elements(shape):
+    assert failure(torch.exp, lambda x: x.exp() * 1.01, shape).kind is Kind.MISMATCH
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 3), (16, 64), (8, 1024)])
+@pytest.mark.parametrize(
+    ("rounded", "allowed_by"),
+    [(in_tf32, "tf32"), (lambda x: x.half().float(), "tf32"), (lambda x: x.bfloat16().float(), "half")],
+    ids=["tf32", "float16", "bfloat16"],
+)
+def test_hidden_short_arithmetic_is_a_precision_failure_unless_allowed(shape, rounded, allowed_by):
+    symptom = failure(gram, lambda x: gram(rounded(x)), shape)
+    assert symptom.kind is Kind.PRECISION
+    assert "--precision" in symptom.message
+    assert outcome(gram, lambda x: gram(rounded(x)), shape, precision=allowed_by).passed
+
+
+def test_hidden_tf32_is_not_excused_as_a_long_sum_in_a_large_tensor():
+    weight = torch.linspace(-1, 1, 81).view(3, 3, 3, 3).sin()
+
+    def convolve(x):
+        return functional.conv2d(x, weight.to(x))
+
+    assert failure(convolve, lambda x: convolve(in_tf32(x)), (1, 3, 128, 128)).kind is Kind.PRECISION
+
+
+def test_float32_arithmetic_on_float64_is_a_precision_failure():
+    symptom = failure(softmax, lambda x: softmax(x.float()).double(), (4, 8), dtype="float64")
+    assert symptom.kind is Kind.PRECISION
+
+
+def test_the_drift_of_a_long_serial_sum_is_only_a_warning():
+    result = outcome(torch.sum, serial, (2**20,), values="constant")
+    assert (result.symptom.kind, result.symptom.mild) == (Kind.PRECISION, True)
+    assert failure(torch.sum, lambda x: x.sum() * 1.01, (2**20,), values="shifted").kind is Kind.MISMATCH
+
+
+def test_a_variance_that_cancels_fails_at_a_large_mean():
+    def one_pass(x):
+        return (x - x.mean()) * (x.square().mean() - x.mean().square() + 1e-5).rsqrt()
+
+    assert outcome(layer_norm, one_pass, (64,)).passed
+    assert failure(layer_norm, one_pass, (64,), values="large-mean")
+
+
+def test_a_wrong_gradient_fails():
+    symptom = failure(softmax, lambda x: x.exp() / x.exp().sum().detach(), (7,), grads=("x",))
+    assert symptom.kind is Kind.GRADIENT
+
+
+def test_a_wrong_index_fails_where_there_is_no_tie():
+    assert failure(lambda x: x.argmax(-1), lambda x: x[:, :-1].argmax(-1), (64, 5)).kind is Kind.MISMATCH
+
+
+def test_a_mask_of_minus_infinity_must_be_there():
+    def masked(fill):
+        return lambda x: x.masked_fill(torch.ones_like(x).triu(1) > 0, fill)
+
+    assert failure(masked(-torch.inf), masked(0), (3, 3)).kind is Kind.MISMATCH
+    assert failure(masked(-torch.inf), masked(torch.nan), (3, 3)).kind is Kind.MISMATCH
+    assert outcome(masked(-torch.inf), masked(-1e30), (3, 3)).passed
+
+
+def test_a_kernel_may_avoid_the_overflow_of_its_reference():
+    result = outcome(lambda x: (1 + x.exp()).log(), functional.softplus, (64,), values="large-mean")
+    assert result.symptom is None
+
+
+def test_an_overflow_that_the_reference_avoids_fails():
+    assert failure(softmax, lambda x: x.exp() / x.exp().sum(), (64,), values="large").kind is Kind.NON_FINITE
+
+
+def test_a_swallowed_infinity_is_a_warning():
+    result = outcome(lambda x: x * 2, lambda x: (x * 2).nan_to_num(), (8,), values="inf")
+    assert (result.symptom.kind, result.symptom.mild) == (Kind.NON_FINITE, True)
+
+
+def test_a_case_that_zeros_or_the_input_would_pass_proves_nothing():
+    assert outcome(torch.exp, torch.zeros_like, (8,), values="far-negative").status is Status.VACUOUS
+    assert outcome(torch.sin, torch.clone, (8,), values="tiny").status is Status.VACUOUS
+
+
+def test_whole_numbers_worked_out_in_floats_stay_exact():
+    def every_other(x):
+        return x[(torch.arange(4.0) * 2.0).floor().long()]
+
+    assert failure(every_other, lambda x: x[torch.tensor([0, 1, 3, 5])], (8,)).kind is Kind.MISMATCH
+
+
+def test_log_space_buys_a_scan_no_room_for_a_small_error():
+    entry = next(entry for entry in SETS["tuning"]() if entry.name == "scan/log_space_64")
+    wrong = Entry("test", entry.reference, lambda a, b: entry.reference(a * 0.99, b), entry.space)
+    case = Case(dims={"b": 1, "t": 256, "d": 2}, dtype="float32", values={"a": "both-ends"})
+    assert Trial(wrong).run(case).failed_badly
