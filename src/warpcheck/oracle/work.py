@@ -1,0 +1,70 @@
+"""Foresees the work of the operations that can turn small tensors into gigabytes, or minutes, in one call."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+_MULTIPLIES_PER_ELEMENT = 16
+_PRODUCTS = ("matmul", "__matmul__", "mm", "bmm")
+_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+
+
+def foreseen_work(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> int:
+    """In elements written. 0 for other operations, and for arguments that torch is about to refuse."""
+    try:
+        if name.startswith("conv") and name.endswith("d"):
+            return _convolution("transpose" in name, args, kwargs)
+        if name.startswith(("max_pool", "avg_pool")):
+            return _pooling(int(name[8]), args, kwargs)
+        if name in _PRODUCTS and args[1].dim() > 1:
+            return _product(args[0], args[1].shape[-1])
+        if name == "linear":
+            return _product(args[0], args[1].shape[0])
+        if name == "scaled_dot_product_attention":
+            return 2 * _product(args[0], args[1].shape[-2])
+        if name in _RECURRENT:
+            weights = sum(weight.numel() for weight in args[2])
+            return math.prod(args[0].shape[:-1]) * weights // _MULTIPLIES_PER_ELEMENT
+    except (AttributeError, LookupError, TypeError, ValueError, ZeroDivisionError):
+        pass
+    return 0
+
+
+def _product(left: torch.Tensor, columns: int) -> int:
+    return max(left.numel() // _MULTIPLIES_PER_ELEMENT, math.prod(left.shape[:-1])) * columns
+
+
+def _per_axis(value: Any, rank: int) -> list[int]:
+    values = list(value) if isinstance(value, list | tuple) else [value]
+    return values * rank if len(values) == 1 else values
+
+
+def _convolution(is_transposed: bool, args: Sequence[Any], kwargs: Mapping[str, Any]) -> int:
+    rest = ("output_padding", "groups", "dilation") if is_transposed else ("dilation", "groups")
+    given = dict(zip(("input", "weight", "bias", "stride", "padding", *rest), args, strict=False), **kwargs)
+    source, weight = given["input"], given["weight"]
+    rank = weight.dim() - 2
+    strides, dilations = (_per_axis(given.get(option, 1), rank) for option in ("stride", "dilation"))
+    positions = 1
+    for axis, padding in enumerate(_per_axis(given.get("padding", 0), rank)):
+        size, span = source.shape[axis - rank], dilations[axis] * (weight.shape[2 + axis] - 1)
+        if is_transposed:
+            positions *= (size - 1) * strides[axis] + span + 1
+        else:
+            padded = size + span if isinstance(padding, str) else size + 2 * padding
+            positions *= max((padded - span - 1) // strides[axis] + 1, 0)
+    batch = math.prod(source.shape[: -rank - 1])
+    channels = weight.shape[1] * given.get("groups", 1) if is_transposed else weight.shape[0]
+    windows = batch * (math.prod(source.shape[-rank:]) if is_transposed else positions)
+    # In float64, torch unfolds every window into memory, however few channels share it.
+    unfolded = windows * math.prod(weight.shape[1:]) // 2
+    return max(batch * positions * channels, unfolded, windows * weight.numel() // _MULTIPLIES_PER_ELEMENT)
+
+
+def _pooling(rank: int, args: Sequence[Any], kwargs: Mapping[str, Any]) -> int:
+    given = dict(zip(("input", "kernel_size", "stride"), args, strict=False), **kwargs)
+    window = _per_axis(given["kernel_size"], rank)
+    strides = _per_axis(given.get("stride") or window, rank)
+    return given["input"].numel() * math.prod(window) // math.prod(strides) // 4
