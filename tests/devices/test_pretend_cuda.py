@@ -34,7 +34,7 @@ def test_code_that_asks_for_a_gpu_takes_its_cuda_path():
 
 def test_the_current_stream_is_tracked():
     handles = []
-    pretend_cuda(handles.append)
+    pretend_cuda(handles.append, lambda: handles.append("wait"))
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
@@ -42,4 +42,4 @@ def test_the_current_stream_is_tracked():
         with torch.cuda.default_stream():
             torch.cuda.synchronize()
     assert side.cuda_stream != 0
-    assert handles == [side.cuda_stream, 0, side.cuda_stream, 0]
+    assert handles == ["wait", side.cuda_stream, 0, "wait", side.cuda_stream, 0]

@@ -17,6 +17,7 @@ from warpcheck.builds.failures import last_build_error, recording_failure
 from warpcheck.builds.keys import digest
 from warpcheck.builds.request import BuildRequest, Toolchain
 from warpcheck.builds.stubs import StubModule, declare_operators, stub_called
+from warpcheck.builds.tampering import tampered
 from warpcheck.builds.torch_requests import Arguments, inline_request, load_request
 from warpcheck.core.errors import BrokenKernel
 
@@ -29,10 +30,10 @@ def build_extensions_with(toolchain: Toolchain) -> None:
     """From now on this process builds every extension and `CudaLibrary` with `toolchain`."""
 
     def provide(request: BuildRequest, as_module: bool) -> ModuleType | str:
-        return _load(build(request, toolchain), str(request.module_name), as_module)
+        return _load(build(tampered(request), toolchain), str(request.module_name), as_module)
 
     _intercept(provide)
-    library.set_builder(lambda request: build(request, toolchain))
+    library.set_builder(lambda request: build(tampered(request), toolchain))
 
 
 def stub_builds() -> None:

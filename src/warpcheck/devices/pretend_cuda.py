@@ -57,19 +57,22 @@ _CUDA_ANSWERS: dict[str, Any] = {
     "mem_get_info": (_MEMORY, _MEMORY),
     "memory_allocated": 0,
     "memory_reserved": 0,
-    **dict.fromkeys(
-        ["_sleep", "empty_cache", "init", "reset_peak_memory_stats", "set_device", "synchronize"]
-    ),
+    **dict.fromkeys(["_sleep", "empty_cache", "init", "reset_peak_memory_stats", "set_device"]),
 }
 
 
-def pretend_cuda(on_stream: Callable[[int], None] | None = None) -> None:
+def pretend_cuda(
+    on_stream: Callable[[int], None] | None = None, on_wait: Callable[[], None] | None = None
+) -> None:
     """Patch torch for the rest of this process.
 
     `on_stream(handle)` is called whenever the current stream changes; the default stream's handle is 0.
+    `on_wait()` is called whenever the host or a stream is made to wait for queued work.
     """
     if on_stream is not None:
-        pretend_streams.listeners.append(on_stream)
+        pretend_streams.stream_listeners.append(on_stream)
+    if on_wait is not None:
+        pretend_streams.wait_listeners.append(on_wait)
     _patch_once()
 
 
@@ -161,7 +164,15 @@ def _patch_cuda_module() -> None:
 
     for name, value in _CUDA_ANSWERS.items():
         setattr(torch.cuda, name, answer(value))
-    for name in ("Event", "Stream", "current_stream", "default_stream", "set_stream", "stream"):
+    for name in (
+        "Event",
+        "Stream",
+        "current_stream",
+        "default_stream",
+        "set_stream",
+        "stream",
+        "synchronize",
+    ):
         setattr(torch.cuda, name, getattr(pretend_streams, name))
     module: Any = torch.cuda
     module.is_available = lambda: _asked_by_user()

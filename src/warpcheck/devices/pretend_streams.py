@@ -39,11 +39,14 @@ class Stream:
     def query(self) -> bool:
         return True
 
-    def synchronize(self) -> None: ...
+    def synchronize(self) -> None:
+        synchronize()
 
-    def wait_stream(self, stream: Stream) -> None: ...
+    def wait_stream(self, stream: Stream) -> None:
+        synchronize()
 
-    def wait_event(self, event: Event) -> None: ...
+    def wait_event(self, event: Event) -> None:
+        synchronize()
 
 
 class Event:
@@ -59,14 +62,17 @@ class Event:
     def query(self) -> bool:
         return True
 
-    def synchronize(self) -> None: ...
+    def synchronize(self) -> None:
+        synchronize()
 
-    def wait(self, stream: Stream | None = None) -> None: ...
+    def wait(self, stream: Stream | None = None) -> None:
+        synchronize()
 
 
 _default = _current = Stream()
 _default.cuda_stream = _default.stream_id = 0
-listeners: list[Callable[[int], None]] = []
+stream_listeners: list[Callable[[int], None]] = []
+wait_listeners: list[Callable[[], None]] = []
 
 
 def default_stream(device: Any = None) -> Stream:
@@ -77,10 +83,15 @@ def current_stream(device: Any = None) -> Stream:
     return _current
 
 
+def synchronize(device: Any = None) -> None:
+    for listener in wait_listeners:
+        listener()
+
+
 def set_stream(stream: Stream) -> None:
     global _current
     _current = stream
-    for listener in listeners:
+    for listener in stream_listeners:
         listener(stream.cuda_stream)
 
 
