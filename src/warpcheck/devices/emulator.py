@@ -1,5 +1,6 @@
 """The device for machines with no GPU: CUDA source runs on the CPU, under the emulator's checks."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,8 +15,10 @@ from warpcheck.emulator.binding import Runtime
 from warpcheck.emulator.compiler import find_compiler
 from warpcheck.emulator.toolchain import EmulatorToolchain
 
-# About a second's worth. Looking for races makes each step dearer, but must not change what fits.
+# About a second's worth.
 STEPS_PER_EFFORT = 250_000_000
+
+_NOT_ON_THE_CPU = re.compile(r"Could not run '(aten::[\w.]+)' with arguments from the 'CPU' backend")
 
 
 class EmulatorDevice:
@@ -26,7 +29,7 @@ class EmulatorDevice:
         compiler = find_compiler()
         self.toolchain: Toolchain = EmulatorToolchain(compiler)
         self._runtime = Runtime(compiler.runtime())
-        pretend_cuda(on_stream=self._runtime.set_stream)
+        pretend_cuda(on_stream=self._runtime.set_stream, on_wait=self._runtime.wait)
 
     def begin(self, conditions: Conditions) -> None:
         self._runtime.begin(
@@ -46,6 +49,8 @@ class EmulatorDevice:
             fault = DeviceFault(Kind(outcome.stopped_by), outcome.message, outcome.lines)
         elif isinstance(error, Unsupported):
             unsupported = str(error)
+        elif missing := _NOT_ON_THE_CPU.search(str(error)):
+            unsupported = f"the operator {missing[1]}, which torch has only for CUDA"
         elif isinstance(error, MemoryError):
             unaffordable = "out of memory"
         return Observation(

@@ -84,6 +84,9 @@ class Runtime:
     def set_stream(self, handle: int) -> None:
         self._library.warpcheck_set_stream(ctypes.c_void_p(handle))
 
+    def wait(self) -> None:
+        self._library.warpcheck_wait()
+
     def set_side_stream_busy(self, busy: bool) -> None:
         self._library.warpcheck_set_side_stream_busy(busy)
 

@@ -2,7 +2,9 @@
 
 import functools
 import platform
+import re
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 import torch
@@ -15,6 +17,7 @@ from warpcheck.core.errors import WarpcheckError
 PACKAGE = Path(__file__).parent
 INCLUDE = PACKAGE / "include"
 TORCH = Path(torch.__file__).parent
+OWN_LIBRARY = "libwarpcheck_"
 
 COMMON_FLAGS = ("-std=c++20", "-fPIC", "-fno-strict-aliasing", f"-I{INCLUDE}")
 
@@ -50,6 +53,14 @@ _CLANG_FLAGS = (
 )
 
 
+class Prelude(Enum):
+    """What a source starts with."""
+
+    CUDA = "#include <warpcheck/cuda.h>\n"
+    TORCH = "#include <warpcheck/torch.h>\n"
+    PYBIND = "#define WARPCHECK_PYBIND\n#include <warpcheck/torch.h>\n"
+
+
 @dataclass(frozen=True)
 class Compiler:
     path: str
@@ -69,53 +80,57 @@ class Compiler:
             return [*flags, "-fvisibility=hidden", *torch_flags(), f"-isystem{python_include()}"]
         return [*flags, "-fno-semantic-interposition"]
 
-    def prelude_flags(self, *, with_torch: bool) -> list[str]:
-        """Flags that start a source with CUDA's declarations, and torch's if asked, precompiled."""
-        flags = self.kernel_flags(with_torch=with_torch)
-        text = f"#include <warpcheck/{'torch' if with_torch else 'cuda'}.h>\n"
+    def prelude_flags(self, prelude: Prelude) -> list[str]:
+        """Flags that compile a kernel after this prelude, precompiled."""
+        flags = self.kernel_flags(with_torch=prelude is not Prelude.CUDA)
 
         def make(folder: Path) -> Path:
             header = folder / "prelude.h"
-            header.write_text(text)
+            header.write_text(prelude.value)
             # Clang would otherwise reject its own output once a checkout has touched our headers.
             extra = ["-Xclang", "-fno-pch-timestamp"] if self.is_clang else []
             command = [self.path, *flags, *extra, "-x", "c++-header", header, "-o", f"{header}.gch"]
             run_compiler(command, failure=WarpcheckError)
             return header
 
-        header = cached(digest("prelude", self._identity(), text, *flags, _contents(INCLUDE)), make)
+        header = cached(
+            digest("prelude", self._identity(), prelude.value, *flags, _closure(prelude.value)), make
+        )
         return [*flags, "-include", str(header)]
 
     def runtime(self, *extra_flags: str) -> Path:
-        """The runtime library. It is one translation unit, so that the hooks inline what they call."""
-        flags = [*COMMON_FLAGS, "-O2", "-fvisibility=hidden", "-fcf-protection=none", *extra_flags]
-        key = digest("runtime", self._identity(), *flags, _contents(INCLUDE), _contents(PACKAGE / "runtime"))
+        flags = ["-O2", "-fcf-protection=none", *extra_flags, "-ldl", *torch_libraries("c10")]
+        return self._library("runtime", flags)
+
+    def bindings(self, *extra_flags: str) -> Path:
+        """What include/warpcheck/plain_bindings.h needs."""
+        flags = [
+            f"-isystem{python_include()}",
+            *extra_flags,
+            *torch_libraries("c10", "torch_cpu", "torch_python"),
+        ]
+        return self._library("bindings", flags)
+
+    def _library(self, name: str, flags: list[str]) -> Path:
+        """A folder of our C++ as one translation unit, so that the hooks inline what they call."""
+        flags = [*COMMON_FLAGS, *torch_flags(), "-fvisibility=hidden", "-Wl,-Bsymbolic-functions", *flags]
 
         def make(folder: Path) -> Path:
-            unit = folder / "runtime.cpp"
-            unit.write_text("".join(f'#include "{path}"\n' for path in sorted(PACKAGE.glob("runtime/*.cpp"))))
+            unit, library = folder / "unit.cpp", folder / f"{OWN_LIBRARY}{name}.so"
+            unit.write_text("".join(f'#include "{path}"\n' for path in sorted(PACKAGE.glob(f"{name}/*.cpp"))))
             # Kernels name it by its soname, so they find the copy that the process has loaded.
-            linking = ["-shared", "-Wl,-soname,libwarpcheck_emulator.so", "-Wl,-Bsymbolic-functions", "-ldl"]
-            library = folder / "libwarpcheck_emulator.so"
-            command = [
-                self.path,
-                *flags,
-                *torch_flags(),
-                unit,
-                *linking,
-                *torch_libraries("c10"),
-                "-o",
-                library,
-            ]
+            command = [self.path, unit, *flags, "-shared", f"-Wl,-soname,{library.name}", "-o", library]
             run_compiler(command, failure=WarpcheckError)
             return library
 
-        return cached(key, make)
+        sources = "".join(path.read_text() for path in sorted(PACKAGE.glob(f"{name}/*.*")))
+        return cached(digest(self._identity(), *flags, sources, _closure(sources)), make)
 
     def fingerprint(self) -> str:
         """Kernels depend on the runtime only through the headers."""
-        rewriting = [path.read_bytes() for path in sorted(PACKAGE.glob("*.py"))]
-        return digest(self._identity(), *self.kernel_flags(with_torch=False), _contents(INCLUDE), *rewriting)
+        files = [*PACKAGE.glob("*.py"), *PACKAGE.glob("bindings/*.cpp"), *INCLUDE.rglob("*.h")]
+        texts = (path.read_bytes() for path in sorted(files))
+        return digest(self._identity(), *self.kernel_flags(with_torch=False), *texts)
 
     def _identity(self) -> str:
         return digest(tool_version(self.path), torch.__version__, str(TORCH), platform.python_version())
@@ -142,5 +157,8 @@ def _fma_flags() -> list[str]:
 
 
 @functools.cache
-def _contents(folder: Path) -> str:
-    return digest(*(path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()))
+def _closure(text: str) -> str:
+    """A digest of the headers of ours that `text` includes, however indirectly."""
+    names = re.findall(r'#include ["<](warpcheck/[\w.]+)', text)
+    headers = [(INCLUDE / name).read_text() for name in sorted(set(names))]
+    return digest(*headers, *map(_closure, headers))

@@ -17,7 +17,8 @@ _STAND_INS = {
     r"ATen/cuda/detail/KernelUtils\.h": "torch_kernel_loops.h",
     r"mma\.h|thrust/.*": "namespaces.h",
     r"cuda(_\w+)?\.h(pp)?|cuda/.*|(cudnn|curand|cusparse|cusolver|cublas)\w*\.h|nvToolsExt\.h|nvtx3/.*": None,
-    r"(device|vector|math|sm_\d+|driver|builtin|library)_(\w*functions|launch_parameters|types|constants|intrinsics)\.h": None,
+    r"(device|vector|math|sm_\d+)_(\w*functions|launch_parameters|constants|intrinsics)\.h": None,
+    r"(device|vector|driver|builtin|library)_types\.h": None,
     r"(ATen|c10)/cuda/.*|ATen/(native/cuda|cudnn)/.*|THC/.*": None,
     r"torch/(extension|torch|all|types|script|python|cuda|serialize/tensor)\.h|ATen/ATen\.h": None,
 }

@@ -8,16 +8,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from warpcheck.builds.cache import cache_root
-from warpcheck.emulator.compiler import INCLUDE, TORCH
+from warpcheck.emulator.compiler import INCLUDE, OWN_LIBRARY, TORCH
 
 _LOCATION = re.compile(r"(.+):([1-9]\d*)(?: \(discriminator \d+\))?")
 _SYSTEM_HEADER = re.compile(r"/include/c\+\+/|^/usr/(include|lib)/")
 
 
 def user_line(frames: Iterable[tuple[Path, int]]) -> str | None:
-    """The innermost line that is neither ours, torch's nor the system's. A frame is a library and an offset."""
+    """The innermost line that is neither ours, torch's nor the system's."""
     for library, offset in frames:
-        is_kernel = library.is_relative_to(cache_root()) and library.name != "libwarpcheck_emulator.so"
+        is_kernel = library.is_relative_to(cache_root()) and not library.name.startswith(OWN_LIBRARY)
         if is_kernel and (line := _user_line_at(library, offset)):
             return line
     return None
@@ -38,5 +38,6 @@ def _user_line_at(library: Path, offset: int) -> str | None:
             file.is_relative_to(INCLUDE) or file.is_relative_to(TORCH) or _SYSTEM_HEADER.search(match[1])
         ):
             # The compiler puts a source that has only a name, and no path, in the build folder.
-            return f"{file.relative_to(library.parent) if file.is_relative_to(library.parent) else file}:{match[2]}"
+            shown = file.relative_to(library.parent) if file.is_relative_to(library.parent) else file
+            return f"{shown}:{match[2]}"
     return None

@@ -22,12 +22,14 @@ class Rewriter:
         self._copies: dict[tuple[Path, bool], Path] = {}
         self.torch_headers: set[str] = set()
         """Those that the sources so far need beyond the prelude."""
+        self.needs_pybind = False
 
     def rewrite(self, source: Source, *, is_cuda: bool) -> str:
         tokens = Tokens(source.text)
         if self._with_torch:
             rewrite_torch_names(tokens)
             self.torch_headers.update(torch_parts(tokens))
+            self.needs_pybind |= any(tokens.find(space, "::") for space in ("py", "pybind11"))
         if is_cuda:
             rewrite_cuda_names(tokens)
             rewrite_assembly(tokens)
@@ -44,6 +46,8 @@ class Rewriter:
     def _redirect(self, header: str, beside: Path | None, is_cuda: bool) -> str | None:
         name = header[1:-1]
         directive = stand_in(name)
+        if name.startswith("pybind11/") or name == "Python.h":
+            self.needs_pybind = True
         # The user's own `cuda_utils.h` wins, but not the toolkit's headers in a folder given with -I.
         folders = [beside] if beside and header.startswith('"') else []
         folders += [path for path in self._include_dirs if not _holds_cuda_or_torch(path)]

@@ -1,13 +1,15 @@
 """Builds CUDA sources for the emulator, with the host's C++ compiler."""
 
 import re
+import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from warpcheck.builds.request import BuildRequest, Source
 from warpcheck.builds.tools import run_compiler
 from warpcheck.core.errors import Unsupported
-from warpcheck.emulator.compiler import Compiler, torch_libraries
+from warpcheck.emulator.compiler import Compiler, Prelude, torch_libraries
 from warpcheck.emulator.includes import missing_feature
 from warpcheck.emulator.rewrite import Rewriter
 from warpcheck.emulator.tokens import Tokens
@@ -17,7 +19,35 @@ _WRAPPED = ("memcpy", "memmove", "memset", "__assert_fail", "malloc", "_Znwm", "
 _CLASH = re.compile(
     r"error: .*(redefin|redeclar|conflict|ambigu|overload|previous|default argument|different)"
 )
-_NOT_IN_PRELUDE = re.compile(r"error: .*(not a member of|in namespace) '(torch|at|c10)'")
+_NEEDS_PYBIND = re.compile(
+    r"error: .*(PlainModule|_python\b|'def'|wrap_pybind|\bPy[A-Z_])|plain_bindings\.h:\d+:\d+: error"
+)
+_NOT_IN_PRELUDE = re.compile(
+    r"error: .*(not a member of|in namespace) '(torch|at|c10)'|error: '(torch|at)::\w+' has not"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Attempt:
+    """A way to build. The cheapest goes first, and each failure says what to give up."""
+
+    prelude: Prelude
+    headers: tuple[str, ...]
+    merged: bool
+    """Whether the sources make one translation unit, which saves seconds with torch's headers."""
+
+    def after(self, errors: str) -> "_Attempt | None":
+        if self.merged and _CLASH.search(errors):
+            return replace(self, merged=False)
+        if self.prelude is Prelude.TORCH and _NEEDS_PYBIND.search(errors):
+            return replace(self, prelude=Prelude.PYBIND)
+        if (
+            self.prelude is not Prelude.CUDA
+            and "torch/all.h" not in self.headers
+            and _NOT_IN_PRELUDE.search(errors)
+        ):
+            return replace(self, headers=("torch/all.h", *self.headers))
+        return None
 
 
 class EmulatorToolchain:
@@ -34,65 +64,58 @@ class EmulatorToolchain:
         rewriter = Rewriter(folder, include_dirs, with_torch=request.module_name is not None)
         # Host files go first, so that a function which they fail to declare is an error here too.
         units = [_unit(source, request, rewriter) for source in sorted(request.sources, key=_is_cuda)]
-        try:
-            objects = self._compile_units(units, sorted(rewriter.torch_headers), request, folder)
-            return self._link(objects, request, folder)
-        except Unsupported as error:
-            if feature := missing_feature(str(error)):
-                raise Unsupported(f"the emulator does not have {feature}. {error}") from None
-            raise Unsupported(f"the emulator cannot build this source. {error}") from None
-
-    def _compile_units(
-        self, units: list[str], headers: list[str], request: BuildRequest, folder: Path
-    ) -> list[Path]:
-        """Try the cheapest way first: each translation unit of a torch extension costs seconds."""
-        with_torch = request.module_name is not None
-        flags = self._compiler.prelude_flags(with_torch=with_torch)
-        merged = with_torch and len(units) == 2
+        prelude = Prelude.PYBIND if rewriter.needs_pybind else Prelude.TORCH
+        attempt = _Attempt(
+            prelude=prelude if request.module_name else Prelude.CUDA,
+            headers=tuple(sorted(rewriter.torch_headers)),
+            merged=request.module_name is not None and len(units) == 2,
+        )
         while True:
-            head = "".join(f"#include <{header}>\n" for header in headers)
-            head += f"#define TORCH_EXTENSION_NAME {request.module_name}\n" * with_torch
             try:
-                texts = ["".join(units)] if merged else units
-                return [
-                    self._compile_unit(head + text, flags, folder / f"unit{number}.cpp")
-                    for number, text in enumerate(texts)
-                ]
+                return self._build(units, attempt, request.module_name, folder)
             except Unsupported as error:
-                if missing_feature(str(error)):
-                    raise
-                if merged and _CLASH.search(str(error)):
-                    merged = False
-                elif with_torch and "torch/extension.h" not in headers and _NOT_IN_PRELUDE.search(str(error)):
-                    headers = ["torch/extension.h", *headers]
-                else:
-                    raise
+                if feature := missing_feature(str(error)):
+                    raise Unsupported(f"the emulator does not have {feature}. {error}") from None
+                if (another := attempt.after(str(error))) is None:
+                    raise Unsupported(f"the emulator cannot build this source. {error}") from None
+                attempt = another
 
-    def _compile_unit(self, text: str, flags: list[str], path: Path) -> Path:
-        path.write_text(text, encoding="utf-8", errors="replace")
-        output = path.with_suffix(".o")
-        run_compiler(
-            [self._compiler.path, *flags, "-pipe", "-c", path, "-o", output],
-            cwd=path.parent,
-            failure=Unsupported,
-        )
-        return output
+    def _build(self, units: list[str], attempt: _Attempt, module_name: str | None, folder: Path) -> Path:
+        compiler = self._compiler
+        head = "".join(f"#include <{header}>\n" for header in attempt.headers)
+        head += f"#define TORCH_EXTENSION_NAME {module_name}\n" if module_name else ""
+        objects = []
+        for number, text in enumerate(["".join(units)] if attempt.merged else units):
+            source = folder / f"unit{number}.cpp"
+            source.write_text(head + text, encoding="utf-8", errors="replace")
+            command = [compiler.path, *compiler.prelude_flags(attempt.prelude), "-pipe", "-c", source.name]
+            run_compiler(command, cwd=folder, failure=Unsupported)
+            objects.append(source.with_suffix(".o"))
 
-    def _link(self, objects: list[Path], request: BuildRequest, folder: Path) -> Path:
-        library = folder / f"{request.module_name or 'library'}.so"
-        flags = ["-Wl,-Bsymbolic", *(f"-Wl,--wrap={name}" for name in _WRAPPED)]
-        flags += (
-            torch_libraries("c10", "torch_cpu", "torch_python")
-            if request.module_name
-            else ["-Wl,--no-undefined"]
+        libraries = [str(compiler.runtime())]
+        if attempt.prelude is Prelude.TORCH:
+            bindings = compiler.bindings()
+            # Nothing else loads it, so this library takes it along, and outlives its place in the cache.
+            libraries += [str(_link_into(folder, bindings)), "-Wl,-rpath,$ORIGIN"]
+        libraries += (
+            torch_libraries("c10", "torch_cpu", "torch_python") if module_name else ["-Wl,--no-undefined"]
         )
-        run_compiler(
-            [self._compiler.path, "-shared", *objects, self._compiler.runtime(), *flags, "-o", library],
-            failure=Unsupported,
-        )
+        library = folder / f"{module_name or 'library'}.so"
+        flags = ["-shared", "-Wl,-Bsymbolic", *(f"-Wl,--wrap={name}" for name in _WRAPPED)]
+        run_compiler([compiler.path, *flags, *objects, *libraries, "-o", library], failure=Unsupported)
         for path in objects:
             path.unlink()
         return library
+
+
+def _link_into(folder: Path, file: Path) -> Path:
+    copy = folder / file.name
+    copy.unlink(missing_ok=True)
+    try:
+        copy.hardlink_to(file)
+    except OSError:
+        shutil.copy(file, copy)
+    return copy
 
 
 def _is_cuda(source: Source) -> bool:

@@ -132,6 +132,7 @@ void run_block(void (*thread)()) {
     warp.paused = warp.meeting = warp.asking_who_is_active = 0;
   }
   block.arriving = {};
+  block.fuel_at_start = fuel;
   block.started_at = block.synced_at = ++sync_clock;
   free_stack_count = stacks_in_use = pauses_this_turn = 0;
   // A block's schedule depends on its index alone, so that it can be run again.

@@ -12,6 +12,7 @@ namespace warpcheck {
 // What these cost, in steps. A basic block or a memory access is one step.
 constexpr int kStepsToStartThread = 8;
 constexpr int kStepsToSwitch = 6;
+constexpr int kStepsToLookForRace = 4;
 
 struct Thread {
   Context context;
@@ -49,6 +50,7 @@ struct Block {
   Warp warps[kMaxThreads / kWarpSize];
   BarrierVotes arriving;
   BarrierVotes departing;
+  int64_t fuel_at_start;
   // The clock at the start of the block and at its last barrier.
   uint32_t started_at;
   uint32_t synced_at;

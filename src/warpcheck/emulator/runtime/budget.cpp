@@ -58,7 +58,8 @@ void run_out_of_steps() {
   if (is_spinning() && (grid.x > 1 || grid.y > 1 || grid.z > 1)) {
     unsupported("a block that waits for another block, since blocks run one at a time");
   }
-  if (steps > std::max(double(this_case.budget) / 2, most_steps_of_one_thread())) {
+  // Threads that loop round a barrier share the steps, so it is their block that must have used them.
+  if (block.fuel_at_start > this_case.budget / 2 && steps > most_steps_of_one_thread()) {
     stop({"hang",
           format("%s has not finished after %.2g steps, far more than its inputs explain",
                  describe_running_thread().c_str(), steps),

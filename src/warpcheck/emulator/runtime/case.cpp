@@ -37,6 +37,7 @@ void report_stop_outside_case() {
 }
 
 void record_launch_error(cudaError_t error, const std::string& reason) {
+  if (this_case.stop.kind) return;
   this_case.last_error = error;
   this_case.error_seen = false;
   this_case.unchecked_error = {
@@ -54,10 +55,10 @@ cudaError_t record_error(cudaError_t error) {
   return error;
 }
 
-cudaError_t sticky_error() { return this_case.stop.kind ? this_case.stop.error : cudaSuccess; }
+cudaError_t sticky_error() { return this_case.is_over() ? this_case.stop.error : cudaSuccess; }
 
 cudaError_t last_error(bool clear) {
-  if (this_case.stop.kind) return this_case.stop.error;
+  if (this_case.is_over()) return this_case.stop.error;
   const cudaError_t error = this_case.last_error;
   this_case.error_seen = true;
   if (clear) this_case.last_error = cudaSuccess;
@@ -128,7 +129,7 @@ WARPCHECK_EXPORT void warpcheck_finish(bool raised, Outcome* outcome) {
   static std::string frames;
   const bool refused = raised && this_case.error_seen;
   const bool unchecked = this_case.last_error != cudaSuccess && !refused;
-  last = this_case.stop.kind || !unchecked ? this_case.stop : this_case.unchecked_error;
+  last = this_case.is_over() || !unchecked ? this_case.stop : this_case.unchecked_error;
   frames = list_frames(last.sites);
   *outcome = {last.kind,          last.message.c_str(), frames.c_str(),
               this_case.launches, this_case.steps,      this_case.ignored_stream};

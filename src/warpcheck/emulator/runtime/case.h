@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <string>
 #include <vector>
@@ -42,8 +43,15 @@ struct Case {
   Stop unchecked_error;
   bool error_seen = false;
 
-  bool side_stream_busy = false;
+  bool on_side_stream = false;
+  bool waited_for_side_stream = false;
+  bool default_stream_busy = false;
   bool ignored_stream = false;
+
+  // CUDA's limits come before our budget: after a launch error, launches that cannot be afforded are
+  // skipped, and the host code goes on, since it may yet check the error.
+  bool awaits_error_check() const { return last_error && stop.kind && !strcmp(stop.kind, "unaffordable"); }
+  bool is_over() const { return stop.kind && !awaits_error_check(); }
 };
 
 inline Case this_case;

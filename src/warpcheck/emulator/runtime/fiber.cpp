@@ -13,9 +13,9 @@ char* guarded_stack(int number) {
   return stacks + number * kStackBytes;
 }
 
-// Stacks that all began at the same offset in a page would compete for a few sets of the cache.
+// Stacks that all began at the same offset would compete for a few sets of the cache and of the TLB.
 // The room above each takes the overrun of a local array.
-size_t usable_bytes(int number) { return kStackBytes - 65536 - (number % 64) * 320; }
+size_t usable_bytes(int number) { return kStackBytes - 65536 - (number % 64) * (4096 + 320); }
 
 }  // namespace
 

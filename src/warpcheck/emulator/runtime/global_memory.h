@@ -13,11 +13,8 @@ inline const Region* recent_regions[kRecentRegions];
 // Stops the launch if there is none.
 const Region& search_global_region(const char* address, size_t size, bool writes);
 
-inline const Region& global_region(const char* address, size_t size, bool writes, const void* caller) {
-  const Region*& recent = recent_regions[uintptr_t(caller) / 4 % kRecentRegions];
-  if (__builtin_expect(!recent->holds(address, size), 0))
-    recent = &search_global_region(address, size, writes);
-  return *recent;
+inline const Region*& recent_region(const void* caller) {
+  return recent_regions[uintptr_t(caller) / 4 % kRecentRegions];
 }
 
 void forget_global_regions();

@@ -16,12 +16,6 @@
 namespace warpcheck {
 namespace {
 
-WARPCHECK_INLINE bool all_written(const uint8_t* flags, size_t size) {
-  uint8_t all = 1;
-  for (size_t byte = 0; byte < size; ++byte) all &= flags[byte];
-  return all;
-}
-
 [[gnu::cold]] void overrun_shared(const SharedSlot& slot, char* address, size_t size, bool writes,
                                   const void* caller) {
   // Past the block's whole share a GPU faults, whatever becomes of the value.
@@ -32,10 +26,37 @@ WARPCHECK_INLINE bool all_written(const uint8_t* flags, size_t size) {
   stop({"out-of-bounds", message, {this_site()}, cudaErrorIllegalAddress});
 }
 
-void look_for_race(const Region& region, char* address, size_t size, bool writes, Manner manner,
-                   const void* caller) {
-  if (!region.history) return;
-  (writes ? announce_write : check_read)(region, address, size, in_atomic ? kAtomic : manner, caller);
+[[gnu::noinline]] void examine(char* address, size_t size, bool writes, Manner manner, const void* caller) {
+  const Region* region;
+  if (is_shared(address)) {
+    SharedSlot& slot = slot_of(address);
+    if (slot.filled_at != block.started_at) fill_for_this_block(slot);
+    if (!slot.holds(address, size)) return overrun_shared(slot, address, size, writes, caller);
+    if (writes) slot.mark_written(address, size);
+    if (!slot.is_written(address, size)) note_stale_read(slot, address, size, caller);
+    region = &slot;
+  } else {
+    const Region*& recent = recent_region(caller);
+    if (!recent->holds(address, size)) recent = &search_global_region(address, size, writes);
+    region = recent;
+    if (writes) log_for_undo(*region, address, size);
+  }
+  if (!this_case.find_races || !region->history) return;
+  fuel -= kStepsToLookForRace;
+  (writes && !in_atomic ? announce_write : check_read)(*region, address, size, in_atomic ? kAtomic : manner,
+                                                       caller);
+}
+
+// Does all that `examine` would, for the common accesses that need no call.
+WARPCHECK_INLINE bool settle_quickly(char* address, size_t size, bool writes, const void* caller) {
+  if (!is_shared(address)) {
+    const Region& region = *recent_region(caller);
+    return region.holds(address, size) && (!writes || log_small_write(region, address, size));
+  }
+  SharedSlot& slot = slot_of(address);
+  if (slot.filled_at != block.started_at || !slot.holds(address, size)) return false;
+  if (writes) slot.mark_written(address, size);
+  return writes || slot.is_written(address, size);
 }
 
 WARPCHECK_INLINE void access(const void* pointer, size_t size, bool writes, Manner manner,
@@ -43,21 +64,8 @@ WARPCHECK_INLINE void access(const void* pointer, size_t size, bool writes, Mann
   char* address = static_cast<char*>(const_cast<void*>(pointer));
   if (!running || is_on_a_stack(address)) return;
   --fuel;
-  if (is_shared(address)) {
-    SharedSlot& slot = shared_slot(address);
-    if (!slot.holds(address, size)) return overrun_shared(slot, address, size, writes, caller);
-    uint8_t* flags = slot.written + (address - slot.begin);
-    if (writes) {
-      memset(flags, 1, size);
-    } else if (!all_written(flags, size)) {
-      note_stale_read(slot, address, size, caller);
-    }
-    if (this_case.find_races) look_for_race(slot, address, size, writes, manner, caller);
-  } else {
-    const Region& region = global_region(address, size, writes, caller);
-    if (writes) log_for_undo(region, address, size);
-    if (this_case.find_races) look_for_race(region, address, size, writes, manner, caller);
-  }
+  if (this_case.find_races || !settle_quickly(address, size, writes, caller))
+    examine(address, size, writes, manner, caller);
 }
 
 // Lanes take turns at volatile accesses. That keeps them in step, as warp-synchronous code expects.
@@ -136,15 +144,13 @@ struct TypeCheck {
   uint32_t line, column;
   const void* type;
   uint8_t log_alignment;
-  enum : uint8_t { kLoad, kStore, kBindReference, kAccessMember } kind;
 };
 
 // Local variables are left alone: on a GPU they are mostly registers, which have no alignment.
 WARPCHECK_EXPORT void __ubsan_handle_type_mismatch_v1(const TypeCheck* check, const char* address) {
-  if (!running || check->kind == TypeCheck::kBindReference || check->kind > TypeCheck::kAccessMember) return;
-  const auto region =
-      is_shared(address) ? std::optional<Region>(shared_slot(address)) : allocation_near(address);
-  if (!region) return;
+  if (!running) return;
+  const auto region = is_shared(address) ? std::optional<Region>(slot_of(address)) : allocation_near(address);
+  if (!region || !region->size) return;
   stop({"crash",
         format("misaligned address: %s accesses a type that needs %d-byte alignment at offset %td of %s",
                describe_running_thread().c_str(), 1 << check->log_alignment, address - region->begin,

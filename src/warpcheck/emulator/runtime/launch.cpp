@@ -126,7 +126,7 @@ bool launch(dim3 grid, dim3 size, size_t shared_bytes, cudaStream_t stream) {
     report_stop_outside_case();
   }
   staged.thread = nullptr;
-  return !this_case.stop.kind;
+  return !this_case.is_over();
 }
 
 cudaError_t allow_shared_bytes(const void* kernel, int bytes) {

@@ -36,18 +36,18 @@ bool is_concurrent(const Stamp& stamp, const Region& region) {
          std::min(running->synced_at, block.threads[stamp.thread].synced_at) <= stamp.clock;
 }
 
-bool is_deliberate(const Stamp& earlier, const Stamp& now, bool one_reads) {
-  const int either = earlier.manner | now.manner;
+bool is_deliberate(const Stamp& earlier, const Stamp& now) {
   const bool both_marked = (earlier.manner & (kVolatile | kAtomic)) && (now.manner & (kVolatile | kAtomic));
-  const bool warp_synchronous = (either & kVolatile) && in_this_warp(earlier);
-  // A compare-and-swap loop starts with a plain read.
-  const bool peeks_at_atomic = one_reads && (either & kAtomic);
-  return both_marked || warp_synchronous || peeks_at_atomic || (fenced && signalled);
+  const bool warp_synchronous = ((earlier.manner | now.manner) & kVolatile) && in_this_warp(earlier);
+  return both_marked || warp_synchronous || (fenced && signalled);
 }
 
-bool conflicts(const Stamp& earlier, const Stamp& now, const Region& region, bool one_reads) {
-  return (earlier.bytes & now.bytes) && is_concurrent(earlier, region) &&
-         !is_deliberate(earlier, now, one_reads);
+bool conflicts(const Stamp& earlier, const Stamp& now, const Region& region) {
+  return (earlier.bytes & now.bytes) && is_concurrent(earlier, region) && !is_deliberate(earlier, now);
+}
+
+const char* verb_of_read(const Stamp& stamp) {
+  return stamp.manner & kAtomic ? "atomically updates" : stamp.manner & kAgreeing ? "writes" : "reads";
 }
 
 // Both callers lie in one library, so they are less than 2 GiB apart.
@@ -114,8 +114,12 @@ void check_read(const Region& region, const char* address, size_t size, Manner m
   }
   const Access access{&region, address, size, manner, caller};
   for_each_word(access, [&](WordHistory& word, const Stamp& now, size_t, size_t) {
-    if (!conflicts(word.write, now, region, true)) return remember_read(word, now, region);
-    if (!wrote_the_same(word)) report(access, "reads", word.write, "writes");
+    const Stamp& agreeing = word.reads[1];
+    if (manner == kAtomic && (agreeing.manner & kAgreeing) && conflicts(agreeing, now, region)) {
+      report(access, verb_of_read(now), agreeing, "writes");
+    }
+    if (!conflicts(word.write, now, region)) return remember_read(word, now, region);
+    if (manner == kAtomic || !wrote_the_same(word)) report(access, verb_of_read(now), word.write, "writes");
   });
 }
 
@@ -131,15 +135,13 @@ void judge_announced_write() {
   write_announced = false;
   const Region& region = *announced.region;
   for_each_word(announced, [&](WordHistory& word, Stamp now, size_t offset, size_t count) {
-    if (now.manner != kAtomic && !memcmp(announced.address + offset, &overwritten[offset], count)) {
+    if (!memcmp(announced.address + offset, &overwritten[offset], count)) {
       now.manner |= kAgreeing;
       return replace(word.reads[1], now);
     }
-    if (conflicts(word.write, now, region, false)) report(announced, "writes", word.write, "also writes");
+    if (conflicts(word.write, now, region)) report(announced, "writes", word.write, "writes");
     for (const Stamp& read : word.reads) {
-      const bool wrote = read.manner & kAgreeing;
-      if (conflicts(read, now, region, !wrote))
-        report(announced, "writes", read, wrote ? "also writes" : "reads");
+      if (conflicts(read, now, region)) report(announced, "writes", read, verb_of_read(read));
     }
     replace(word.write, now);
   });

@@ -14,6 +14,7 @@ struct Region;
 enum Manner : uint8_t {
   kPlain = 0,
   kVolatile = 1,
+  // It conflicts only with a plain write, as a read does: compare-and-swap loops begin with a plain read.
   kAtomic = 2,
   // A write of the value that was there already. Like a read, it conflicts only with a change.
   kAgreeing = 4,

@@ -15,11 +15,11 @@ uint32_t launched_at;
 SharedSlot& take_slot(const char* name, size_t capacity) {
   SharedSlot& slot = shared_slots[slots_taken];
   // The stagger spreads the variables over the cache.
-  slot.begin = shared_arena + slots_taken * kSlotBytes + kSlotBytes / 4 + slots_taken % 8 * 512;
+  slot.begin = shared_arena + slots_taken * kSlotBytes + kSlotBytes / 4 + slots_taken % 8 * (4096 + 512);
   slot.size = capacity;
   slot.is_shared = true;
   slot.name = name;
-  slot.written = static_cast<uint8_t*>(malloc(capacity));
+  slot.unwritten = static_cast<uint8_t*>(malloc(capacity));
   slot.history = static_cast<WordHistory*>(calloc(capacity / 4 + 1, sizeof(WordHistory)));
   ++slots_taken;
   return slot;
@@ -57,7 +57,7 @@ void fill_for_this_block(SharedSlot& slot) {
   if (slot.name && slot.filled_at < launched_at) bytes_in_use += slot.size;
   slot.filled_at = block.started_at;
   memset(slot.begin, shared_fill, slot.size);
-  memset(slot.written, 0, slot.size);
+  memset(slot.unwritten, 1, slot.size);
 }
 
 void start_shared_memory(size_t dynamic_bytes) {

@@ -1,6 +1,9 @@
 // Shared memory. Each variable lies alone in the middle of a wide slot, so an overrun hits nothing.
 #pragma once
 
+#include <algorithm>
+#include <cstring>
+
 #include "block.h"
 #include "region.h"
 
@@ -10,9 +13,23 @@ constexpr size_t kSlotBytes = 1 << 20;
 constexpr size_t kSlotCount = 4096;
 inline char* shared_arena = nullptr;
 
-struct SharedSlot : Region {
-  uint8_t* written = nullptr;  // One flag a byte.
-  uint32_t filled_at = 0;      // The start of the block that last used it.
+struct alignas(64) SharedSlot : Region {
+  uint8_t* unwritten = nullptr;  // One flag a byte.
+  uint32_t filled_at = 0;        // The start of the block that last used it.
+
+  WARPCHECK_INLINE void mark_written(const char* address, size_t bytes) {
+    memset(unwritten + (address - begin), 0, bytes);
+  }
+
+  WARPCHECK_INLINE bool is_written(const char* address, size_t bytes) const {
+    uint64_t any = 0;
+    for (size_t done = 0; done < bytes; done += sizeof any) {
+      uint64_t flags = 0;
+      memcpy(&flags, unwritten + (address - begin) + done, std::min(bytes - done, sizeof flags));
+      any |= flags;
+    }
+    return !any;
+  }
 };
 
 // The first is dynamic shared memory.
@@ -26,10 +43,8 @@ inline bool is_shared(const char* address) {
 
 void fill_for_this_block(SharedSlot& slot);
 
-inline SharedSlot& shared_slot(const char* address) {
-  SharedSlot& slot = shared_slots[size_t(address - shared_arena) / kSlotBytes];
-  if (__builtin_expect(slot.filled_at != block.started_at, 0)) fill_for_this_block(slot);
-  return slot;
+inline SharedSlot& slot_of(const char* address) {
+  return shared_slots[size_t(address - shared_arena) / kSlotBytes];
 }
 
 void start_shared_memory(size_t dynamic_bytes);

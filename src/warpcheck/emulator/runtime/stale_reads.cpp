@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <utility>
+#include <vector>
 
 #include "block.h"
 #include "shared_memory.h"
@@ -31,11 +32,10 @@ using Results = std::map<char*, char>;
 // Undoes the block, and returns the bytes that it had changed.
 Results undo_block() {
   Results results;
-  for (const Overwritten& entry : undo_log) {
-    for (char* byte = entry.address; byte < entry.address + entry.size; ++byte) results[byte] = *byte;
-  }
-  for (; !undo_log.empty(); undo_log.pop_back()) {
-    memcpy(undo_log.back().address, &undo_log.back().bytes, undo_log.back().size);
+  while (undo_count) {
+    const Overwritten& entry = undo_log[--undo_count];
+    for (char* byte = entry.address; byte < entry.address + entry.size; ++byte) results.emplace(byte, *byte);
+    memcpy(entry.address, entry.bytes, entry.size);
   }
   for (auto result = results.begin(); result != results.end();) {
     result = *result->first == result->second ? results.erase(result) : std::next(result);
@@ -53,7 +53,8 @@ bool results_depend_on_fill(void (*thread)()) {
     fuel = this_case.budget;
     run_block(thread);
     // A fault that only other contents bring about is the stale read's doing as well.
-    differ = std::exchange(this_case.stop, {}).kind || undo_block() != original;
+    const bool stopped = std::exchange(this_case.stop, {}).kind;
+    differ = stopped || undo_count == kMaxUndo || undo_block() != original;
     if (differ) break;
   }
   for (const auto& [address, byte] : original) *address = byte;
@@ -93,10 +94,11 @@ void reset_stale_reads() { trials = 0; }
 
 void run_block_watching_stale_reads(void (*thread)(), bool is_last) {
   suspects.clear();
-  undo_log.clear();
-  can_undo = true;
+  undo_count = 0;
   run_block(thread);
-  if (suspects.empty() || this_case.stop.kind || !can_undo || (trials++ >= kMaxTrials && !is_last)) return;
+  if (suspects.empty() || this_case.stop.kind || undo_count == kMaxUndo ||
+      (trials++ >= kMaxTrials && !is_last))
+    return;
   if (results_depend_on_fill(thread)) report();
 }
 

@@ -4,32 +4,42 @@
 // and run again with other contents in shared memory, and the read counts only if the results differ.
 #pragma once
 
-#include <cstdint>
+#include <algorithm>
 #include <cstring>
-#include <vector>
 
 #include "region.h"
+#include "warpcheck/runtime.h"
 
 namespace warpcheck {
 
 struct Overwritten {
   char* address;
-  uint64_t bytes;
   size_t size;
+  char bytes[16];
 };
 
-// The running block's writes to global memory, unless there were too many or one cannot be undone.
-constexpr size_t kMaxUndo = 1 << 20;
-inline std::vector<Overwritten> undo_log;
-inline bool can_undo;
+// The running block's writes to global memory. A full log means that the block cannot be undone.
+constexpr size_t kMaxUndo = 1 << 18;
+inline Overwritten undo_log[kMaxUndo];
+inline size_t undo_count;
+
+WARPCHECK_INLINE bool log_small_write(const Region& region, char* address, size_t size) {
+  if (size > sizeof(Overwritten::bytes)) return false;
+  // Undoing the initializer of a static variable would leave its guard set.
+  if (region.is_static) undo_count = kMaxUndo;
+  if (undo_count < kMaxUndo) {
+    Overwritten& entry = undo_log[undo_count++];
+    entry.address = address;
+    entry.size = size;
+    memcpy(entry.bytes, address, size);
+  }
+  return true;
+}
 
 inline void log_for_undo(const Region& region, char* address, size_t size) {
-  can_undo &= !region.is_static && undo_log.size() < kMaxUndo;
-  for (size_t done = 0; can_undo && done < size; done += sizeof(uint64_t)) {
-    Overwritten entry{address + done, 0, size - done < sizeof(uint64_t) ? size - done : sizeof(uint64_t)};
-    memcpy(&entry.bytes, entry.address, entry.size);
-    undo_log.push_back(entry);
-  }
+  constexpr size_t kPiece = sizeof(Overwritten::bytes);
+  for (size_t done = 0; done < size; done += kPiece)
+    log_small_write(region, address + done, std::min(size - done, kPiece));
 }
 
 // The address may lie outside the region: on a GPU that reads a neighbour, and does not fault.

@@ -15,18 +15,26 @@ cudaStream_t current_stream() { return current; }
 
 void set_current_stream(cudaStream_t stream) { current = stream; }
 
+// Work on the default stream is in order if the host waits for the side stream before it, and waits again
+// after.
 void use_stream(cudaStream_t stream) {
-  if (this_case.side_stream_busy && is_default(stream) && !is_default(current))
-    this_case.ignored_stream = true;
+  if (!this_case.on_side_stream || !is_default(stream) || is_default(current)) return;
+  (this_case.waited_for_side_stream ? this_case.default_stream_busy : this_case.ignored_stream) = true;
 }
 
-// Whoever has waited for the side stream may use any stream.
 void wait_for_stream(cudaStream_t stream) {
-  if (stream == current) this_case.side_stream_busy = false;
+  if (stream == current) this_case.waited_for_side_stream = true;
+  this_case.default_stream_busy = false;
 }
+
+WARPCHECK_EXPORT void warpcheck_wait() { wait_for_stream(current); }
 
 WARPCHECK_EXPORT void warpcheck_set_stream(cudaStream_t stream) { current = stream; }
 
-WARPCHECK_EXPORT void warpcheck_set_side_stream_busy(bool busy) { this_case.side_stream_busy = busy; }
+WARPCHECK_EXPORT void warpcheck_set_side_stream_busy(bool busy) {
+  this_case.ignored_stream |= this_case.default_stream_busy;
+  this_case.on_side_stream = busy;
+  this_case.waited_for_side_stream = this_case.default_stream_busy = false;
+}
 
 }  // namespace warpcheck

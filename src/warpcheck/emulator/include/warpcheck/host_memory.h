@@ -60,7 +60,9 @@ inline cudaError_t cudaMemcpyAsync(void* destination, const void* source, size_t
 }
 
 inline cudaError_t cudaMemcpy(void* destination, const void* source, size_t bytes, cudaMemcpyKind kind) {
-  return cudaMemcpyAsync(destination, source, bytes, kind);
+  const cudaError_t error = cudaMemcpyAsync(destination, source, bytes, kind);
+  if (kind != cudaMemcpyDeviceToDevice) warpcheck::wait_for_stream(nullptr);
+  return error;
 }
 
 inline cudaError_t cudaMemcpy2DAsync(void* destination, size_t destination_pitch, const void* source,

@@ -143,10 +143,12 @@ WARPCHECK_INLINE int __dp4a(int a, int b, int sum) {
   return sum;
 }
 
+// Clang checks the alignment of a reference, but not that of a structure's copy.
 #define WARPCHECK_LOAD(name)                  \
   template <class T>                          \
   WARPCHECK_INLINE T name(const T* address) { \
-    return *address;                          \
+    const T& value = *address;                \
+    return value;                             \
   }
 #define WARPCHECK_STORE(name)                           \
   template <class T, class Value>                       \

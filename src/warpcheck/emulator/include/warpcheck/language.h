@@ -52,9 +52,10 @@ constexpr int warpSize = warpcheck::kWarpSize;
 
 namespace warpcheck {
 
-// As on a GPU, each thread gets a copy of the arguments' bytes.
+// As on a GPU, each thread gets a copy of the arguments' bytes. Everything is inlined, since GCC
+// does not instrument a structure that is passed to a call or stored from one.
 template <class Body>
-void run_thread() {
+__attribute__((flatten)) void run_thread() {
   alignas(Body) unsigned char copy[sizeof(Body)];
   __builtin_memcpy(copy, warpcheck_parameters, sizeof(Body));
   (*reinterpret_cast<Body*>(copy))();

@@ -18,18 +18,24 @@
 #pragma clang optimize off
 #else
 #pragma GCC push_options
-#pragma GCC optimize("O0")
+#pragma GCC optimize("Og", "no-inline")
 #endif
 #include <ATen/AccumulateType.h>
 #include <ATen/OpMathType.h>
+#include <torch/types.h>
+#ifdef WARPCHECK_PYBIND
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
-#include <torch/types.h>
+#else
+#include "warpcheck/plain_bindings.h"
+#endif
 #ifdef __clang__
 #pragma clang optimize on
 #else
 #pragma GCC pop_options
 #endif
+
+#include <iostream>
 
 #include "warpcheck/cuda.h"
 #include "warpcheck/torch_cuda.h"
