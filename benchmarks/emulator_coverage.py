@@ -1,0 +1,109 @@
+"""How many pair files does the emulator build and run?
+
+    python -m benchmarks.emulator_coverage FILE... > results.jsonl
+
+Each file is built and called once, at the first small size at which it launches a kernel, with the search
+for races on. Whether its answer is right is not asked. Only nvcc can say whether a file that is
+`not built` is the emulator's failure or its own.
+"""
+
+import json
+import multiprocessing
+import os
+import sys
+from collections import Counter
+from math import prod
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import torch
+import torch._dynamo  # Inference needs it, and each file's process would otherwise import it again.
+
+from warpcheck.builds.intercept import last_build_error
+from warpcheck.core.address import Address
+from warpcheck.core.case import Case
+from warpcheck.core.observation import Conditions
+from warpcheck.core.parts import Tensor
+from warpcheck.core.space import Rules
+from warpcheck.devices import open_device
+from warpcheck.devices.base import Device
+from warpcheck.generate.tensors import make_arguments
+from warpcheck.loading.load import load_kernel, load_subjects
+from warpcheck.loading.models import instantiate
+from warpcheck.loading.subject import spaces_of
+from warpcheck.search.anchor import towards
+
+SIZES = (4, 8, 16, 32, 64, 128, 256, 1024)
+MOST_ELEMENTS = 2**22
+SECONDS_A_FILE = 900
+
+
+def try_file(path: Path, device: Device) -> tuple[str, str]:
+    """A status and its reason."""
+    address = Address(root=path.parent, file=path)
+    _, kernel = load_kernel(address)
+    rules = Rules(spaces_of(load_subjects(address)[0])[""])
+    free = {name: size.nominal for name, size in rules.dims.items() if not size.fixed}
+    reason = "its inputs cannot be made small"
+    for size in SIZES:
+        dims = towards(rules, rules.nominal, {name: min(size, nominal) for name, nominal in free.items()})
+        known = rules.known(dims, {})
+        shapes = [rules.shape(name, known) for name, part in rules.inputs.items() if isinstance(part, Tensor)]
+        if sum(map(prod, shapes)) > MOST_ELEMENTS:
+            break
+        device.begin(Conditions(find_races=True))
+        error = None
+        try:
+            arguments = make_arguments(rules, Case(dims=dims, dtype="float32")).values()
+            args, kwargs = rules.init_arguments(known)
+            with torch.no_grad():
+                instantiate(kernel, args, kwargs)(
+                    *(x.clone() if torch.is_tensor(x) else x for x in arguments)
+                )
+        except Exception as raised:
+            error = raised
+        seen = device.finish(error)
+        if failure := last_build_error():
+            raise failure
+        if seen.unsupported:
+            return "unsupported", seen.unsupported
+        if seen.fault:
+            return "ran", f"{seen.fault.kind} at size {size}: {seen.fault.message} {seen.fault.lines}"
+        if seen.launches and not seen.unaffordable:
+            return "ran", ""
+        reason = seen.unaffordable or (repr(error) if error else "it launched nothing")
+        if seen.unaffordable:
+            break
+    return "built, not run", reason
+
+
+def _in_own_process(path: Path, device: Device, reply: Connection) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    try:
+        reply.send(try_file(path, device))
+    except Exception as error:
+        reply.send(("not built" if last_build_error() else "not loaded", str(last_build_error() or error)))
+
+
+def main(paths: list[Path]) -> None:
+    torch.set_num_threads(1)
+    device = open_device("emulator")
+    counts: Counter[str] = Counter()
+    for path in paths:
+        receiver, sender = multiprocessing.Pipe(duplex=False)
+        process = multiprocessing.get_context("fork").Process(
+            target=_in_own_process, args=(path, device, sender)
+        )
+        process.start()
+        process.join(SECONDS_A_FILE)
+        process.kill()
+        status, reason = receiver.recv() if receiver.poll() else ("died", f"exit status {process.exitcode}")
+        counts[status] += 1
+        print(json.dumps({"file": path.name, "status": status, "reason": reason}), flush=True)
+    print(dict(counts), file=sys.stderr)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    main([Path(name).absolute() for name in sys.argv[1:]])

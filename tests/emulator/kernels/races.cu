@@ -1,0 +1,56 @@
+// Races, and what only looks like one.
+#include <cuda_fp16.h>
+
+#include "entry.cuh"
+
+// Thread `n` writes, and thread 0 reads.
+__global__ void write_read_kernel(ARGUMENTS) {
+  __shared__ float value;
+  if (threadIdx.x == 0) value = 0;
+  __syncthreads();
+  if (threadIdx.x == n) value = x[0];
+  if (threadIdx.x == 0) y[0] = value;
+}
+ENTRY(write_read)
+
+// Everyone reads, then thread `n` writes.
+__global__ void read_write_kernel(ARGUMENTS) {
+  __shared__ float value;
+  if (threadIdx.x == 0) value = 0;
+  __syncthreads();
+  y[threadIdx.x] = value;
+  __syncwarp();
+  if (threadIdx.x == n) value = x[0];
+}
+ENTRY(read_write)
+
+__global__ void between_blocks_kernel(ARGUMENTS) { y[threadIdx.x] += x[threadIdx.x]; }
+ENTRY(between_blocks)
+
+__global__ void late_zero_kernel(ARGUMENTS) {
+  if (blockIdx.x == 0) y[0] = 5;
+  atomicAdd(y, x[0]);
+}
+ENTRY(late_zero)
+
+__global__ void all_write_kernel(ARGUMENTS) {
+  __shared__ float value;
+  value = x[threadIdx.x];
+  __syncwarp();
+  y[0] = value;
+}
+ENTRY(all_write)
+
+__global__ void neighbours_kernel(ARGUMENTS) {
+  __shared__ __half halves[64];
+  halves[threadIdx.x % 32 * 2 + threadIdx.x / 32] = __float2half(x[threadIdx.x]);
+  __syncthreads();
+  y[threadIdx.x] = __half2float(halves[threadIdx.x]);
+}
+ENTRY(neighbours)
+
+// Records the order in which warps and blocks run.
+__global__ void order_kernel(ARGUMENTS) {
+  if (threadIdx.x % 32 == 0) y[1 + int(atomicAdd(y, 1.0f))] = blockIdx.x * 4 + threadIdx.x / 32;
+}
+ENTRY(order)

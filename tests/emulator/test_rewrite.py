@@ -1,0 +1,92 @@
+"""The rewriting of CUDA's syntax, without a compiler."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from warpcheck.builds.request import Source
+from warpcheck.core.errors import Unsupported
+from warpcheck.emulator.rewrite import Rewriter
+from warpcheck.emulator.tokens import Tokens
+
+
+@pytest.fixture
+def rewrite(tmp_path):
+    def rewrite(text):
+        source = Source("kernel.cu", text, tmp_path)
+        result = Rewriter(tmp_path, with_torch=True).rewrite(source, is_cuda=True).split("\n", 1)[1]
+        assert result.count("\n") == text.count("\n") + 1, "every line must keep its number"
+        return " ".join(result.split())
+
+    return rewrite
+
+
+@settings(max_examples=300, derandomize=True, database=None, deadline=None)
+@given(st.lists(st.sampled_from([*"\"'\\\n\r #/*<>(){}é1.eR", "//", 'R"x(', ')x"', "define"])).map("".join))
+def test_tokens_join_to_the_text_they_came_from(text):
+    assert str(Tokens(text)) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "// k<<<1, 1>>>(); __shared__",
+        "/* __global__ void k() { */",
+        'puts("k<<<1, 1>>>() \\" __shared__");',
+        'auto s = R"x( " __global__ )x";',
+        "char c = '\"'; int n = 1'000;",
+        "template <> S& operator<<<int>(S&, V<V<V<int>>>);",
+        "__global__ void declared(int n);",
+        'asm volatile("" ::: "memory");',
+        'TORCH_CHECK(sizes.is_cpu(), "cuda or not");',
+    ],
+)
+def test_what_only_looks_like_cuda_is_left_alone(rewrite, text):
+    assert rewrite(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("k<A<B>><<<g, b>>>(x);", "k<A<B>> (x), warpcheck::launch_staged(g, b);"),
+        ("k << <n >> 5,\n b >> > (f(x),\n y);", "k (f(x), y), warpcheck::launch_staged(n >> 5, b);"),
+        ("k<<<f<V<V<int>>(), N<M<1>>>>>();", "k (), warpcheck::launch_staged(f<V<V<int>>(), N<M<1>>);"),
+        ("#define GO(T) k<T><<<1, \\\n 2>>>(x)", "#define GO(T) k<T> \\ (x), warpcheck::launch_staged(1, 2)"),
+    ],
+)
+def test_launches(rewrite, text, expected):
+    assert rewrite(text).replace(" ", "") == expected.replace(" ", "")
+
+
+def test_a_kernel_whose_branches_open_the_same_brace(rewrite):
+    result = rewrite("__global__ void k() {\n#if A\nif (a) {\n#else\nif (b) {\n#endif\n}\n}\nint after;")
+    assert result.endswith("#endif } }); } int after;")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("if (x.type().is_cuda())", "if (x.device().is_cpu())"),
+        ("if (x.is_cpu())", "if (x.is_xla())"),
+        ("x.to(at::DeviceType::CUDA).cuda()", "x.to(at::DeviceType::CPU).cpu()"),
+        ('options.device("cuda:0")', 'options.device("cpu")'),
+        ("TORCH_LIBRARY_IMPL(ops, CUDA, m)", "TORCH_LIBRARY_IMPL(ops, CPU, m)"),
+    ],
+)
+def test_cpu_tensors_pass_for_cuda_ones(rewrite, text, expected):
+    assert rewrite(text) == expected
+
+
+def test_the_users_own_header_wins_and_is_rewritten_once(rewrite, tmp_path):
+    (tmp_path / "cuda_utils.h").write_text('#pragma once\n#include "cuda_utils.h"\nk<<<1, 1>>>();')
+    result = rewrite('#include "cuda_utils.h"\n#include <cuda_fp16.h>\n#include <vector>')
+    assert result == f'#include "{tmp_path}/header0.h" #include <vector>'
+    assert "launch_staged" in (tmp_path / "header0.h").read_text()
+
+
+@pytest.mark.parametrize(
+    "text", ["#define KERNEL __global__ void", "#define SHAPE <<<1, 1>>>", "#define SHARED __shared__"]
+)
+def test_syntax_that_macros_split_is_named(rewrite, text):
+    with pytest.raises(Unsupported, match="split across macros"):
+        rewrite(text)
