@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from warpcheck.core.mutants import Tampering
+
 ANY_KERNEL_FILE = "/warpcheck/any-kernel-file.py"
 
 
@@ -20,3 +22,4 @@ class Address:
     kernel_source: str | None = None
     shares_builds: bool = False
     """Compilers are told that the kernel's file is `ANY_KERNEL_FILE`, so that its copies are built once."""
+    tampering: Tampering | None = None

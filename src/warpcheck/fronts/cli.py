@@ -11,6 +11,7 @@ from warpcheck.fronts.check import check
 from warpcheck.fronts.doctor import doctor
 from warpcheck.fronts.export import emulate, export
 from warpcheck.fronts.init import init
+from warpcheck.fronts.mutate.command import mutate
 from warpcheck.fronts.report import report
 from warpcheck.fronts.running import complain
 from warpcheck.fronts.saved import accept, replay
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (check, replay, sweep, accept, report, export, emulate, init, doctor):
+for command in (check, replay, sweep, mutate, accept, report, export, emulate, init, doctor):
     app.command()(command)
 
 

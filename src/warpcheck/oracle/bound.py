@@ -84,6 +84,7 @@ class Bound:
         self.reference_error: Outputs = {}
         self._sensitivity: Outputs = {}
         self._unsure: Outputs = {}
+        self._selections: Outputs = {}
         self.pairs = 0
         self.may_jump = False
         self.longest_sum = arithmetic.longest_axis
@@ -129,6 +130,8 @@ class Bound:
             half_unit = max(rules.half_unit, stored if stored > U32 else 0)
             relative = rules.roundings * unit + _HALF_ROUNDINGS * half_unit
             bound = self.scale(label) * relative + _underflow(dtype, unit)
+            if label in self._selections:
+                bound += self._selections[label] * (1 + relative)
             if label in self.reference_error:
                 bound += _REFERENCE_ERRORS * pool(self.reference_error[label])
         if is_inexact(truth) and (dtype.is_floating_point or dtype.is_complex):
@@ -149,6 +152,16 @@ class Bound:
         self._unsure[label] = self._unsure[label] | unsure if label in self._unsure else unsure
         return _finite(change)
 
+    def _note_selections(self, label: str, out: torch.Tensor) -> None:
+        """A value that a tie moved elsewhere may land anywhere on its lines, sampled or not."""
+        truth = self.truth[label]
+        if out.shape == truth.shape and out.numel() and is_inexact(truth):
+            moved = _finite(truth.abs()) * (out.to(truth.device) == 0)
+            reach = self._selections.get(label, moved)
+            for axis in range(moved.dim()):
+                reach = torch.maximum(reach, moved.amax(axis, keepdim=True))
+            self._selections[label] = reach
+
     def _measure(self, nudges: list[Nudge], squares: Outputs, count: int) -> None:
         """Adds to `squares`, which then hold the changes from `count` nudges."""
         for nudge in nudges:
@@ -161,6 +174,8 @@ class Bound:
             for label in self.truth.keys() & outputs.keys():
                 change = self._change(label, outputs[label]) / nudge.size
                 squares[label] = squares.get(label, 0) + change.square()
+                if rounding is not None and rounding.may_jump:
+                    self._note_selections(label, outputs[label])
             if rounding is not None:
                 self.longest_sum = max(self.longest_sum, rounding.longest_sum)
                 self.may_jump |= rounding.may_jump

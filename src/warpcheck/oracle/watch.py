@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from warpcheck.oracle.work import foreseen_work
+
 _WIDER = {
     torch.float32: torch.float64, torch.float16: torch.float64, torch.bfloat16: torch.float64,
     torch.complex64: torch.complex128,
@@ -22,7 +24,6 @@ _CASTS = {
     "cfloat": torch.complex128,
 }
 _FACTORIES = frozenset({"empty", "zeros", "ones", "rand", "randn"})
-_MULTIPLIES_PER_ELEMENT = 16
 
 
 class TooCostly(BaseException):
@@ -76,9 +77,7 @@ class Watch(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        if name.startswith("conv") and len(args) > 1 and args[1].dim() > 2:
-            channels = max(args[0].shape[1], 1)
-            self._spend(args[0].numel() * args[1].numel() // channels // _MULTIPLIES_PER_ELEMENT)
+        self._spend(foreseen_work(name, args, kwargs))
         # A view as another dtype reinterprets bits, which is no cast.
         if self._promote and name != "view":
             if name in _CASTS:

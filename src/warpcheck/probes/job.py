@@ -65,6 +65,7 @@ class Reply:
     shared: frozenset[str] = frozenset()
     """The reference's weights that the kernel has too."""
     notes: tuple[str, ...] = ()
+    build_failed: bool = False
     draws: tuple[Any, ...] = ()
     configurations: int = 1
     uses_triton: bool = False

@@ -13,6 +13,7 @@ class Clock:
     def __init__(self, front: Channel) -> None:
         self.stage: Stage = "loading"
         self.judged = 0
+        self.compiling_seconds = 0.0
         self._front = front
         self._target = ""
         self._deadline = math.inf
@@ -28,6 +29,7 @@ class Clock:
         now = time.monotonic()
         if compiling:
             self._deadline += now - self._last_call
+            self.compiling_seconds += now - self._last_call
         self._last_call = now
         if now - self._last_beat > _SECONDS_BETWEEN_BEATS:
             self._last_beat = now

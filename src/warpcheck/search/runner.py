@@ -1,6 +1,7 @@
 """Runs one case through the reference and the kernel."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
@@ -78,6 +79,11 @@ class Runner:
     def known_status(self, case: Case, allowance: Allowance) -> Status | None:
         outcome = self._outcomes.get((case.key, allowance))
         return None if outcome is None else outcome.status
+
+    def cases_with(self, statuses: Collection[Status]) -> list[tuple[Case, Allowance]]:
+        """Among the cases that it remembers, in the order in which they first ran."""
+        found = (key for key, outcome in self._outcomes.items() if outcome.status in statuses)
+        return [(Case.from_json(json.loads(key)), allowance) for key, allowance in found]
 
     def elements(self, case: Case) -> int:
         return sum(tensor_sizes(self.rules, case))

@@ -52,6 +52,7 @@ class TargetCheck:
         self._settings = settings = order.settings
         setup = Setup(address=self._address, device=settings.device, gpu=settings.gpu, memory=settings.memory)
         self._pool = WorkerPool(spawner, setup, clock.beat)
+        self.investigators: list[Investigator] = []
         self.result = Result(
             target=subject.name,
             device=settings.device,
@@ -72,6 +73,7 @@ class TargetCheck:
                     self._clock.start(self._subject.name, self._settings.budget / len(variants))
                 own = [each for each in saved if each.finding.case.variant == variant]
                 investigator = self._investigator(variant, any(each.finding.case.grads for each in own))
+                self.investigators.append(investigator)
                 try:
                     self._check_variant(investigator, variant, own, 1 / len(variants))
                 except BrokenKernel as error:

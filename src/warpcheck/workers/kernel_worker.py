@@ -8,6 +8,7 @@ from pathlib import Path
 from warpcheck.builds.activity import on_compiling
 from warpcheck.builds.cache import cache_root
 from warpcheck.builds.intercept import last_build_error
+from warpcheck.builds.tampering import tamper
 from warpcheck.core.address import Address
 from warpcheck.core.errors import BrokenKernel, WarpcheckError
 from warpcheck.core.observation import Observation
@@ -64,6 +65,7 @@ class Worker:
             can_vary=bench.matching.can_vary,
             shared=frozenset(bench.matching.pairs),
             notes=(*bench.matching.notes, *_swallowed_failure()),
+            build_failed=last_build_error() is not None,
             draws=tuple(bench.draws),
             configurations=configuration_count(),
             uses_triton=(uses_triton := "triton.language" in sys.modules),
@@ -103,6 +105,7 @@ def main(channel: Channel, _server: int | None = None) -> None:
         device = open_device(setup.device, setup.gpu, setup.stock_allocator)
         turn_tf32_off()
         own_builds = _loaded_builds()
+        tamper(setup.address.tampering)
         worker = Worker(device, Models(setup.address), setup.address, own_builds)
         channel.send(None)
         while True:

@@ -1,0 +1,28 @@
+"""What a front asks of the process that tries mutants. Importing this does not import torch."""
+
+from dataclasses import dataclass
+
+from warpcheck.search.order import Order
+
+
+@dataclass(frozen=True, kw_only=True)
+class MutationOrder:
+    order: Order
+    most: int | None = None
+    """For each target."""
+    only: tuple[str, ...] = ()
+    """Ids of mutants, or kinds of change."""
+    job: int = 0
+    jobs: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Original:
+    """What the gate made of a target's own source. It comes before that target's mutants."""
+
+    target: str
+    cases: int
+    """Those that it passes or refuses, which are what each mutant gets."""
+    findings: int
+    mutants: int
+    chosen: int
