@@ -1,21 +1,24 @@
 # Each target sets up what it needs in .venv, on top of the packages that PYTHON already has.
 PYTHON ?= python3
-BIN := .venv/bin
+RUN := .venv/bin/python -m
+# These two have no module to run, and their scripts are only in .venv if they were installed there.
+LINT_IMPORTS := .venv/bin/python -c "from importlinter.cli import lint_imports_command as run; run()"
+CLANG_FORMAT := .venv/bin/python -c "from clang_format import clang_format as run; run()"
 
 .PHONY: fuzz test lint
 
 fuzz: .venv/installed
-	$(BIN)/pytest fuzz/ -n auto $(ARGS)
+	$(RUN) pytest fuzz/ -n auto $(ARGS)
 
 test: .venv/installed-cluster
-	$(BIN)/pytest tests/ -n auto $(ARGS)
+	$(RUN) pytest tests/ -n auto $(ARGS)
 
 lint: .venv/installed-lint
-	$(BIN)/ruff check
-	$(BIN)/ruff format --check
-	$(BIN)/mypy
-	$(BIN)/lint-imports
-	find src -name '*.cpp' -o -name '*.h' -o -name '*.cuh' | xargs $(BIN)/clang-format --dry-run --Werror
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	$(RUN) mypy
+	$(LINT_IMPORTS)
+	find src -name '*.cpp' -o -name '*.h' -o -name '*.cuh' | xargs $(CLANG_FORMAT) --dry-run --Werror
 
 .venv/installed: pyproject.toml
 	$(PYTHON) scripts/setup_venv.py

@@ -67,6 +67,7 @@ class Reply:
     notes: tuple[str, ...] = ()
     build_failed: bool = False
     draws: tuple[Any, ...] = ()
+    seconds: float = 0.0
     configurations: int = 1
     uses_triton: bool = False
     has_compiled_code: bool = True

@@ -9,6 +9,10 @@ from warpcheck.workers.channel import Channel
 _SECONDS_BETWEEN_BEATS = 0.25
 
 
+class Interrupted(Exception):
+    """The front has said "stop" while the searcher was waiting for something."""
+
+
 class Clock:
     def __init__(self, front: Channel) -> None:
         self.stage: Stage = "loading"
@@ -34,6 +38,11 @@ class Clock:
         if now - self._last_beat > _SECONDS_BETWEEN_BEATS:
             self._last_beat = now
             self._front.send(Progress(self._target, "building" if compiling else self.stage, self.judged))
+
+    def wait(self, compiling: bool = False) -> None:
+        self.beat(compiling)
+        if self.interrupted:
+            raise Interrupted
 
     @property
     def interrupted(self) -> bool:

@@ -23,11 +23,12 @@ from warpcheck.search import coverage
 from warpcheck.search.allowance import Allowance
 from warpcheck.search.anchor import AnchorSearch, find_anchor
 from warpcheck.search.findings import Investigator
-from warpcheck.search.plan import Plan, Planned, Step
+from warpcheck.search.plan import SANITIZED_CASES, Plan, Planned, Step
 from warpcheck.search.regions import Regions
 from warpcheck.search.verdicts import conclude, explain_missing_anchor
 
 _BATCH = 60
+_MOST_CASES_IN_ONE_PART = 500
 _ATTEMPTS_PER_JUDGED_CASE = 4
 _SIZES_WHEN_COMPILING = 6
 # Nearly every mixed case of a Triton kernel compiles it again, which takes a second or more.
@@ -64,6 +65,7 @@ class Explorer:
                 explain_missing_anchor(self.investigator, self.result, search)
             return
         self.investigator.anchor = self._anchor = search.anchor
+        self.investigator.insisted = frozenset(search.insisted)
         self._regions = Regions(search.anchor)
         for case, outcome, allowance in still_failing:
             self._handle_failure(case, outcome, allowance)
@@ -86,21 +88,23 @@ class Explorer:
     def _run_plan(self, plan: Plan, search: AnchorSearch) -> None:
         settings = self._settings
         is_limited = settings.cases is not None or settings.budget is not None
-        usual = min(
-            DEFAULT_CASES[settings.device], _CASES_WHEN_COMPILING if self._runner.uses_triton else math.inf
-        )
+        usual = min(DEFAULT_CASES[settings.device], _MOST_CASES_IN_ONE_PART * settings.parts)
+        usual = min(usual, _CASES_WHEN_COMPILING) if self._runner.uses_triton else usual
         total = settings.cases or (math.inf if is_limited else usual)
         quota = total * self.share / settings.parts
         mixed = self._mixed(plan)
+        slow = plan.slow_steps(large="large" not in self._excused, sanitizer="sanitizer" not in self._excused)
+        slow = self._own(slow[::-1], from_last=True)[::-1]
+        if plan.sanitized in slow and not is_limited:
+            self._runner.pool.prepare_sanitizer(SANITIZED_CASES)
         for step in plan.first_steps() if settings.part == 0 else ():
             for planned in step():
                 if not self._runner.clock.interrupted:
                     self._try(*planned)
         steps = [step() for step in self._own(plan.steps())]
-        slow = plan.slow_steps(large="large" not in self._excused, sanitizer="sanitizer" not in self._excused)
         # Round-robin, so that a run which stops early has still touched every factor.
         self._run_all(_round_robin(steps, mixed if is_limited else None), quota if is_limited else math.inf)
-        for step in self._own(slow[::-1], from_last=True)[::-1]:
+        for step in slow:
             self._run_all(step(), quota if is_limited else math.inf)
         # However little of the budget is left, a failure that has been seen must not end as a pass.
         for case, outcome, allowance in search.tried.values() if settings.part == 0 else ():
@@ -135,7 +139,7 @@ class Explorer:
         self._count(case, outcome)
         if outcome.passed:
             self._regions.passed(case)
-        elif outcome.status is Status.REFUSED:
+        elif outcome.status in (Status.REFUSED, Status.REJECTED):
             self._learn_refusal(case)
         elif outcome.symptom is not None:
             self._handle_failure(case, outcome, allowance)
@@ -174,7 +178,7 @@ class Explorer:
         for factor in case.differences(self._anchor):
             if factor.group in ("dtype", "layouts", "choices") and factor.name != UPSTREAM:
                 alone = self._runner.run(self._anchor.set(factor, case.get(factor)))
-                if alone.status is Status.REFUSED:
+                if alone.status in (Status.REFUSED, Status.REJECTED):
                     self._regions.refused.add((factor, case.get(factor)))
                     return
 

@@ -15,6 +15,7 @@ from warpcheck.loading.subject import Subject
 from warpcheck.probes.registry import earlier_of, probe_of
 from warpcheck.search import evidence, wording
 from warpcheck.search.allowance import Allowance
+from warpcheck.search.recurrence import after_earlier_case, recurrence
 from warpcheck.search.runner import Runner
 from warpcheck.search.shrink import Shrinker
 from warpcheck.store import failures
@@ -26,7 +27,6 @@ _TRIGGERS = {
 }  # fmt: skip
 # Coarse arithmetic shows on any ordinary input, so an error that needs one of these is something else.
 _NOT_ABOUT_PRECISION = {Trigger.LAYOUT, Trigger.VALUES, Trigger.WEIGHTS, Trigger.STATE, Trigger.STREAM}
-_CONFIRMATIONS, _SLOW_CONFIRMATIONS = 5, 2
 
 
 def triggers_of(case: Case, needed: Sequence[Factor], kind: Kind) -> tuple[Trigger, ...]:
@@ -53,29 +53,26 @@ class Investigator:
     settings: Settings
     emit: Callable[[Found], None]
     anchor: Case | None = None
+    insisted: frozenset[str] = frozenset()
     found: list[Finding] = field(default_factory=list)
 
     def investigate(
         self, case: Case, outcome: Outcome, allowance: Allowance, *, keep_kind: bool = False
     ) -> Shrinker | None:
         """Returns the proof, where the failure is the case's own and recurs."""
-        shrinker = self._confirmed(case, outcome, allowance)
-        if shrinker is None:
+        history = self.runner.history[:-1]
+        shrinker = Shrinker(self.runner, self.anchor, case, outcome, allowance, keep_kind=keep_kind)
+        if self._pursue(shrinker):
+            return shrinker
+        # Whatever this case met in its worker, a fault that is already known may have left it there.
+        if any(Trigger.STATE in finding.triggers for finding in self.found):
             return None
-        shrinker.keep_kind = keep_kind
-        shrinker.prove()
-        draft = self._draft(shrinker)
-        if not self._is_known(draft):
-            proven = shrinker.case, shrinker.outcome, shrinker.nearest
-            if not self._reuse_saved(shrinker, draft):
-                shrinker.shrink()
-            shrinker.promote()
-            recurs = self._recurrence(shrinker.case, allowance)
-            if not recurs[0]:
-                shrinker.case, shrinker.outcome, shrinker.nearest = proven
-                recurs = self._recurrence(shrinker.case, allowance)
-            self.report(replace(self._draft(shrinker), recurs=recurs), mild=shrinker.symptom.mild)
-        return shrinker
+        if (after := after_earlier_case(self.runner, case, allowance, history)) is not None:
+            shrinker = Shrinker(self.runner, self.anchor, *after, allowance, isolated=True)
+            if self._pursue(shrinker):
+                return shrinker
+        self._report_flaky(case, outcome, allowance)
+        return None
 
     def report(self, finding: Finding, *, mild: bool = False) -> None:
         finding = self._graded(finding, mild)
@@ -105,50 +102,38 @@ class Investigator:
             lines=symptom.lines,
         )
 
-    def _confirmed(self, case: Case, outcome: Outcome, allowance: Allowance) -> Shrinker | None:
-        runner, history = self.runner, self.runner.history
-        is_slow = probe_of(case).worker == "sanitizer" or runner.elements(case) > runner.ordinary.inputs
-        # A slow case is confirmed once it has shrunk.
-        if is_slow or runner.clock.interrupted:
-            return Shrinker(runner, self.anchor, case, outcome, allowance)
-        if (again := runner.run_afresh(case, allowance)).symptom is not None:
-            return Shrinker(runner, self.anchor, case, again, allowance)
-        if any(Trigger.STATE in finding.triggers for finding in self.found):
-            return None
-        # What an earlier case left in the process may be the cause.
-        for earlier in reversed([before for before in history[:-1] if before.variant == case.variant]):
-            after = replace(case, probe="new-size", earlier=replace(earlier, probe=None, earlier=None))
-            if (again := runner.run_afresh(after, allowance)).symptom is not None:
-                return Shrinker(runner, self.anchor, after, again, allowance, isolated=True)
-        self._report_flaky(case, outcome, allowance)
-        return None
+    def _pursue(self, shrinker: Shrinker) -> bool:
+        """Report the failure, unless it is known. False where it does not recur in a fresh worker."""
+        allowance, shrinker.insisted = shrinker.allowance, self.insisted
+        shrinker.prove()
+        draft = self._draft(shrinker)
+        if self._is_known(draft):
+            return True
+        proven = shrinker.case, shrinker.outcome, shrinker.nearest
+        if not self._reuse_saved(shrinker, draft):
+            shrinker.shrink()
+        shrinker.promote()
+        # The shrinker may have shortened the wait for a hang, which must now prove itself in full.
+        allowance = replace(allowance, seconds=max(allowance.seconds, self.runner.ordinary.seconds))
+        recurs = recurrence(self.runner, shrinker.case, allowance)
+        if not recurs[0] and shrinker.case is not proven[0]:
+            shrinker.case, shrinker.outcome, shrinker.nearest = proven
+            recurs = recurrence(self.runner, shrinker.case, allowance)
+        if recurs[0]:
+            self.report(replace(self._draft(shrinker), recurs=recurs), mild=shrinker.symptom.mild)
+        return recurs[0] > 0
 
     def _report_flaky(self, case: Case, outcome: Outcome, allowance: Allowance) -> None:
         assert outcome.symptom is not None
-        again, runs = self._recurrence(case, allowance)
+        again, runs = recurrence(self.runner, case, allowance)
         finding = self.plain_finding(
             case, outcome.symptom, reach_of(self.runner.rules, case), (Trigger.SCHEDULE,)
         )
-        finding = replace(finding, title=f"{finding.title} in some runs", recurs=(again + 1, runs + 2))
+        finding = replace(finding, title=f"{finding.title} in some runs", recurs=(again + 1, runs + 1))
         # Once only, a hang may be a busy machine, and anything may be the wreckage of a known fault.
         is_doubtful = not again and (bool(self.found) or finding.kind in (Kind.HANG, Kind.CRASH))
         if not self._is_known(finding):
             self.report(finding, mild=is_doubtful or outcome.symptom.mild)
-
-    def _recurrence(self, case: Case, allowance: Allowance) -> tuple[int, int]:
-        runner = self.runner
-        if runner.clock.interrupted or probe_of(case).worker == "sanitizer":
-            return 1, 1
-        failed = [runner.run_afresh(case, allowance)]
-        is_large = runner.elements(case) > runner.ordinary.inputs
-        is_slow = runner.pool.is_fresh or earlier_of(case) is not None
-        has_hung = failed[0].symptom is not None and failed[0].symptom.kind is Kind.HANG
-        runs = 1 if is_large or has_hung else _SLOW_CONFIRMATIONS if is_slow else _CONFIRMATIONS
-        failed += [(runner.run_afresh if is_slow else self._rerun)(case, allowance) for _ in range(runs - 1)]
-        return sum(outcome.symptom is not None for outcome in failed), runs
-
-    def _rerun(self, case: Case, allowance: Allowance) -> Outcome:
-        return self.runner.run(case, allowance, again=True)
 
     def _reuse_saved(self, shrinker: Shrinker, draft: Finding) -> bool:
         """A saved case of this fault that still fails is already shrunk, and another would be clutter."""

@@ -19,6 +19,9 @@ from warpcheck.search.runner import Runner
 Planned = tuple[Case, Allowance]
 Step = Callable[[], Iterator[Planned]]
 
+SANITIZED_CASES = 2
+_HUGE_SECONDS = 10
+_PILOT_SHARE = 128
 _WIDE_ELEMENTS = 2**15
 _LONG_SIZES = (4097, 2049, 513, 129)
 # Errors that these cause grow with length: carries that never fade, and sums that cancel.
@@ -55,7 +58,7 @@ class Plan:
         limits = [partial(self._launch_limit, name) for name in free if name not in self.insisted]
         return [
             self._promised,
-            *([self._sanitized] if sanitizer else []),
+            *([self.sanitized] if sanitizer else []),
             *([*limits, self._huge] if large else []),
         ]
 
@@ -159,7 +162,7 @@ class Plan:
                     case, allowance = self._fresh(replace(base, probe=name))
                     yield replace(case, seed=case.seed - case.seed % turns + turn), allowance
 
-    def _sanitized(self) -> Iterator[Planned]:
+    def sanitized(self) -> Iterator[Planned]:
         for base in _distinct([self.training, self.roomy]):
             yield replace(base, probe=CALL_PROBES["sanitizer"].name), self.runner.ordinary
 
@@ -223,10 +226,22 @@ class Plan:
         for name in base.dims if runner.large.may_tile else ():
             if runner.tiles.axes(name, self.anchor, runner.large) is not None:
                 per_slice = max(tensor_sizes(rules, base.resized(**{name: 2**20}))) >> 20
-                yield self._fresh(
-                    base.resized(**{name: LARGEST_OFFSET // max(per_slice, 1) + 64}), runner.large
-                )
+                size = LARGEST_OFFSET // max(per_slice, 1) + 64
+                if self._would_end_soon(base.resized(**{name: size // _PILOT_SHARE + 1})):
+                    yield self._fresh(base.resized(**{name: size}), runner.large)
                 return
+
+    def _would_end_soon(self, pilot: Case) -> bool:
+        """Judged from a small share of the huge case. Its first run also pays for plans and memory."""
+        tiled = replace(self.runner.large, inputs=self.runner.ordinary.inputs)
+        for _ in range(2):
+            outcome = self.runner.run(pilot, tiled, again=True)
+        if outcome.passed and self.runner.last_reply.seconds * _PILOT_SHARE > _HUGE_SECONDS:
+            self.runner.expectations.notes[
+                "more than 2^31 elements were not tried: that would take too long"
+            ] = None
+            return False
+        return outcome.passed
 
     def _allows(self, case: Case) -> bool:
         return self.runner.rules.allows(case.dims, case.choices)

@@ -20,7 +20,7 @@ from warpcheck.oracle.watch import TooCostly
 from warpcheck.probes.job import Call, Job, Reply, Tiling, Unsendable
 from warpcheck.probes.registry import earlier_of, probe_of
 from warpcheck.search.allowance import LARGE, ORDINARY, Allowance
-from warpcheck.search.clock import Clock
+from warpcheck.search.clock import Clock, Interrupted
 from warpcheck.search.expectations import Expectation, Expectations
 from warpcheck.search.replies import outcome_of, trouble_in
 from warpcheck.search.tiles import Tiles
@@ -64,6 +64,8 @@ class Runner:
                 self._outcomes[key] = self._run(case, key[1])
             except _Skip as skip:
                 self._outcomes[key] = skip.outcome
+            except Interrupted:
+                self._outcomes[key] = Outcome(Status.UNAFFORDABLE, "the run was interrupted")
             if len(self._outcomes) > _REMEMBERED_OUTCOMES:
                 del self._outcomes[next(iter(self._outcomes))]
         return self._outcomes[key]
@@ -72,8 +74,7 @@ class Runner:
         """In a worker that has run nothing else."""
         if (earlier := earlier_of(case)) is not None:
             self.run(earlier, allowance)
-        if not self.pool.is_fresh:
-            self.pool.close()
+        self.pool.retire()
         return self.run(case, allowance, again=True)
 
     def known_status(self, case: Case, allowance: Allowance) -> Status | None:
@@ -89,7 +90,7 @@ class Runner:
         return sum(tensor_sizes(self.rules, case))
 
     def varied_weights(self, case: Case, allowance: Allowance) -> frozenset[str]:
-        with suppress(_Skip):
+        with suppress(_Skip, Interrupted):
             return self._matching(case, allowance).can_vary
         return frozenset()
 
@@ -106,7 +107,7 @@ class Runner:
         if earlier is not None and not self.run(earlier, allowance).passed:
             return Outcome(Status.REJECTED, "the call before it does not pass by itself")
         reach = reach_of(self.rules, replace(case, earlier=earlier))
-        with self._whole_gpu() if tiling else nullcontext():
+        with self._whole_gpu() if tiling and self.elements(case) > self.large.inputs else nullcontext():
             expected, job = self._prepare(block, earlier, tiling, allowance)
             reply = self._ask(job, allowance)
         cost = self.last_cost = expected.cost
@@ -214,11 +215,11 @@ class Runner:
         while not lock.is_locked:
             with suppress(Timeout):
                 lock.acquire(timeout=0.2)
-            self.clock.beat()
+            self.clock.wait()
         try:
             yield
         finally:
-            self.pool.close()
+            self.pool.retire()
             lock.release()
 
 

@@ -51,7 +51,7 @@ class TargetCheck:
         self._address = replace(order.address, name=subject.name)
         self._settings = settings = order.settings
         setup = Setup(address=self._address, device=settings.device, gpu=settings.gpu, memory=settings.memory)
-        self._pool = WorkerPool(spawner, setup, clock.beat)
+        self._pool = WorkerPool(spawner, setup, clock.wait)
         self.investigators: list[Investigator] = []
         self.result = Result(
             target=subject.name,

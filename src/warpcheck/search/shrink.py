@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from warpcheck.core.case import Case, Factor
 from warpcheck.core.outcome import Outcome, Status, Symptom
 from warpcheck.core.vocabulary import Kind, Reach
-from warpcheck.generate.reach import reach_of
-from warpcheck.generate.sizes import EDGES, LAUNCH_LIMIT, nearest_promised
+from warpcheck.generate.reach import reach_of, tensor_sizes
+from warpcheck.generate.sizes import EDGES, LARGEST_OFFSET, LAUNCH_LIMIT, nearest_promised
 from warpcheck.probes.registry import probe_of
 from warpcheck.search.allowance import Allowance
 from warpcheck.search.runner import Runner
@@ -34,6 +34,8 @@ class Shrinker:
     """Whether each run needs a new worker, because the fault lives in the process's own state."""
     keep_kind: bool = False
     """Whether a failure of another kind is another fault."""
+    insisted: frozenset[str] = frozenset()
+    """Sizes that the kernel is known to take no smaller than the anchor's."""
     needed: tuple[Factor, ...] = ()
     _spent: int = 0
 
@@ -69,12 +71,20 @@ class Shrinker:
                 break
 
     def shrink(self) -> None:
+        rules = self.runner.rules
+        # Each run of these takes many seconds, and a huge case is only just past its limit already.
+        if probe_of(self.case).worker == "sanitizer" or self._is_just_huge():
+            return
         before = None
-        while self.case is not before and probe_of(self.case).worker != "sanitizer":
+        while self.case is not before:
             before = self.case
             for name in sorted(self.case.dims, key=lambda name: Factor("dims", name) in self.needed):
-                if not self.runner.rules.dims[name].fixed:
+                is_stuck = name in self.insisted and Factor("dims", name) not in self.needed
+                if not rules.dims[name].fixed and not is_stuck:
                     self._walk_down(name)
+
+    def _is_just_huge(self) -> bool:
+        return max(tensor_sizes(self.runner.rules, self.case), default=0) >= LARGEST_OFFSET
 
     def promote(self) -> None:
         """Look for the same failure at sizes that the kernel promises."""

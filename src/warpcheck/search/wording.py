@@ -9,7 +9,8 @@ from warpcheck.core.space import Rules
 from warpcheck.core.vocabulary import Kind
 from warpcheck.generate.families import USUAL, families_of
 from warpcheck.generate.layouts import CONTIGUOUS, LAYOUTS, placement
-from warpcheck.generate.reach import domain_of
+from warpcheck.generate.reach import domain_of, tensor_sizes
+from warpcheck.generate.sizes import LARGEST_OFFSET
 from warpcheck.generate.tensors import layout_of
 from warpcheck.generate.weights import INITIAL
 from warpcheck.probes.registry import probe_of
@@ -73,6 +74,8 @@ def title(rules: Rules, case: Case, kind: Kind, needed: Sequence[Factor]) -> str
     told = [f for f in needed if f.group != "probe" and not (f.group == "grads" and kind is Kind.GRADIENT)]
     probe = [probe_of(case).when] if Factor("probe") in needed else []
     clauses = ["when " + " and ".join(condition(rules, case, factor) for factor in told)] if told else []
+    if told and max(tensor_sizes(rules, case), default=0) >= LARGEST_OFFSET:
+        clauses = ["when a tensor has more than 2^31 elements"]
     return " ".join([_KINDS[kind], *probe, *clauses])
 
 

@@ -87,6 +87,9 @@ class Child:
 
     def close(self) -> None:
         """The server kills the child once its control socket is closed."""
+        # A process that our caller forked, such as a data loader's, may hold a copy of the socket.
+        with contextlib.suppress(OSError):
+            self._spawned.control.shutdown(socket.SHUT_RDWR)
         self._spawned.control.close()
         self._spawned.channel.close()
         self._spawned.log.close()

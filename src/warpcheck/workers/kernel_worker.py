@@ -2,6 +2,7 @@
 
 import socket
 import sys
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -44,6 +45,7 @@ class Worker:
         error: BaseException | None = None
         symptom = None
         pin_configuration(job.call.case.config)
+        started = time.monotonic()
         self.device.begin(job.conditions)
         try:
             if job.only_construct:
@@ -66,6 +68,7 @@ class Worker:
             shared=frozenset(bench.matching.pairs),
             notes=(*bench.matching.notes, *_swallowed_failure()),
             build_failed=last_build_error() is not None,
+            seconds=time.monotonic() - started,
             draws=tuple(bench.draws),
             configurations=configuration_count(),
             uses_triton=(uses_triton := "triton.language" in sys.modules),
@@ -97,12 +100,22 @@ def _swallowed_failure() -> list[str]:
     return [] if failure is None else [f"a build failed, and the file went on without it: {failure}"]
 
 
+def _opened(setup: Setup) -> Device:
+    try:
+        return open_device(setup.device, setup.gpu, setup.stock_allocator)
+    except WarpcheckError:
+        raise
+    except Exception as error:
+        # No code of the user's has run yet, so this must not be taken for a kernel that fails to load.
+        raise WarpcheckError(f"the device `{setup.device}` cannot be opened: {error!r}") from None
+
+
 def main(channel: Channel, _server: int | None = None) -> None:
     send_tensors_raw()
     setup: Setup = channel.receive()
     on_compiling(lambda active: channel.send(Compiling(active)))
     try:
-        device = open_device(setup.device, setup.gpu, setup.stock_allocator)
+        device = _opened(setup)
         turn_tf32_off()
         own_builds = _loaded_builds()
         tamper(setup.address.tampering)

@@ -1,5 +1,6 @@
 """Starts the fork server, and asks it for processes. Importing this does not import torch."""
 
+import contextlib
 import fcntl
 import os
 import pickle
@@ -113,7 +114,9 @@ class ForkServer(Spawner):
 
     def close(self) -> None:
         assert self._process.stdin is not None
-        self._process.stdin.close()
+        # Closing alone is not heard while a process that our caller forked holds a copy of the pipe.
+        with contextlib.suppress(BrokenPipeError, ValueError), self._process.stdin as pipe:
+            pipe.write(b"\n")
         if not self._has_children:
             self._process.kill()
         self._process.wait()

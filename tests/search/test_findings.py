@@ -1,0 +1,100 @@
+import pytest
+
+from warpcheck.core.vocabulary import Reach
+
+
+def summary(result):
+    return sorted(
+        (f.kind, f.triggers, f.involved, f.reach, f.severity, *f.case.dims.values()) for f in result.findings
+    )
+
+
+def test_a_right_kernel_passes_with_the_nominal_size_and_every_factor_covered(faulty, check):
+    result = check(faulty(), pytorch=True, cases=150)
+    assert (result.verdict, result.findings, result.tally.counts["judged"]) == ("pass", [], 150)
+    assert result.tally.nominal_ran
+    assert {"float16", "bfloat16", "float64"} < result.tally.covered["dtypes"]
+    assert {"transposed", "expanded", "offset-1"} < result.tally.covered["layouts"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        ("out[:, 40:] += 1", ("mismatch", ("size",), ("width",), "declared", "fail", 1, 41)),
+        ("out = out + 1", ("mismatch", (), (), "declared", "fail", 1, 1)),
+        ("out = out * (1 if x.dtype != torch.half else 2)", ("mismatch", ("dtype",), (), "nearby", "fail", 1, 1)),
+        ("if x.shape[1] > 20: os.kill(os.getpid(), signal.SIGSEGV)", ("crash", ("size",), ("width",), "declared", "fail", 1, 21)),
+        ("if x.shape[0] == 0: os._exit(3)", ("crash", ("size",), ("rows",), "extreme", "warn", 0, 1)),
+        ("assert x.shape[1] < 100", ("error", ("size",), ("width",), "declared", "fail", 1, 100)),
+        ("if x.shape[1] > 30 and x.stride(1) > 1: out += 1", ("mismatch", ("size", "layout"), ("x", "width"), "declared", "fail", 2, 31)),
+        ("out = out.double()", ("wrong-output", (), (), "declared", "fail", 1, 1)),
+        ("x.mul_(2)", ("input-modified", (), (), "declared", "fail", 1, 1)),
+    ],
+)  # fmt: skip
+def test_a_fault_is_found_once_with_its_triggers_and_smallest_case(faulty, check, fault, expected):
+    assert summary(check(faulty(fault), pytorch=True, cases=120)) == [expected]
+
+
+def test_a_hang_is_a_finding_that_shrinks_and_the_search_goes_on(faulty, check):
+    fault = """
+        while x.shape[0] == 2 and x.shape[1] > 1: pass
+        if x.dtype == torch.half: out += 1
+    """
+    found = summary(check(faulty(fault), pytorch=True, cases=60))
+    assert [entry[:2] for entry in found] == [("hang", ("size",)), ("mismatch", ("dtype",))]
+    assert found[0][-2:] == (2, 2)
+
+
+def test_faults_behind_a_size_that_the_kernel_insists_on_are_found(faulty, check):
+    fault = "out += (x.shape[1] != 64) + (not x.is_contiguous())"
+    assert summary(check(faulty(fault), pytorch=True, cases=80)) == [
+        ("mismatch", ("layout",), ("x",), "declared", "fail", 2, 64),
+        ("mismatch", ("size",), ("width",), "declared", "fail", 1, 1),
+    ]
+
+
+def test_state_left_by_an_earlier_case_is_saved_with_that_case(faulty, check):
+    file = faulty("calls.append(x.shape[1])\nout[:, calls[0] :] = 0")
+    (finding,) = check(file, pytorch=True, cases=40).findings
+    assert "state" in finding.triggers
+    assert finding.case.earlier.dims["width"] < finding.case.dims["width"]
+    assert check(file, replay=[finding.path]).verdict == "fail"
+
+
+def test_a_refusal_outside_the_promise_is_counted_and_fine(faulty, check):
+    result = check(faulty("assert x.dtype == torch.float32"), pytorch=True, cases=60)
+    assert result.verdict == "pass" and result.tally.counts["refused"] >= 3
+
+
+def test_fail_on_moves_the_line(faulty, check):
+    result = check(faulty("out += x.dtype == torch.half"), pytorch=True, cases=40, fail_on=Reach.DECLARED)
+    assert (result.verdict, [f.severity for f in result.findings]) == ("pass", ["warn"])
+
+
+def test_both_cases_are_saved_where_shrinking_leaves_the_promise(faulty, check):
+    narrow = 'space = wc.Space(dims={"rows": 8, "width": wc.dim(64, min=60, max=70)}, inputs={"x": wc.tensor("rows width")})'
+    (finding,) = check(faulty("out[:, 8:] += x.shape[1] % 2", after=narrow), pytorch=True, cases=60).findings
+    assert (finding.reach, finding.case.dims["width"]) == ("declared", 9)
+    assert 60 <= finding.nearest_case.dims["width"] <= 70
+
+
+def test_a_targets_own_tolerance_replaces_the_bound(faulty, check):
+    fault = "out = out * 1.001"
+    assert check(faulty(fault), pytorch=True, cases=20).verdict == "fail"
+    assert check(faulty(fault, options="rtol=0.05, atol=0.05"), pytorch=True, cases=20).verdict == "pass"
+
+
+def test_a_seed_repeats_a_run(faulty, check):
+    first, second, other = (check(faulty(), pytorch=True, cases=260, seed=seed).tally for seed in (5, 5, 6))
+    assert first == second != other
+
+
+def test_a_fault_keeps_its_id_and_its_folder_from_run_to_run(faulty, check, tmp_path):
+    file = faulty("out[:, 40:] += 1")
+    (first,), (second,) = (check(file, pytorch=True, cases=30, seed=seed).findings for seed in (1, 2))
+    assert (first.id, first.path) == (second.id, second.path)
+    assert len(list((tmp_path / "reports" / "op").iterdir())) == 1
+
+
+def test_plain_pytorch_is_no_kernel(faulty, check):
+    assert [f.kind for f in check(faulty(), cases=10).findings] == ["no-kernel"]
