@@ -27,9 +27,12 @@ from warpcheck.search.expectations import Expectations
 
 
 class Trial:
-    def __init__(self, entry: Entry, device: str = "cpu", precision: Precision = Precision.FLOAT32) -> None:
+    def __init__(
+        self, entry: Entry, device: str = "cpu", precision: Precision = Precision.FLOAT32, **options: Any
+    ) -> None:
+        """`options` are those of a `Target`."""
         self._entry, self._device, self._rules = entry, torch.device(device), Rules(entry.space)
-        target = wc.Target(reference=entry.reference, kernel=entry.kernel, space=entry.space)
+        target = wc.Target(reference=entry.reference, kernel=entry.kernel, space=entry.space, **options)
         self._expectations = Expectations(target, self._rules, Path(__file__), precision, has_gpu=False)
         self.nominal = Case(dims=self._rules.nominal, dtype="float32")
 

@@ -170,3 +170,16 @@ def test_log_space_buys_a_scan_no_room_for_a_small_error():
     wrong = Entry("test", entry.reference, lambda a, b: entry.reference(a * 0.99, b), entry.space)
     case = Case(dims={"b": 1, "t": 256, "d": 2}, dtype="float32", values={"a": "both-ends"})
     assert Trial(wrong).run(case).failed_badly
+
+
+@pytest.mark.parametrize(
+    ("factor", "values", "passes"),
+    [(1.0005, "usual", True), (1.005, "usual", False), (1, "huge-mean", True), (1.1, "shifted", False)],
+)
+def test_a_targets_tolerance_holds_for_its_promise_and_only_widens_the_bound_beyond(factor, values, passes):
+    def kernel(x):
+        return (x * 0.7 - (x * 0.7).mean()) / (x * 0.7).std(correction=0) * factor
+
+    entry = Entry("test", layer_norm, kernel, space({"n": 64}, x="n"))
+    trial = Trial(entry, rtol=1e-3, atol=1e-6)
+    assert trial.run(Case(dims={"n": 64}, dtype="float32", values={"x": values})).passed == passes

@@ -55,6 +55,8 @@ class Arithmetic:
     has_usual_values: bool = True
     tolerance: tuple[float, float] | None = None
     """A target's own rtol and atol."""
+    is_declared: bool = True
+    """A target's tolerance is meant for the inputs that it promises. On others it only widens the bound."""
 
     @property
     def roundings(self) -> float:
@@ -122,22 +124,29 @@ class Bound:
         truth, rules = self.truth[label], self._arithmetic
         if not is_inexact(truth):
             bound = torch.zeros(truth.shape, dtype=torch.float64, device=truth.device)
-        elif rules.tolerance is not None:
-            bound = rules.tolerance[1] + rules.tolerance[0] * _finite(truth.abs())
+        elif rules.tolerance is None:
+            bound = self._derived(label, dtype)
         else:
-            stored = unit_roundoff(dtype)
-            unit = max(rules.unit, min(stored, U32))
-            half_unit = max(rules.half_unit, stored if stored > U32 else 0)
-            relative = rules.roundings * unit + _HALF_ROUNDINGS * half_unit
-            bound = self.scale(label) * relative + _underflow(dtype, unit)
-            if label in self._selections:
-                bound += self._selections[label] * (1 + relative)
-            if label in self.reference_error:
-                bound += _REFERENCE_ERRORS * pool(self.reference_error[label])
+            rtol, atol = rules.tolerance
+            # Being that close to the reference's own result is enough too, as with `allclose`.
+            bound = atol + rtol * _finite(truth.abs()) + self.reference_error.get(label, 0)
+            bound = bound if rules.is_declared else torch.maximum(bound, self._derived(label, dtype))
         if is_inexact(truth) and (dtype.is_floating_point or dtype.is_complex):
             # Within the bound of overflowing, either outcome is right.
             bound = bound.masked_fill(truth.abs() + bound > torch.finfo(dtype).max, torch.inf)
         return bound.masked_fill(self._unsure[label], torch.inf) if label in self._unsure else bound
+
+    def _derived(self, label: str, dtype: torch.dtype) -> torch.Tensor:
+        rules, stored = self._arithmetic, unit_roundoff(dtype)
+        unit = max(rules.unit, min(stored, U32))
+        half_unit = max(rules.half_unit, stored if stored > U32 else 0)
+        relative = rules.roundings * unit + _HALF_ROUNDINGS * half_unit
+        bound = self.scale(label) * relative + _underflow(dtype, unit)
+        if label in self._selections:
+            bound += self._selections[label] * (1 + relative)
+        if label in self.reference_error:
+            bound += _REFERENCE_ERRORS * pool(self.reference_error[label])
+        return bound
 
     def _change(self, label: str, out: torch.Tensor) -> torch.Tensor:
         """How far `out` is from the truth. Where that cannot be measured, the element becomes unsure."""

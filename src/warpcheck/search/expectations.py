@@ -11,8 +11,9 @@ from torch import nn
 from warpcheck.core.case import ABSENT, Case
 from warpcheck.core.space import Rules
 from warpcheck.core.target import Target
-from warpcheck.core.vocabulary import Precision
+from warpcheck.core.vocabulary import Precision, Reach
 from warpcheck.generate.families import USUAL
+from warpcheck.generate.reach import reach_of
 from warpcheck.generate.tensors import layout_of, make_arguments, torch_dtype
 from warpcheck.generate.weights import INITIAL, vary_weights
 from warpcheck.loading.models import instantiate, model_notes, move, named_weights
@@ -172,6 +173,7 @@ class Expectations:
             has_usual_values=set(call.case.values.values()) <= {USUAL, ABSENT}
             and call.case.weights == INITIAL,
             tolerance=None if rtol is None or atol is None else (rtol, atol),
+            is_declared=rtol is None or reach_of(self.rules, call.case) is Reach.DECLARED,
         )
 
 

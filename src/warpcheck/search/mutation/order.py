@@ -12,6 +12,8 @@ class MutationOrder:
     """For each target."""
     only: tuple[str, ...] = ()
     """Ids of mutants, or kinds of change."""
+    done: tuple[str, ...] = ()
+    """Ids of mutants that an earlier run has tried."""
     job: int = 0
     jobs: int = 1
 

@@ -104,7 +104,7 @@ class Trials:
 
 def _chosen(trials: Trials, asked: MutationOrder) -> list[Mutant]:
     named = [each for each in trials.mutants if not asked.only or {each.id, each.change} & set(asked.only)]
-    return stirred(named, trials.settings.seed)[: asked.most]
+    return [each for each in stirred(named, trials.settings.seed)[: asked.most] if each.id not in asked.done]
 
 
 def main(front: Channel, server: int, attempt: Callable[[Trials, Mutant], object] = Trials.attempt) -> None:

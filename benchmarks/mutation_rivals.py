@@ -1,0 +1,107 @@
+"""The process behind `benchmarks.mutation`: tries each mutant with the gate, then with the two usual checks.
+
+Those call the kernel in float32 on contiguous inputs of the nominal size, with no backward pass. Where the
+device cannot afford that size, the largest axes are halved until it can. A fault that the device reports
+counts as their catch, although a GPU would hide many of the emulator's.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from itertools import count
+from typing import Any
+
+import torch
+
+from warpcheck.core.case import Case
+from warpcheck.core.mutants import Fate, Mutant
+from warpcheck.core.observation import Conditions
+from warpcheck.core.vocabulary import Kind
+from warpcheck.fronts.mutate.summary import tried_json
+from warpcheck.loading.models import instantiate, move
+from warpcheck.oracle.outputs import Outputs, flatten
+from warpcheck.probes.job import Job
+from warpcheck.search import kernelbench
+from warpcheck.search.mutation import trials as gate
+from warpcheck.search.runner import Runner
+from warpcheck.workers.channel import Channel
+
+Rule = Callable[[torch.Tensor, torch.Tensor], bool]
+_DEVICE_FAULTS = (Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.CRASH, Kind.HANG, Kind.ERROR, Kind.UNINITIALIZED)
+_MOST_EMULATED_ELEMENTS = 2**17
+
+
+def allclose(got: torch.Tensor, expected: torch.Tensor) -> bool:
+    return torch.allclose(expected, got, rtol=kernelbench.TOLERANCE, atol=kernelbench.TOLERANCE)
+
+
+def assert_close(got: torch.Tensor, expected: torch.Tensor) -> bool:
+    try:
+        torch.testing.assert_close(got, expected)
+    except AssertionError:
+        return False
+    return True
+
+
+@cache
+def usual_case(trials: gate.Trials) -> Case:
+    runner = trials.originals[0]
+    case = Case(dims=runner.rules.nominal, dtype="float32")
+    while runner.device == "emulator" and runner.elements(case) > _MOST_EMULATED_ELEMENTS:
+        largest = max(case.dims, key=case.dims.__getitem__)
+        case = case.resized(**{largest: case.dims[largest] // 2})
+    return case
+
+
+def one_trial(runner: Runner, case: Case, rule: Rule) -> tuple[bool, bool]:
+    """Whether it fails, and whether the device said so."""
+    call = runner.expectations.call(case, runner.large)
+    job = Job(call=call, conditions=Conditions(effort=runner.large.effort))
+    reply = runner.pool.run(job, "lasting", runner.large.seconds)
+    if not reply.attempts:
+        return (True, True) if reply.error or reply.observation.fault else (False, False)
+    device = "cuda" if runner.device == "cuda" else "cpu"
+    reference = move(instantiate(runner.expectations.target.reference, *(call.init or ())), device)
+    with torch.no_grad():
+        arguments = (each.to(device) if torch.is_tensor(each) else each for each in call.arguments.values())
+        expected: Outputs = flatten(reference(*arguments))
+    return not all(rule(reply.attempts[0][label], out.cpu()) for label, out in expected.items()), False
+
+
+def rival(trials: gate.Trials, mutant: Mutant | None, rule: Rule, seconds: float) -> dict[str, Any]:
+    """KernelBench's five trials, and more while there is time."""
+    with trials.runners(mutant) as (runner, *_):
+        started = time.monotonic()
+        for seed in count():
+            runner.clock.beat()
+            caught, by_device = one_trial(runner, replace(usual_case(trials), seed=seed), rule)
+            spent = time.monotonic() - started
+            if caught or (seed + 1 >= kernelbench.TRIALS and spent >= seconds):
+                break
+    return {"caught": caught, "by_device": by_device, "seconds": round(spent, 3)}
+
+
+@cache
+def accepts_the_original(trials: gate.Trials, rule: Rule) -> bool:
+    return not rival(trials, None, rule, 0)["caught"]
+
+
+def attempt(trials: gate.Trials, mutant: Mutant) -> dict[str, Any]:
+    tried = trials.attempt(mutant)
+    row = tried_json(tried)
+    if tried.fate is not Fate.UNBUILT:
+        caught = tried.fate is Fate.CAUGHT
+        row["warpcheck"] = {
+            "caught": caught,
+            "by_device": tried.kind in _DEVICE_FAULTS,
+            "seconds": tried.seconds,
+        }
+        for name, rule in (("kernelbench", allclose), ("assert_close", assert_close)):
+            seconds = tried.seconds if caught and rule is assert_close else 0
+            row[name] = rival(trials, mutant, rule, seconds) if accepts_the_original(trials, rule) else None
+    return row
+
+
+def main(front: Channel, server: int) -> None:
+    gate.main(front, server, attempt)
