@@ -39,9 +39,8 @@ def index(code: Code, at: int) -> Iterator[Change]:
     elif code.text(at) == "[" and code.is_binary(at) and (closer := code.closer(at)) is not None:
         name = at - 1
         while code.text(name) == "]":
-            name = (
-                max(each for each in range(name) if code.text(each) == "[" and code.closer(each) == name) - 1
-            )
+            openers = (each for each in range(name, 0, -1) if code.text(each) == "[")
+            name = next((each for each in openers if code.closer(each) == name), name) - 1
         if closer > at + 1 and not code.is_declared(name):
             inner = code.written(at + 1, closer - 1)
             yield at + 1, closer - 1, f"({inner}) + 1" if re.search("[<>?&|^]", inner) else f"{inner} + 1"
@@ -72,7 +71,7 @@ def initial_value(code: Code, at: int) -> Iterator[Change]:
     if code.text(at) == "-" and code.text(at + 1) in _LOWEST:
         yield at, at + 1, "0.0f"
     elif code.text(at - 1) in ("=", "{", ":", ",") and code.text(at + 1) in (";", ",", "}"):
-        if _ZERO.fullmatch(code.text(at)) and code.operator(at - 1) in ("=", ""):
+        if _ZERO.fullmatch(code.text(at)) and (code.text(at - 1) != "=" or code.operator(at - 1)):
             yield at, at, "1" + code.text(at)[1:]
         elif _ONE.fullmatch(code.text(at)):
             yield at, at, "0" + code.text(at)[1:]

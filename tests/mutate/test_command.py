@@ -1,0 +1,96 @@
+import json
+import shutil
+
+import pytest
+
+from warpcheck.core.address import Address
+from warpcheck.core.settings import Settings
+from warpcheck.fronts.mutate.processes import messages
+from warpcheck.fronts.mutate.summary import Summary
+from warpcheck.search.mutation.order import MutationOrder
+from warpcheck.search.order import Order
+
+pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the emulator needs a C++ compiler")
+
+KERNEL = """
+    #include <cstdint>
+    __global__ void twice(const float* x, float* out, int64_t n) {
+      const int64_t i = blockIdx.x * 32 + threadIdx.x;
+      __syncthreads();
+      if (i < n) out[i] = 2 * x[i];
+    }
+    extern "C" const char* run(const float* x, float* out, int64_t n, cudaStream_t stream) {
+      if (n) twice<<<(n + 31) / 32, 32, 0, stream>>>(x, out, n);
+      return nullptr;
+    }
+"""
+GATE = """
+    from pathlib import Path
+    import torch
+    import warpcheck as wc
+
+    library = wc.CudaLibrary(Path(__file__).with_name("twice.cu"))
+
+    def kernel(x):
+        assert x.dtype is torch.float32
+        out = x.new_empty(x.shape)
+        library.call("run", {given}, out, len(x))
+        return out
+
+    space = wc.Space(dims={{"n": 40}}, inputs={{"x": wc.tensor("n")}})
+    twice = wc.Target(reference=lambda x: 2 * x, kernel={kernel}, space=space)
+"""
+
+
+@pytest.fixture
+def gate(write):
+    write("twice.cu", KERNEL)
+    return lambda given="x.contiguous()", kernel="kernel": write(
+        "op.py", GATE.format(given=given, kernel=kernel)
+    )
+
+
+@pytest.fixture
+def mutate(server, tmp_path):
+    def run(file, **asked):
+        settings = Settings(
+            device="emulator", device_label="emulator", seed=0, reports=tmp_path / "reports", cases=30
+        )
+        order = Order(address=Address(root=tmp_path, file=file), settings=settings)
+        summary = Summary(settings)
+        for message in messages(server, MutationOrder(order=order, **asked)):
+            summary.add(message)
+        return summary
+
+    return run
+
+
+def test_survivors_are_listed_by_line_and_no_file_is_touched(gate, command, tmp_path):
+    file = gate()
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    arguments = ["--only", "barrier", "--only", "bound", "--cases", 20, "--device", "emulator", "--json"]
+    done = command("warpcheck", "mutate", file, *arguments, PYTHONDONTWRITEBYTECODE="1")
+    assert done.returncode == 1, done.stderr
+    assert [(each["line"], each["fate"], each["kind"]) for each in json.loads(done.stdout)["mutants"]] == [
+        (5, "survived", None),
+        (6, "caught", "out-of-bounds"),
+    ]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_fault_of_the_original_catches_no_mutant(gate, mutate):
+    summary = mutate(gate(given="x"), only=("barrier", "bound"), jobs=2)
+    assert summary.originals["twice"].findings
+    assert [each.fate for each in summary.tried] == ["survived", "caught"]
+    assert "twice.cu:5  barrier" in summary.text()
+    assert "twice: 1 of 2 mutants caught" in summary.text()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "words"),
+    [("lambda x: x + x", "no CUDA kernel to mutate"), ("lambda x: x + 1", "passes no case")],
+)
+def test_nothing_to_learn_is_unchecked(gate, mutate, kernel, words):
+    summary = mutate(gate(kernel=kernel))
+    assert summary.verdict == "unchecked"
+    assert words in " ".join(summary.problems)
