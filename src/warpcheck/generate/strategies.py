@@ -28,6 +28,8 @@ _SMALL_SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 2, 3)
 _TILES = (4, 8, 8, 8, 16, 16, 16, 16, 32, 32, 32, 32, 64, 64, 64, 128, 128, 256, 512, 1024)
 _DELTAS = (0, 1, -1, 0, 1, -1, 2, -2, 3)
 MOST_ELEMENTS = 2**16
+# In a longer run, Hypothesis spends two thirds of its time on near copies of earlier examples.
+_EXAMPLES_A_RUN = 10
 
 
 def pick(draw: st.DrawFn, values: Sequence[T]) -> T:
@@ -89,13 +91,11 @@ def cases_around(
 
 def draw_cases(strategy: st.SearchStrategy[Case], count: int, run_seed: int) -> list[Case]:
     """Up to `count` cases. They run outside Hypothesis, which would stop at the first failure."""
-    # Hypothesis follows each fresh example with several near copies, which share its seed.
-    by_seed: dict[int, dict[str, Case]] = {}
+    drawn: dict[str, Case] = {}
 
-    @seed(run_seed)
     @settings(
         settings.get_profile("default"),
-        max_examples=3 * count,
+        max_examples=_EXAMPLES_A_RUN,
         phases=[Phase.generate],
         database=None,
         deadline=None,
@@ -106,11 +106,11 @@ def draw_cases(strategy: st.SearchStrategy[Case], count: int, run_seed: int) -> 
     )
     @given(strategy)
     def collect(case: Case) -> None:
-        by_seed.setdefault(case.seed, {})[case.key] = case
+        drawn[case.key] = case
 
-    run: Callable[..., None] = collect
-    run()
+    for turn in range(count):
+        if len(drawn) < count:
+            run: Callable[..., None] = seed(derive_seed(run_seed, turn))(collect)
+            run()
     # Its first examples are its simplest, so the order is stirred.
-    drawn = [(place > 0, case) for like in by_seed.values() for place, case in enumerate(like.values())]
-    drawn.sort(key=lambda entry: (entry[0], derive_seed(entry[1].key)))
-    return [case for _, case in drawn[:count]]
+    return sorted(drawn.values(), key=lambda case: derive_seed(case.key))[:count]
