@@ -3,7 +3,7 @@
     python -m benchmarks.sweep_memory
 
 This runs the real command, with one change: only the first kernel is checked, and its answer, a failure with
-its tensors, is copied for the rest. Checks run in other processes, so the coordinator does all its usual work.
+its tensors, is copied for the rest. Checks run in other processes, so the coordinator works as usual.
 """
 
 import argparse

@@ -9,6 +9,7 @@ from warpcheck.builds.keys import digest
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.settings import Settings
 from warpcheck.core.vocabulary import Verdict
+from warpcheck.fronts.options import project_root
 from warpcheck.fronts.sweep.journal import Journal
 from warpcheck.fronts.sweep.saving import kept_failures, save_failures
 from warpcheck.fronts.sweep.sources import Sources, read_sources
@@ -89,7 +90,7 @@ class Coordinator:
 
     def _kernels(self) -> Iterator[_Kernel]:
         decisive = repr([*(getattr(self.settings, n) for n in _DECISIVE), sorted(self.settings.skip_probes)])
-        for entry in self.entries():
+        for entry in map(_in_its_project, self.entries()):
             sources = None
             try:
                 sources = None if entry.address is None else read_sources(entry.address)
@@ -115,3 +116,11 @@ class Coordinator:
             saved=kept_failures(self.settings.reports, entry.name),
             files=sources.files if send_files else None,
         )
+
+
+def _in_its_project(entry: Entry) -> Entry:
+    """A file imports from the same folders as under `check`."""
+    address = entry.address
+    if address is None or address.source is not None:
+        return entry
+    return replace(entry, address=replace(address, root=project_root(address.kernel_file or address.file)))

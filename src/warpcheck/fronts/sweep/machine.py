@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,13 +12,14 @@ import psutil
 
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.devices import gpu_count
-from warpcheck.fronts.sweep.stages import OutOfTime, stages_of
+from warpcheck.fronts.sweep.stages import BUILDER, OutOfTime, stages_of
 from warpcheck.fronts.sweep.task import CHECKS_PER_GPU, Answer, Task, unchecked
 from warpcheck.search.client import start_server
-from warpcheck.workers.child import GIB
+from warpcheck.workers.child import GIB, Child
 from warpcheck.workers.spawning import ForkServer
 
 ATTEMPTS = 3
+_SECONDS_BEFORE_RETRY = 0.2
 _LEAST_MEMORY = 8 * GIB
 
 
@@ -53,13 +55,15 @@ class Machine:
             server = self._live_server()
             try:
                 answer = self._attempt(task, server)
-                if server.is_running:
-                    return answer
-                problem = "the fork server died"
+                if answer.row["problems"]:
+                    # Raises if the server has gone, which it may have before the system says so.
+                    Child(server.spawn(BUILDER)).close()
+                return answer
             except OutOfTime as error:
                 return unchecked(task.name, task.settings, str(error))
             except (OSError, WarpcheckError) as error:
                 problem = str(error)
+                time.sleep(_SECONDS_BEFORE_RETRY)
             except Exception as error:
                 # Whatever one kernel provokes in our own code must not stop the other thousands.
                 return unchecked(task.name, task.settings, f"warpcheck itself failed: {error!r}")

@@ -21,13 +21,13 @@ from warpcheck.reporting.results import results_json
 from warpcheck.search.client import Search
 from warpcheck.search.order import Order
 from warpcheck.store.failures import TENSORS
-from warpcheck.workers.child import Child, Limits, Stopped
-from warpcheck.workers.pool import IMPORT_LIMITS
+from warpcheck.workers.child import GIB, Child, Limits, Stopped
 from warpcheck.workers.setup import Setup
 from warpcheck.workers.spawning import ForkServer
 
-_BUILDER = "warpcheck.workers.builder"
+BUILDER = "warpcheck.workers.builder"
 _RULE = "warpcheck.search.kernelbench"
+_IMPORT_LIMITS = Limits(seconds=30, memory=4 * GIB)
 _RULE_SECONDS = {"cuda": 60, "emulator": 20}
 
 
@@ -50,7 +50,7 @@ class Stages:
         """Raises `OutOfTime`. Any other failure is for the check to meet again, and to word."""
         start = time.monotonic()
         with suppress(Stopped):
-            self._ask(_BUILDER, IMPORT_LIMITS, self._deadline("its build"))
+            self._ask(BUILDER, _IMPORT_LIMITS, self._deadline("its build"))
         self.building = time.monotonic() - start
 
     def check(self, gpu: int) -> Answer:
