@@ -133,6 +133,14 @@ def test_a_size_that_must_be_even(infer):
     assert infer("n = 64", "torch.rand(n)", forward="x: x.view(-1, 2)")[0].where == ("n % 2 == 0",)
 
 
+def test_the_range_of_lengths_that_a_dense_layer_fits(infer):
+    forward = "x: self.f(F.max_pool1d(x, 16))"
+    rules, _ = infer(
+        "n = 4; length = 160", "torch.rand(n, length)", init=": self.f = nn.Linear(10, 2)", forward=forward
+    )
+    assert rules.where == ("length > 159", "length < 176")
+
+
 def test_two_constants_that_must_agree_vary_together(infer):
     rules, _ = infer("a = 32; b = 32", "torch.rand(a), torch.rand(b)", forward="x, y: x.dot(y)")
     assert shapes(rules, a=5) == [(5,), (5,)]

@@ -8,6 +8,7 @@ from warpcheck.loading.inference.trials import Trials
 # Sizes that are cut down to one of these still divide one another, by 2 or by 3.
 _CAPS = (8, 12, 16, 32, 64, 128)
 _STEPS = (2, 3, 4, 6, 8, 16, 32)
+_LARGE = 32
 _NO_SUCH_AXIS = 9
 
 
@@ -43,6 +44,11 @@ class _Surveyor:
             # A constructor's size is often bound by others, as padding is by stride, so it stays free.
             if name not in related and self._sizes.is_an_axis_length(name) and self._is_insisted_on(name):
                 self._found.fixed[name] = "the reference accepts no other value"
+        for name in names:
+            if name not in bound and self._sizes.is_an_axis_length(name) and self._base[name] >= _LARGE:
+                self._find_limits(
+                    name, [other for other in names if not self._sizes.is_an_axis_length(other)]
+                )
         self._found.small = self._base
         return self._found
 
@@ -126,6 +132,21 @@ class _Surveyor:
         # With a divisor of 1 anything goes, and the divisor itself is not free either.
         freed = self._accepts({divisor: 1, name: value + 1})
         return bool(freed) and self._accepts({divisor: self._base[divisor] + 1}) is False
+
+    def _find_limits(self, name: str, options: list[str]) -> None:
+        """A network that ends in a dense layer takes a narrow range of images, and is costly to ask."""
+        for outside, sign in ((1, ">"), (4 * self._base[name], "<")):
+            inside, refused = self._base[name], outside
+            while abs(inside - refused) > 1 and self._accepts({name: outside}) is False:
+                middle = (inside + refused) // 2
+                if (accepted := self._accepts({name: middle})) is None:
+                    break
+                inside, refused = (middle, refused) if accepted else (inside, middle)
+            # It is no limit of this size's own if a smaller filter or stride, or a longer table, lifts it.
+            eased = {option: 1 if sign == ">" else 4 * self._base[name] for option in options}
+            holds = all(self._accepts({name: refused, **change}) is False for change in ({}, eased))
+            if holds and (sign == ">" or refused > self._nominal[name]):
+                self._found.where.append(f"{name} {sign} {refused}")
 
     def _is_insisted_on(self, name: str) -> bool:
         value = self._base[name]
