@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from warpcheck.core.errors import WarpcheckError
-from warpcheck.core.vocabulary import Verdict
 from warpcheck.fronts.running import complain
 from warpcheck.reporting.findings import plain, shown_path
 from warpcheck.store.files import write_atomically
@@ -26,8 +25,8 @@ def report(
     contents = read_contents(folder.absolute())
     for problem in contents.problems:
         complain(problem)
-    if not contents.entries and not contents.problems:
-        raise WarpcheckError(f"{folder} holds no results and no saved failure. Run the gate first.")
+    if not contents.entries:
+        raise WarpcheckError(f"{folder} holds no result and no saved failure to show")
     page = out or folder / "report.html"
     try:
         page.parent.mkdir(parents=True, exist_ok=True)
@@ -37,4 +36,3 @@ def report(
             f"cannot write {page}: {error.strerror}. Name another file with --out."
         ) from None
     print(plain(shown_path(page)))
-    raise typer.Exit(Verdict.UNCHECKED.exit_code if contents.problems else 0)

@@ -60,6 +60,11 @@ def render(contents: Contents, title: str) -> str:
         verdicts=Counter(entry.verdict for entry in entries),
         kinds=sorted({str(finding.kind) for entry in entries for finding in entry.findings}),
         has_filter=contents.is_sweep or len(entries) >= _FEWEST_TO_FILTER,
+        kernelbench={
+            name: "passes" if passes else "fails"
+            for name, passes in contents.kernelbench.items()
+            if passes is not None
+        },
         most_sections=MOST_SECTIONS,
         style=Markup(style),
         script=Markup(script),

@@ -36,6 +36,8 @@ class Contents:
     problems: list[str] = field(default_factory=list)
     """Files and lines that could not be read."""
     is_sweep: bool = False
+    kernelbench: dict[str, bool | None] = field(default_factory=dict)
+    """Whether KernelBench's own check passes each of a sweep's kernels."""
 
 
 def read_contents(folder: Path) -> Contents:
@@ -60,7 +62,7 @@ def read_contents(folder: Path) -> Contents:
 def script_of(finding: Finding) -> str | None:
     """What `warpcheck export --save` left beside the failure. A link could lead to anything."""
     if finding.path is not None and not (file := Path(finding.path) / failures.SCRIPT).is_symlink():
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             return file.read_text(encoding="utf-8", errors="replace")
     return None
 
@@ -74,7 +76,10 @@ def _entry(name: str, result: Result | None, saved: list[Finding]) -> Entry:
     here = {Path(finding.path or "").name: finding for finding in saved}
     findings = []
     for finding in result.findings:
-        kept = here.get(Path(finding.path or "").name, replace(finding, path=None))
+        is_elsewhere = finding.path is not None and (Path(finding.path) / failures.RECORD).is_file()
+        kept = here.get(
+            Path(finding.path or "").name, finding if is_elsewhere else replace(finding, path=None)
+        )
         findings.append(replace(finding, path=kept.path, accepted=finding.accepted or kept.accepted))
     seen = {finding.id for finding in findings}
     return Entry(name, result, findings, [finding for finding in saved if finding.id not in seen])
@@ -96,6 +101,7 @@ def _swept(folder: Path, contents: Contents) -> Iterator[Result]:
                     isinstance(text, str) for text in (result.target, *result.notes, *result.problems)
                 ):
                     raise TypeError("its target, notes and problems must be text")
+                contents.kernelbench[result.target] = data.get("kernelbench")
                 yield result
             except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
                 cause = f"it has no {error}" if isinstance(error, KeyError) else error

@@ -88,7 +88,7 @@ def _cuda_graph(steps: Steps, call: Call, earlier: Call) -> list[str]:
     ]
 
 
-_WAYS: dict[str, Callable[[Steps, Call, Call], list[str]]] = {
+WAYS: dict[str, Callable[[Steps, Call, Call], list[str]]] = {
     "second-call": _after,
     "new-size": _after,
     "same-address": _same_address,
@@ -102,7 +102,7 @@ _WAYS: dict[str, Callable[[Steps, Call, Call], list[str]]] = {
 def calls(steps: Steps) -> list[str]:
     scene = steps.scene
     probe, (failed, runs) = scene.call.case.probe or "", scene.finding.recurs
-    lines = _WAYS.get(probe, _once)(steps, scene.call, scene.earlier or scene.call)
+    lines = WAYS.get(probe, _once)(steps, scene.call, scene.earlier or scene.call)
     if probe == "repeat" or failed < runs:
         return [block(f"for _ in range({_REPEATS}):  # It does not fail every time.", lines)]
     return lines
