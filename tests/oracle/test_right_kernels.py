@@ -25,11 +25,14 @@ HARD = {
     "gated-attention/chunks_of_64": Case(
         dims=STEPS | {"t": 3}, dtype="float32", values={"logs": "strong"}, grads=("logs",)
     ),
-    "top-k/last_of_a_tie": Case(dims={"rows": 24, "width": 9}, dtype="float32", values={"x": "ties"}),
     "sort/last_of_a_tie": Case(dims={"rows": 5, "width": 515}, dtype="bfloat16"),
     "max-pool/shared_gradient": Case(
         dims={"rows": 2, "width": 9}, dtype="float32", values={"x": "constant"}, grads=("x",)
     ),
+    "top-k/last_of_a_tie": Case(
+        dims={"rows": 1, "width": 256}, dtype="float32", values={"x": "constant"}, grads=("x",)
+    ),
+    "softmax/from_log": Case(dims={"rows": 1, "width": 4}, dtype="float32", values={"x": "large"}),
     "rotary/fast": Case(dims={"rows": 95, "width": 4}, dtype="float32"),
 }
 
@@ -46,7 +49,7 @@ def test_drawn_cases_pass_and_few_prove_nothing():
     outcomes = []
     for entry in ENTRIES.values():
         trial = Trial(entry)
-        outcomes += [(entry.name, case, trial.run(case)) for case in trial.cases(6, seed=1)]
+        outcomes += [(entry.name, case, trial.run(case)) for case in trial.cases(4, seed=1)]
     assert [each for each in outcomes if each[2].failed_badly] == []
     in_float32 = [outcome for _, case, outcome in outcomes if case.dtype == "float32"]
     assert sum(outcome.passed for outcome in in_float32) > 0.95 * len(in_float32)

@@ -103,7 +103,9 @@ class Bound:
         self._measure([Nudge(size, seed) for seed in range(_NUDGES)], {}, _NUDGES)
         yield
         steps = min(rules.recurrence, _LONGEST_CHUNK)
-        thorough = Thorough(log_space=steps * rules.unit, smallest_operand=rules.smallest_operand)
+        thorough = Thorough(
+            unit=rules.unit, log_space=steps * rules.unit, smallest_operand=rules.smallest_operand
+        )
         squares: Outputs = {}
         # Opposite nudges come in pairs, so that one of the two crosses a tie.
         for self.pairs in range(1, _MOST_PAIRS + 1):

@@ -14,6 +14,8 @@ _LOWEST_LOG = -69.0
 class Thorough:
     """What a thorough nudge needs to know of the case."""
 
+    unit: float
+    """The roundoff of the kernel's sums."""
     log_space: float = 0
     """The relative error of a gate, for each unit of its logarithm, where the reference is a recurrence."""
     smallest_operand: float = 0

@@ -21,7 +21,7 @@ _SHARE = 0.25
 _NEARLY_ZERO = 0.5
 # A whole result of these is exact, and may be an index.
 _ARITHMETIC = frozenset({"add", "sub", "rsub", "mul", "div", "addcmul", "addcdiv", "lerp", "sum", "cumsum"})
-_DOTS = frozenset({"mm", "bmm", "addmm", "baddbmm", "mv", "dot", "convolution", "_softmax"})
+_DOTS = frozenset({"mm", "bmm", "addmm", "baddbmm", "mv", "dot", "convolution", "_softmax", "_safe_softmax"})
 _FUNCTIONS = frozenset({
     "mean", "var", "std", "var_mean", "std_mean", "linalg_vector_norm", "exp", "exp2", "pow", "sqrt", "rsqrt",
     "reciprocal", "_fft_r2c", "_fft_c2r", "_fft_c2c", "_scaled_dot_product_flash_attention_for_cpu",
@@ -42,12 +42,15 @@ _TAKEN_APART = frozenset({
     "native_layer_norm", "native_layer_norm_backward", "native_group_norm", "native_group_norm_backward",
     "native_batch_norm", "native_batch_norm_backward",
 })  # fmt: skip
+# So does any operation that makes integers or booleans of floats.
 _JUMPS = (
-    "gt", "ge", "lt", "le", "eq", "ne", "argm", "sort", "topk", "kthvalue", "median", "mode", "floor", "ceil",
-    "round", "trunc", "sign", "sgn", "remainder", "fmod", "frac", "heaviside", "bucketize", "searchsorted",
-    "threshold", "hard", "leaky_relu_backward", "_prelu_kernel_backward", "elu_backward", "cumm", "histc",
-    "max_pool2d_with_indices_backward", "max_pool3d_with_indices_backward", "grid_sampler",
+    "floor", "ceil", "round", "trunc", "sign", "sgn", "remainder", "fmod", "frac", "heaviside", "threshold",
+    "hard", "leaky_relu_backward", "_prelu_kernel_backward", "elu_backward", "histc", "grid_sampler",
 )  # fmt: skip
+_WITH_TANH = ("tanh", "gelu", "mish")
+# With fast math, tanh is one instruction, and far coarser than the other intrinsics.
+_TANH_ROUNDINGS = 128
+_SOFTMAXES = frozenset({"_softmax", "_safe_softmax", "_log_softmax"})
 
 
 class Rounding(TorchDispatchMode):
@@ -74,7 +77,7 @@ class Rounding(TorchDispatchMode):
             if func.is_view or not any(map(is_inexact, args)):
                 return func(*args, **kwargs)
             # An operation in place overwrites it.
-            factor = args[0].clone() if name in _TIMES_ERROR else None
+            first = args[0].clone() if name in _TIMES_ERROR or name in _SOFTMAXES else None
             result = self._run(func, name, args, kwargs)
             parts = [
                 part for part in (result if type(result) is tuple else (result,)) if torch.is_tensor(part)
@@ -83,7 +86,7 @@ class Rounding(TorchDispatchMode):
                 self.longest_sum = max(self.longest_sum, terms_added(name, args, parts[0]))
                 self.may_jump |= name.startswith(_JUMPS) or not all(map(is_inexact, parts))
                 for part in filter(is_inexact, parts[:1] if name == "log_sigmoid_forward" else parts):
-                    self._move(name, part, factor)
+                    self._move(name, part, first)
             return result
 
     def _run(self, func: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: Any) -> Any:
@@ -100,16 +103,21 @@ class Rounding(TorchDispatchMode):
             parts = decomposition_table[func](*args, **kwargs)  # type: ignore[index]
         return tuple(part if part is None else part.contiguous() for part in parts)
 
-    def _move(self, name: str, result: torch.Tensor, factor: torch.Tensor | None) -> None:
-        if factor is not None:
-            result.addcmul_(factor, self.nudge.noise(result))
+    def _move(self, name: str, result: torch.Tensor, first: torch.Tensor | None) -> None:
+        noise, rounding = self.nudge.noise, self._about.unit / abs(self.nudge.size)
+        weight = max(1, _TANH_ROUNDINGS * rounding) if name.startswith(_WITH_TANH) else 1
+        if first is not None and name in _SOFTMAXES:
+            # A kernel may subtract a rounded log-sum-exp, which is as large as the largest score.
+            shares = result.exp() if name == "_log_softmax" else result
+            error = 2 * rounding * first.abs().nan_to_num(0, 0, 0) * noise(result)
+            result.addcmul_(error, shares)
+        if first is not None and name in _TIMES_ERROR:
+            result.addcmul_(first, noise(result), value=weight)
         elif name in _ABSOLUTE_ERROR:
-            result.add_(self.nudge.noise(result))
+            result.add_(noise(result), alpha=weight)
         elif name in _ARITHMETIC and not result.is_complex():
-            result.addcmul_(result * result.frac().bool(), self.nudge.noise(result), value=_SHARE)
+            result.addcmul_(result * result.frac().bool(), noise(result), value=_SHARE)
         elif name in _DOTS and self._about.smallest_operand:
-            result.addcmul_(
-                result.abs() + self._about.smallest_operand, self.nudge.noise(result), value=_SHARE
-            )
+            result.addcmul_(result.abs() + self._about.smallest_operand, noise(result), value=_SHARE)
         elif name in _ARITHMETIC or name in _DOTS or name in _FUNCTIONS:
-            result.mul_(1 + _SHARE * self.nudge.noise(result))
+            result.mul_(1 + _SHARE * noise(result))

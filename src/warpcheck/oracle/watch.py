@@ -23,6 +23,7 @@ _CASTS = {
     "bfloat16": torch.float64,
     "cfloat": torch.complex128,
 }
+_WEIGHTS_PER_CALL = 512
 _FACTORIES = frozenset({"empty", "zeros", "ones", "rand", "randn"})
 
 
@@ -46,19 +47,21 @@ def _picks_one(index: Any) -> bool:
 
 
 class AllocationLimit(TorchFunctionMode):
-    """Stops a constructor before it allocates more than `most` elements."""
+    """Stops a constructor before it allocates more than `most` elements, or stacks thousands of layers."""
 
     def __init__(self, most: float) -> None:
         super().__init__()
         self._left = most
+        self._calls_left = most / _WEIGHTS_PER_CALL
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         if getattr(func, "__name__", "") in _FACTORIES:
             self._left -= _requested(args)
-            if self._left < 0:
-                raise TooCostly
+        self._calls_left -= 1
+        if min(self._left, self._calls_left) < 0:
+            raise TooCostly
         return func(*args, **(kwargs or {}))
 
 

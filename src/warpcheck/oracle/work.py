@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import torch
 
 _MULTIPLIES_PER_ELEMENT = 16
 _PRODUCTS = ("matmul", "__matmul__", "mm", "bmm")
+_FILLS = ("zeros", "ones", "full", "rand", "randn")
+_BROADCASTING = ("add", "sub", "mul", "div", "truediv", "pow", "maximum", "minimum")
+_OUTSIZE = 2**27
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 
@@ -24,12 +28,22 @@ def foreseen_work(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
             return _product(args[0], args[1].shape[0])
         if name == "scaled_dot_product_attention":
             return 2 * _product(args[0], args[1].shape[-2])
+        if name in _FILLS and not isinstance(args[0], torch.Tensor):
+            return _outsize(math.prod(args[0] if isinstance(args[0], tuple | list) else args))
+        if name.strip("_") in _BROADCASTING and args[0].shape != args[1].shape:
+            sizes = zip_longest(reversed(args[0].shape), reversed(args[1].shape), fillvalue=1)
+            return _outsize(math.prod(map(max, sizes)))
         if name in _RECURRENT:
             weights = sum(weight.numel() for weight in args[2])
             return math.prod(args[0].shape[:-1]) * weights // _MULTIPLIES_PER_ELEMENT
     except (AttributeError, LookupError, TypeError, ValueError, ZeroDivisionError):
         pass
     return 0
+
+
+def _outsize(elements: int) -> int:
+    """A result of ordinary size is counted once it exists."""
+    return elements if elements > _OUTSIZE else 0
 
 
 def _product(left: torch.Tensor, columns: int) -> int:
