@@ -1,0 +1,30 @@
+"""The `warpcheck` command with a stand-in for the checks, so that kills land among the writes."""
+
+import os
+import sys
+from pathlib import Path
+
+from warpcheck.core.case import Case
+from warpcheck.core.finding import Finding
+from warpcheck.core.result import Result
+from warpcheck.core.vocabulary import Kind, Reach, Severity
+from warpcheck.fronts import cli
+from warpcheck.fronts.sweep import machine
+from warpcheck.fronts.sweep.task import Answer, row_of
+
+
+def fail_at_once(_machine, task):
+    finding = Finding(
+        id="abc123", target=task.name, kind=Kind.MISMATCH, triggers=(), involved=(), reach=Reach.DECLARED,
+        severity=Severity.FAIL, device="emulator", case=Case(dims={}, dtype="float32"), title="", message="",
+    )  # fmt: skip
+    notes = [str(os.getpid()), Path(task.address.file).read_text()]
+    about = {"device": "emulator", "device_label": "", "seed": task.settings.seed}
+    result = Result(target=task.name, findings=[finding], notes=notes, **about)
+    return Answer(row_of(result.to_json(), (None, "")), [(finding, b"tensors")])
+
+
+if __name__ == "__main__":
+    machine.Machine.run = fail_at_once
+    machine.start_server = lambda: None
+    sys.exit(cli.main())

@@ -1,0 +1,102 @@
+import multiprocessing
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import warpcheck as wc
+from warpcheck.fronts.sweep import machine
+from warpcheck.store import failures
+
+
+class Borrowed:
+    """The tests' warm server, which a machine must not close."""
+
+    def __init__(self, server):
+        self.spawn, self.is_running = server.spawn, True
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def checker(server, pairs, monkeypatch):
+    monkeypatch.setattr(machine, "start_server", lambda: Borrowed(server))
+    usual = {"cases": 4, "seed": 1, "skip_probes": pairs.skipped, "kernelbench": False, "jobs": 2}
+    return lambda **options: wc.Checker(**usual | options)
+
+
+def test_text_goes_in_and_a_failure_comes_out_that_replays(checker, pairs, tmp_path):
+    reply = f"Here it is:\n```python\n{pairs.kernel('return x.abs()')}```\n"
+    with checker(reports=tmp_path / "kept", cases=25, kernelbench=True) as warm:
+        row = warm.check(pairs.reference, reply, name="abs")
+    # KernelBench never draws a negative value.
+    assert (row["verdict"], row["kernelbench"]) == ("fail", True)
+    saved = failures.load(Path(row["findings"][0]["path"]))
+    assert saved.folder.parent == tmp_path / "kept" / "abs"
+    assert saved.address.kernel_source == reply
+    assert saved.tensors()
+
+
+def test_one_kernel_does_not_disturb_another(checker, pairs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    spoils = "torch.Tensor.clamp = None\nos._exit(3)"
+    with checker() as warm:
+        texts = [pairs.pair(pairs.right, spoils), "not even Python", pairs.pair(pairs.right)]
+        rows = [future.result() for future in [warm.submit(text) for text in texts]]
+    assert [row["verdict"] for row in rows] == ["fail", "unchecked", "pass"]
+    assert rows[0]["findings"][0]["path"] is None
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_kernel_that_takes_too_long_is_unchecked(checker, pairs):
+    with checker(time_limit=0.5) as warm:
+        row = warm.check(pairs.pair(pairs.right, "time.sleep(1000)"))
+    assert row["verdict"] == "unchecked"
+    assert "time limit of 0.5 s" in row["problems"][0]
+
+
+def test_a_case_that_takes_too_much_memory_is_no_finding(checker, pairs, tmp_path):
+    once = repr(str(tmp_path / "hoarded"))
+    hoards = f"if not os.path.exists({once}): open({once}, 'w'); kept = b'x' * 2**29; time.sleep(1000)"
+    with checker(memory_limit=0.3) as warm:
+        row = warm.check(pairs.pair(f"{hoards}\n        {pairs.right}"))
+    assert (tmp_path / "hoarded").exists()
+    assert (row["verdict"], row["findings"]) == ("pass", [])
+
+
+def test_a_lost_server_is_replaced_and_its_kernel_runs_again(pairs, write, tmp_path):
+    stall, started = write("stall", ""), tmp_path / "started"
+    waits = f"open({str(started)!r}, 'w').close()\nwhile os.path.exists({str(stall)!r}): time.sleep(0.01)"
+    before = set(psutil.Process().children())
+    with wc.Checker(cases=4, skip_probes=pairs.skipped, kernelbench=False) as warm:
+        (server,) = set(psutil.Process().children()) - before
+        future = warm.submit(pairs.pair(pairs.right, waits))
+        while not started.exists():
+            assert not future.done()
+        server.kill()
+        stall.unlink()
+        assert future.result()["verdict"] == "pass"
+        # As a data loader does. The child holds copies of the checker's files, and must not keep it open.
+        loader = multiprocessing.get_context("fork").Process(target=time.sleep, args=[1000], daemon=True)
+        loader.start()
+    assert loader.is_alive()
+    loader.kill()
+
+
+def test_bad_arguments_raise_at_once(checker, tmp_path):
+    for options in ({"jobs": 0}, {"cases": -1}, {"skip_probes": "race"}, {"time_limit": "long"}):
+        with pytest.raises(wc.WarpcheckError, match="must be"):
+            checker(**options)
+    with checker() as warm, pytest.raises(wc.WarpcheckError, match="source text"):
+        warm.submit(tmp_path / "pair.py")
+    with pytest.raises(wc.WarpcheckError, match="closed"):
+        warm.submit("")
+
+
+def test_the_callers_process_imports_no_torch():
+    code = "import sys, warpcheck.fronts.cli; warpcheck.Checker; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,0 +1,79 @@
+import json
+import os
+
+import pytest
+from filelock import FileLock
+from typer.testing import CliRunner
+
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.core.result import Result
+from warpcheck.fronts.cli import app
+
+# Stands in for the real compilers, which would take a minute, and notes who built.
+BUILDS = """
+import subprocess, torch.utils.cpp_extension
+from warpcheck.builds.intercept import build_extensions_with
+class Toolchain:
+    def fingerprint(self):
+        return {log!r}
+    def compile(self, request, folder):
+        print(os.nice(0), file=open({log!r}, "a"), flush=True)
+        subprocess.run(["g++", "-shared", "-x", "c++", os.devnull, "-o", folder / "empty.so"], check=True)
+        return folder / "empty.so"
+build_extensions_with(Toolchain())
+torch.utils.cpp_extension.load_inline("op", "int same_in_each_kernel;", is_python_module=False)
+"""
+
+
+def test_each_line_gets_a_row_and_only_a_changed_kernel_is_checked_again(sweeps, pairs, write):
+    builds = write("builds.log", "")
+
+    def write_batch(*bodies):
+        kernels = [pairs.kernel(body, BUILDS.format(log=str(builds))) for body in bodies]
+        records = [{"ref_code": pairs.reference, "custom_code": kernel} for kernel in kernels]
+        write("batch.jsonl", "\n".join([*map(json.dumps, records), "{cut short"]))
+
+    write_batch(pairs.right, pairs.wrong)
+    done = sweeps.run("batch.jsonl")
+    assert done.returncode == 1
+    assert sweeps.verdicts() == {"batch-1": "pass", "batch-2": "fail", "batch-3": "unchecked"}
+    first = sweeps.rows()
+    assert [first[f"batch-{line}"]["kernelbench"] for line in (1, 2, 3)] == [True, False, None]
+    assert "batch.jsonl:3: not JSON" in first["batch-3"]["problems"][0]
+    assert Result.from_json(first["batch-2"]).to_json().items() <= first["batch-2"].items()
+    assert "1 pass, 1 fail, 1 unchecked" in done.stdout
+    # Once for both kernels, and by the build stage, which alone lowers its priority.
+    assert builds.read_text().split() == [str(min(os.nice(0) + 10, 19))]
+    assert "mismatch" in done.stdout
+    assert "[3/3, about 0:00:00 left]" in done.stderr
+
+    write_batch(pairs.right, pairs.right)
+    done = sweeps.run("batch.jsonl", "--json", "--no-kernelbench")
+    assert done.returncode == 2
+    assert json.loads(done.stdout)["resumed"] == 2
+    assert sweeps.rows()["batch-1"] == first["batch-1"]
+    assert sweeps.verdicts()["batch-2"] == "pass"
+    assert not list(sweeps.folder.glob("out/reports/*/*"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing", "--out", "out"], "does not exist"),
+        (["empty", "--out", "out"], "holds no kernels"),
+        (["pairs", "--out", "pairs/one.py"], "cannot write to the folder"),
+        (["pairs", "--out", "out", "--time-limit", "0"], "time limit must be a number above 0"),
+        (["pairs", "--out", "out", "--memory-limit", "nan"], "memory limit must be a number above 0"),
+        (["pairs", "--out", "out", "--cases", "0"], "--cases must be"),
+        (["pairs", "--out", "busy"], "another sweep is writing"),
+        (["pairs", "--out", "foreign"], "results.jsonl:1 is no row of a sweep"),
+    ],
+)
+def test_bad_usage_is_explained(arguments, message, pairs, write, tmp_path, monkeypatch):
+    write("pairs/one.py", pairs.pair(pairs.right))
+    write("empty/notes.txt", "nothing")
+    foreign = write("foreign/results.jsonl", '{"loss": 1}\n')
+    monkeypatch.chdir(tmp_path)
+    with FileLock(write("busy/.lock", "")), pytest.raises(WarpcheckError, match=message):
+        CliRunner().invoke(app, ["sweep", *arguments], catch_exceptions=False)
+    assert foreign.read_text() == '{"loss": 1}\n'
