@@ -52,6 +52,11 @@ def test_races_are_looked_for_only_on_request(device):
     assert device.run("races.write_read", X, n=40, schedule="reversed").result[0] == 1
 
 
+def test_the_forward_schedule_is_as_lucky_as_a_gpu(device):
+    assert (device.run("races.lucky", X, n=64).result == 1 / 64).all()
+    assert_race(device.run("races.lucky", X, n=64, find_races=True), "+=")
+
+
 def test_schedules(device):
     def order(schedule):
         return (

@@ -67,6 +67,7 @@ def test_a_kernel_whose_branches_open_the_same_brace(rewrite):
     ("text", "expected"),
     [
         ("if (x.type().is_cuda())", "if (x.device().is_cpu())"),
+        ("plans[x.device().index()]", "plans[x.device().index() * 0]"),
         ("if (x.is_cpu())", "if (x.is_xla())"),
         ("x.to(at::DeviceType::CUDA).cuda()", "x.to(at::DeviceType::CPU).cpu()"),
         ('options.device("cuda:0")', 'options.device("cpu")'),

@@ -22,35 +22,20 @@ OWN_LIBRARY = "libwarpcheck_"
 COMMON_FLAGS = ("-std=c++20", "-fPIC", "-fno-strict-aliasing", f"-I{INCLUDE}")
 
 # -O1 drops dead loads as nvcc does. The rest keep C++'s undefined cases close to what a GPU makes of them.
-_KERNEL_FLAGS = (
-    *("-O1", "-w", "-fwrapv", "-fno-math-errno", "-ffp-contract=fast", "-fno-plt", "-fno-stack-protector"),
-    *("-fsigned-char", "-fno-finite-loops", "-U_FORTIFY_SOURCE", "-gdwarf-4", "-fsanitize=thread,alignment"),
-)
-_GCC_FLAGS = (
-    *("-g1", "-fpermissive", "-Wno-narrowing", "-fno-gnu-unique", "-fno-aggressive-loop-optimizations"),
-    *(
-        "-finline-functions",
-        "-finline-small-functions",
-        "-fexpensive-optimizations",
-        "-fno-ipa-reference-addressable",
-    ),
-    *(
-        "-fsanitize-coverage=trace-pc",
-        "--param=tsan-instrument-func-entry-exit=0",
-        "--param=tsan-distinguish-volatile=1",
-    ),
-    "-U__SANITIZE_THREAD__",
-)
-_CLANG_FLAGS = (
-    *(
-        "-gline-tables-only",
-        "-Wno-c++11-narrowing",
-        "-fsanitize-coverage=trace-pc",
-        "-fpch-instantiate-templates",
-    ),
-    *("-mllvm", "-tsan-instrument-func-entry-exit=0", "-mllvm", "-tsan-distinguish-volatile=1"),
-    *("-mllvm", "-tsan-instrument-read-before-write=1"),
-)
+_KERNEL_FLAGS = """
+    -O1 -w -fwrapv -fno-math-errno -ffp-contract=fast -fno-plt -fno-stack-protector -fsigned-char
+    -fno-finite-loops -U_FORTIFY_SOURCE -gdwarf-4 -fsanitize=thread,alignment -fsanitize-coverage=trace-pc
+"""
+_GCC_FLAGS = """
+    -g1 -Wno-narrowing -fno-gnu-unique -fno-aggressive-loop-optimizations -finline-functions
+    -finline-small-functions -fexpensive-optimizations -U__SANITIZE_THREAD__
+    --param=tsan-instrument-func-entry-exit=0 --param=tsan-distinguish-volatile=1
+"""
+_CLANG_FLAGS = """
+    -gline-tables-only -Wno-c++11-narrowing -fpch-instantiate-templates
+    -mllvm -tsan-instrument-func-entry-exit=0 -mllvm -tsan-distinguish-volatile=1
+    -mllvm -tsan-instrument-read-before-write=1
+"""
 
 
 class Prelude(Enum):
@@ -70,12 +55,8 @@ class Compiler:
         return "clang" in tool_version(self.path)
 
     def kernel_flags(self, *, with_torch: bool) -> list[str]:
-        flags = [
-            *COMMON_FLAGS,
-            *_KERNEL_FLAGS,
-            *(_CLANG_FLAGS if self.is_clang else _GCC_FLAGS),
-            *_fma_flags(),
-        ]
+        own = _KERNEL_FLAGS + (_CLANG_FLAGS if self.is_clang else _GCC_FLAGS)
+        flags = [*COMMON_FLAGS, *own.split(), *_fma_flags()]
         if with_torch:
             return [*flags, "-fvisibility=hidden", *torch_flags(), f"-isystem{python_include()}"]
         return [*flags, "-fno-semantic-interposition"]
@@ -89,7 +70,7 @@ class Compiler:
             header.write_text(prelude.value)
             # Clang would otherwise reject its own output once a checkout has touched our headers.
             extra = ["-Xclang", "-fno-pch-timestamp"] if self.is_clang else []
-            command = [self.path, *flags, *extra, "-x", "c++-header", header, "-o", f"{header}.gch"]
+            command = [self.path, *flags, *extra, "-x", "c++-header", str(header), "-o", f"{header}.gch"]
             run_compiler(command, failure=WarpcheckError)
             return header
 
@@ -119,8 +100,8 @@ class Compiler:
             unit, library = folder / "unit.cpp", folder / f"{OWN_LIBRARY}{name}.so"
             unit.write_text("".join(f'#include "{path}"\n' for path in sorted(PACKAGE.glob(f"{name}/*.cpp"))))
             # Kernels name it by its soname, so they find the copy that the process has loaded.
-            command = [self.path, unit, *flags, "-shared", f"-Wl,-soname,{library.name}", "-o", library]
-            run_compiler(command, failure=WarpcheckError)
+            command = [self.path, str(unit), *flags, "-shared", f"-Wl,-soname,{library.name}"]
+            run_compiler([*command, "-o", library], failure=WarpcheckError)
             return library
 
         sources = "".join(path.read_text() for path in sorted(PACKAGE.glob(f"{name}/*.*")))

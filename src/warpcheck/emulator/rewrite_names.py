@@ -46,6 +46,8 @@ def _rewrite_method(tokens: Tokens, at: int) -> None:
         tokens[at].output = "is_cpu"
         if tokens.reads(at - 4, "type", "(", ")", "."):  # What `type()` returns has no `is_cpu`.
             tokens[at - 4].output = "device"
+    elif name == "get_device" or tokens.reads(at - 4, "device", "(", ")", ".", "index"):
+        tokens[at + 2].output += " * 0"  # The CPU's index is -1.
     elif name == "cuda":
         tokens[at].output = "cpu"
     elif name == "is_cpu" and not _is_demanded(tokens, at):

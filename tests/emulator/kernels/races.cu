@@ -49,6 +49,23 @@ __global__ void neighbours_kernel(ARGUMENTS) {
 }
 ENTRY(neighbours)
 
+// Two races that a GPU gets away with: no __syncwarp in the sum, and no barrier after it is read.
+__global__ void lucky_kernel(ARGUMENTS) {
+  __shared__ float values[96];
+  const int t = threadIdx.x;
+  values[t] = x[t];
+  __syncthreads();
+  for (int step = n / 2; step; step /= 2) {
+    if (t < step) values[t] += values[t + step];
+  }
+  __syncthreads();
+  const float sum = values[0];
+  values[t] = x[t] / sum;
+  __syncthreads();
+  y[t] = values[95 - t];
+}
+ENTRY(lucky)
+
 // Records the order in which warps and blocks run.
 __global__ void order_kernel(ARGUMENTS) {
   if (threadIdx.x % 32 == 0) y[1 + int(atomicAdd(y, 1.0f))] = blockIdx.x * 4 + threadIdx.x / 32;

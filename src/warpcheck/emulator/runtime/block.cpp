@@ -1,9 +1,10 @@
 #include "block.h"
 
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "order.h"
+#include "pacing.h"
 #include "races.h"
 #include "sync.h"
 
@@ -39,11 +40,23 @@ void start_round() {
 }
 
 bool can_run(Warp& warp, int number) {
-  if (warp.ready || ((warp.meeting | warp.asking_who_is_active) && settle_meetings(warp, number)))
-    return true;
+  if (warp.ready) return true;
+  if (warp.ahead) return false;
+  if ((warp.meeting | warp.asking_who_is_active) && settle_meetings(warp, number)) return true;
   if (!warp.paused || ++pauses_this_turn > kPausesPerTurn) return false;
   std::swap(warp.ready, warp.paused);
   return true;
+}
+
+// Says whether any thread is still short of the barrier.
+bool end_round() {
+  bool under_way = false;
+  for (int number = 0; number < block.warp_count; ++number) {
+    Warp& warp = block.warps[number];
+    warp.ready = std::exchange(warp.ahead, 0);
+    under_way |= warp.ready || warp.paused;
+  }
+  return under_way;
 }
 
 // Null once every thread has exited.
@@ -57,9 +70,7 @@ Thread* next_thread() {
       warp.ready &= warp.ready - 1;
       return &block.threads[number * kWarpSize + lane];
     }
-    const bool polling = std::any_of(block.warps, block.warps + block.warp_count,
-                                     [](const Warp& warp) { return warp.paused; });
-    if (!polling && !release_barrier()) return nullptr;
+    if (!end_round() && !release_barrier()) return nullptr;
     start_round();
   }
 }
@@ -123,13 +134,14 @@ void run_block(void (*thread)()) {
   for (int id = 0; id < block.thread_count; ++id) {
     Thread& fresh = block.threads[id];
     fresh.stack = -1;
+    restart_pacing(fresh);
     fresh.steps = fresh.synced_at = fresh.fruitless_polls = 0;
   }
   for (int number = 0; number < block.warp_count; ++number) {
     Warp& warp = block.warps[number];
     const int lanes = std::min(kWarpSize, block.thread_count - number * kWarpSize);
     warp.alive = warp.ready = ~0u >> (kWarpSize - lanes);
-    warp.paused = warp.meeting = warp.asking_who_is_active = 0;
+    warp.paused = warp.ahead = warp.meeting = warp.asking_who_is_active = 0;
   }
   block.arriving = {};
   block.fuel_at_start = fuel;

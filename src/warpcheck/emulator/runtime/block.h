@@ -18,7 +18,8 @@ struct Thread {
   Context context;
   uint3 index;
   uint16_t id;
-  int stack;  // -1 until the thread has started.
+  uint8_t may_go_on, waits_left;  // See pacing.h.
+  int stack;                      // -1 until the thread has started.
   int64_t steps;
   uint32_t synced_at;  // The clock when it last met other lanes of its warp.
   int barrier_line;
@@ -33,7 +34,8 @@ struct Thread {
 struct Warp {
   uint32_t alive;
   uint32_t ready;
-  uint32_t paused;
+  uint32_t paused;  // Until the rest of the warp has had a turn.
+  uint32_t ahead;   // Until the rest of the block has.
   uint32_t meeting;
   uint32_t asking_who_is_active;
   // For each lane: whom it waits for and what it brings; then who came and what they brought.

@@ -121,6 +121,7 @@ WARPCHECK_EXPORT void warpcheck_begin(int schedule, bool find_races, int64_t bud
   this_case.open = true;
   this_case.schedule = Schedule(schedule);
   this_case.find_races = find_races;
+  this_case.is_paced = this_case.schedule == Schedule::kForward && !find_races;
   this_case.budget = budget;
 }
 

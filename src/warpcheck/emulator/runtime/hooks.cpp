@@ -8,6 +8,7 @@
 #include "block.h"
 #include "budget.h"
 #include "global_memory.h"
+#include "pacing.h"
 #include "races.h"
 #include "shared_memory.h"
 #include "stale_reads.h"
@@ -29,6 +30,7 @@ namespace {
 [[gnu::noinline]] void examine(char* address, size_t size, bool writes, Manner manner, const void* caller) {
   const Region* region;
   if (is_shared(address)) {
+    if (manner == kPlain && !in_atomic) keep_pace(writes);
     SharedSlot& slot = slot_of(address);
     if (slot.filled_at != block.started_at) fill_for_this_block(slot);
     if (!slot.holds(address, size)) return overrun_shared(slot, address, size, writes, caller);
@@ -54,7 +56,7 @@ WARPCHECK_INLINE bool settle_quickly(char* address, size_t size, bool writes, co
     return region.holds(address, size) && (!writes || log_small_write(region, address, size));
   }
   SharedSlot& slot = slot_of(address);
-  if (slot.filled_at != block.started_at || !slot.holds(address, size)) return false;
+  if (slot.filled_at != block.started_at || !slot.holds(address, size) || !may_go_on(writes)) return false;
   if (writes) slot.mark_written(address, size);
   return writes || slot.is_written(address, size);
 }

@@ -50,7 +50,11 @@ std::string why_not_a_shape(dim3 grid, dim3 size) {
 }
 
 bool shared_memory_fits(size_t dynamic_bytes, size_t all_bytes) {
-  if (all_bytes <= kDefaultSharedBytes || (!dynamic_bytes && all_bytes <= kMaxSharedBytes)) return true;
+  if (all_bytes <= kDefaultSharedBytes) return true;
+  if (all_bytes - dynamic_bytes > kDefaultSharedBytes) {
+    unsupported(kTooMuchStaticShared);
+    return false;
+  }
   const auto allowed =
       allowed_shared_bytes.find(_Unwind_FindEnclosingFunction(const_cast<void*>(staged.inside)));
   if (allowed != allowed_shared_bytes.end() && dynamic_bytes <= allowed->second &&

@@ -45,7 +45,7 @@ void* static_shared(SharedVariable& variable, size_t bytes) {
   if (variable.address) return variable.address;
   dynamic_slot();
   if (bytes > kDefaultSharedBytes || slots_taken == kSlotCount) {
-    unsupported(bytes > kDefaultSharedBytes ? "a static shared variable above 48 KiB, which nvcc rejects too"
+    unsupported(bytes > kDefaultSharedBytes ? kTooMuchStaticShared
                                             : "more than 4,095 shared variables in one process");
     return dynamic_shared();
   }

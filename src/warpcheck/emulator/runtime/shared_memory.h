@@ -11,6 +11,7 @@ namespace warpcheck {
 
 constexpr size_t kSlotBytes = 1 << 20;
 constexpr size_t kSlotCount = 4096;
+constexpr char kTooMuchStaticShared[] = "more than 48 KiB of static shared memory, which nvcc rejects too";
 inline char* shared_arena = nullptr;
 
 struct alignas(64) SharedSlot : Region {

@@ -1,5 +1,6 @@
 #include "sync.h"
 
+#include "pacing.h"
 #include "races.h"
 
 namespace warpcheck {
@@ -106,6 +107,7 @@ bool release_barrier() {
 BarrierVotes barrier(int line, bool vote) {
   running->barrier_line = line;
   running->waiting_at = WARPCHECK_CALLER;
+  restart_pacing(*running);
   ++block.arriving.threads;
   block.arriving.in_favour += vote;
   suspend();
