@@ -1,6 +1,10 @@
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 
 from warpcheck.core.vocabulary import Reach
+from warpcheck.store import failures
 
 
 def summary(result):
@@ -59,6 +63,17 @@ def test_state_left_by_an_earlier_case_is_saved_with_that_case(faulty, check):
     assert "state" in finding.triggers
     assert finding.case.earlier.dims["width"] < finding.case.dims["width"]
     assert check(file, replay=[finding.path]).verdict == "fail"
+
+
+def test_a_plain_error_that_is_first_met_among_large_values_does_not_need_them(faulty, check, tmp_path):
+    file = faulty("out[:, 40:] += 1")
+    (found,) = check(file, pytorch=True, cases=30).findings
+    saved = failures.load(Path(found.path))
+    case = replace(found.case.resized(rows=8, width=64), values={"x": "large"})
+    elsewhere = replace(saved, folder=tmp_path / "other" / "op", finding=replace(found, case=case, hashes={}))
+    failures.save(elsewhere, None)
+    (again,) = check(file, pytorch=True, cases=1, reports=tmp_path / "other").findings
+    assert (again.id, again.kind) == (found.id, "mismatch")
 
 
 def test_a_refusal_outside_the_promise_is_counted_and_fine(faulty, check):

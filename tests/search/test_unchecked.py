@@ -44,3 +44,16 @@ def test_a_saved_failure_that_no_longer_fits_the_space_is_said_so(faulty, check)
     gate, alone = check(file, pytorch=True, cases=10), check(file, replay=[finding.path])
     assert (gate.verdict, alone.verdict) == ("pass", "unchecked")
     assert "cannot be replayed: its sizes are rows, width" in gate.notes[0]
+
+
+def test_a_reference_that_asks_for_outsize_memory_skips_that_case_only(faulty, check):
+    after = """
+        right = reference
+        def kernel(x): return right(x)
+        def reference(x):
+            if x.shape[1] == 33: torch.empty(2**33, device="cpu").zero_()
+            return right(x)
+    """
+    result = check(faulty(after=after), pytorch=True, cases=40)
+    assert result.verdict == "pass" and 33 not in result.tally.sizes["width"]
+    assert result.tally.reasons["too large for this device"] >= 1

@@ -13,7 +13,6 @@ from warpcheck.core.case import Case
 from warpcheck.core.diagnostics import Diagnostics
 from warpcheck.core.vocabulary import Kind, Reach, Severity, Trigger
 
-
 _WRONG_NUMBERS = {Kind.MISMATCH, Kind.PRECISION, Kind.NON_FINITE}
 
 
@@ -58,14 +57,24 @@ class Finding:
     def size(self) -> int:
         return math.prod(max(size, 1) for size in self.case.dims.values())
 
+    @property
+    def conditions(self) -> frozenset[str]:
+        """Its triggers and what they involve.
+
+        Whether hard values give an error above the bound is partly luck, which the sizes shift. So the
+        sizes of such a fault do not tell it from another.
+        """
+        every = frozenset({*self.triggers, *self.involved})
+        is_numerical = Trigger.VALUES in self.triggers and self.kind in _WRONG_NUMBERS
+        return every - {Trigger.SIZE, *self.case.dims} if is_numerical else every
+
     def explains(self, other: Finding) -> bool:
         """Whether `other` is this fault again, with a condition more that only made it easier to see."""
         return (
             bool(self.triggers)
             and self.case.variant == other.case.variant
             and (self.kind is other.kind or {self.kind, other.kind} <= _WRONG_NUMBERS)
-            and set(self.triggers) <= set(other.triggers)
-            and set(self.involved) <= set(other.involved)
+            and self.conditions <= {*other.triggers, *other.involved}
             and self.reach.distance <= other.reach.distance
             and (self.severity is Severity.FAIL or other.severity is Severity.WARN)
         )
@@ -104,11 +113,16 @@ class Finding:
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:
     """One finding for each fault: the gravest, then the nearest, then the smallest. Failures come first."""
-    by_id: dict[str, Finding] = {}
-    for finding in sorted(findings, key=lambda f: (f.severity, f.reach.distance, f.size, f.id, f.case.key)):
-        by_id.setdefault(finding.id, finding)
-    kept = by_id.values()
-    return [one for one in kept if not any(other.explains(one) and not one.explains(other) for other in kept)]
+
+    def rank(finding: Finding) -> tuple[object, ...]:
+        simplicity = len(finding.triggers), len(finding.involved), finding.size
+        return finding.severity, finding.reach.distance, *simplicity, finding.id, finding.case.key
+
+    kept: list[Finding] = []
+    for finding in sorted(findings, key=rank):
+        if not any(one.id == finding.id or one.explains(finding) for one in kept):
+            kept.append(finding)
+    return kept
 
 
 def _plain(value: Any) -> Any:

@@ -27,6 +27,8 @@ class Settings:
     memory: float | None = None
     """Bytes that one process may take for one case. By default, a share of the machine's."""
     gpu: int = 0
+    claims: Path | None = None
+    """A folder that the parts of one run share."""
     part: int = 0
     parts: int = 1
     """The search is cut into this many parts, and this is number `part`."""

@@ -1,6 +1,7 @@
 """The gate: each file in `fuzz/` as a fixed number of pytest items, and their results merged."""
 
 import os
+import shutil
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from warpcheck.builds.cache import cache_root
 from warpcheck.core.address import Address
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.result import Result
@@ -79,6 +81,10 @@ class Gate:
         root = self._config.rootpath.resolve()
         return root.parent if root.name == "fuzz" and self._config.inipath is None else root
 
+    @property
+    def _claims(self) -> Path:
+        return cache_root() / "claims" / self._run
+
     def exit_if_unusable(self) -> None:
         try:
             self._settings  # noqa: B018
@@ -96,7 +102,7 @@ class Gate:
             worker = int(getattr(self._config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
             budget = settings.budget and settings.budget / PARTS
             gpu = worker % gpu_count() if settings.device == "cuda" else 0
-            settings = replace(settings, part=part, parts=PARTS, budget=budget, gpu=gpu)
+            settings = replace(settings, part=part, parts=PARTS, budget=budget, gpu=gpu, claims=self._claims)
             if self._server is None or not self._server.is_running:
                 self._server = start_server()
             address = Address(root=self._root, file=file.parent.resolve() / file.name)
@@ -125,6 +131,8 @@ class Gate:
     def close(self) -> None:
         if self._server is not None:
             self._server.close()
+        if not hasattr(self._config, "workerinput"):
+            shutil.rmtree(self._claims, ignore_errors=True)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

@@ -34,5 +34,6 @@ LARGE = {
     "emulator": Allowance(inputs=2**22, weights=2**22, reference=Cost(400_000, 2**28), effort=8, seconds=60),
     "cuda": Allowance(inputs=2**28, weights=2**28, reference=Cost(400_000, 2**37), seconds=60, may_tile=True),
 }
+ONE_LONG_AXIS = replace(LARGE["emulator"], reference=Cost(400_000, 2**27))
 # A whole network has this many weights and operations at any input size.
 NETWORK = Allowance(inputs=2**22, weights=2**28, reference=Cost(400_000, 2**31))

@@ -1,0 +1,207 @@
+"""Turns a case into a call, and works out what the reference makes of it."""
+
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from warpcheck.core.case import ABSENT, Case
+from warpcheck.core.space import Rules
+from warpcheck.core.target import Target
+from warpcheck.core.vocabulary import Precision, Reach
+from warpcheck.generate.families import USUAL
+from warpcheck.generate.reach import reach_of
+from warpcheck.generate.tensors import layout_of, make_arguments, torch_dtype
+from warpcheck.generate.weights import INITIAL, vary_weights
+from warpcheck.loading.models import instantiate, model_notes, move, named_weights
+from warpcheck.loading.randomness import draws_random_numbers
+from warpcheck.oracle.bound import Arithmetic
+from warpcheck.oracle.outputs import Outputs, flatten, is_inexact
+from warpcheck.oracle.precision import HALF_UNITS, U32, U64, unit_roundoff
+from warpcheck.oracle.watch import AllocationLimit, Cost, TooCostly
+from warpcheck.probes.job import Call
+from warpcheck.search.allowance import Allowance
+from warpcheck.search.memory import bounded_memory
+from warpcheck.search.reference import ReferenceRuns, copy_of
+
+# Below this, one CPU core is quicker than the GPU's launches.
+_ELEMENTS_FOR_GPU = 2**19
+_WORK_FOR_CPU = 2**27
+_OUTPUTS_PER_INPUT = 4
+_CPU, _GPU = torch.device("cpu"), torch.device("cuda")
+
+
+@dataclass(frozen=True)
+class Expectation:
+    call: Call
+    runs: ReferenceRuns
+    arithmetic: Arithmetic
+    cost: Allowance
+
+
+class Expectations:
+    def __init__(self, target: Target, rules: Rules, file: Path, precision: Precision, has_gpu: bool) -> None:
+        self.target, self.rules, self.file = target, rules, file
+        self.notes: dict[str, None] = {}
+        self.draws_random_numbers = False
+        self.saved_tensors: dict[str, Outputs] = {}
+        """By case key: tensors to use in place of newly made ones."""
+        self._precision, self._has_gpu = precision, has_gpu
+        self._needs_gpu = False
+        self._built: dict[str, Callable[..., Any]] = {}
+        self._labels = frozenset(
+            name for name, part in rules.tensors.items() if part.values.is_discrete or part.transform
+        )
+
+    def model(self, case: Case, allowance: Allowance) -> Callable[..., Any]:
+        """The reference as constructed. It is shared between cases, so never call or change it."""
+        init = self._init(case)
+        if repr(init) not in self._built:
+            with AllocationLimit(allowance.weights):
+                built = instantiate(self.target.reference, *init)
+            self._built = dict(list(self._built.items())[-1:]) | {repr(init): built}
+            self.notes |= dict.fromkeys(model_notes(built))
+        return self._built[repr(init)]
+
+    def call(self, case: Case, allowance: Allowance, varied: frozenset[str] = frozenset()) -> Call:
+        """`varied` are the weights that the call sets."""
+        initial = {
+            n: w.detach() for n, w in named_weights(self.model(case, allowance)).items() if n in varied
+        }
+        weights = initial if case.weights == INITIAL else vary_weights(initial, case.weights, case.seed)
+        arguments = make_arguments(self.rules, case)
+        saved = self.saved_tensors.get(case.key, {})
+        return Call(
+            case=case,
+            init=self._init(case),
+            arguments={name: _same_kind_or(saved.get(name), made) for name, made in arguments.items()},
+            layouts={name: layout_of(self.rules, case, name) for name in self.rules.tensors},
+            weights={name: _same_kind_or(saved.get(f"weights.{name}"), w) for name, w in weights.items()},
+        )
+
+    def expect(self, call: Call, allowance: Allowance, shared: frozenset[str] = frozenset()) -> Expectation:
+        """Raises `TooCostly`, or whatever the reference raises."""
+        built = self.model(call.case, allowance)
+        inputs = sum(value.numel() for value in call.arguments.values() if isinstance(value, torch.Tensor))
+        weights = sum(weight.numel() for weight in named_weights(built).values())
+        if weights > allowance.weights:
+            raise TooCostly
+
+        def run_on(device: torch.device) -> ReferenceRuns:
+            runs = ReferenceRuns(
+                target=self.target,
+                new_model=lambda: copy_of(
+                    built, lambda: instantiate(self.target.reference, *self._init(call.case))
+                ),
+                call=call,
+                labels=self._labels,
+                shared=shared,
+                device=device,
+                fix_randomness=self.draws_random_numbers,
+            )
+            promised = call.case.dtype in self.rules.dtypes
+            limit = allowance.reference
+            if device is _CPU and self._has_gpu:
+                limit = replace(limit, elements=min(limit.elements, _WORK_FOR_CPU))
+            with bounded_memory(inputs + weights) if device is _CPU else nullcontext():
+                draws = draws_random_numbers(lambda: runs.start(limit, dtype_is_promised=promised))
+            if draws and not self.draws_random_numbers:
+                self.draws_random_numbers = True
+                self.notes["the reference draws random numbers; both sides get the same ones"] = None
+                return run_on(device)
+            return runs
+
+        on_gpu = self._has_gpu and (self._needs_gpu or inputs + weights > _ELEMENTS_FOR_GPU)
+        try:
+            runs = run_on(_GPU if on_gpu else _CPU)
+        except TooCostly:
+            # Small inputs may still make for more work than a CPU should be given.
+            if on_gpu or not self._has_gpu or allowance.reference.elements <= _WORK_FOR_CPU:
+                raise
+            runs = run_on(_GPU)
+        except Exception as error:
+            if on_gpu or not self._has_gpu or not any(word in str(error).lower() for word in ("cuda", "cpu")):
+                raise
+            # The reference names its device, or uses an operation that only the GPU has.
+            runs, self._needs_gpu = run_on(_GPU), True
+        if runs.wide is not torch.float64:
+            self.notes["the reference does not run in float64, so float32 stands in for the truth"] = None
+        # Judging keeps a dozen copies of the output, which may be far larger than the inputs.
+        as_inputs = sum(out.numel() for out in runs.truth.values()) // _OUTPUTS_PER_INPUT
+        if as_inputs > max(inputs, allowance.inputs):
+            raise TooCostly
+        inputs = max(inputs, as_inputs)
+        spent = Cost(runs.watch.operations, runs.watch.elements)
+        cost = Allowance(inputs=inputs, weights=weights, reference=spent)
+        call = replace(call, upstream=runs.upstream)
+        return Expectation(call, runs, self._arithmetic(call, built, runs), cost)
+
+    def keeps_state(self, case: Case, allowance: Allowance) -> bool:
+        """Whether the reference's own second call differs from its first."""
+        if not isinstance(self.model(case, allowance), nn.Module) or self.draws_random_numbers:
+            return False
+        device = _GPU if self._needs_gpu else _CPU
+        model = move(instantiate(self.target.reference, *self._init(case)), device, torch_dtype(case.dtype))
+
+        def once() -> Outputs:
+            made = make_arguments(self.rules, case).values()
+            with torch.no_grad():
+                outputs = flatten(model(*(v.to(device) if isinstance(v, torch.Tensor) else v for v in made)))
+            return {label: output.clone() for label, output in outputs.items()}
+
+        try:
+            first, second = once(), once()
+            torch.testing.assert_close(first, second, equal_nan=True)
+        except AssertionError:
+            return True
+        except Exception:
+            return False
+        return False
+
+    def _init(self, case: Case) -> tuple[list[Any], dict[str, Any]]:
+        return self.rules.init_arguments(self.rules.known(case.dims, case.choices))
+
+    def _arithmetic(self, call: Call, model: Callable[..., Any], runs: ReferenceRuns) -> Arithmetic:
+        inputs = [value for value in call.arguments.values() if isinstance(value, torch.Tensor)]
+        weights = named_weights(model)
+        units = [unit_roundoff(value.dtype) for value in inputs if is_inexact(value)]
+        if weights or not units:
+            units.append(unit_roundoff(torch_dtype(call.case.dtype)))
+        is_double = max(units) == U64 and runs.wide is torch.float64 and not runs.watch.promoted
+        shapes = [tensor.shape for tensor in (*inputs, *weights.values(), *runs.truth.values())]
+        longest_axis = max((size for shape in shapes for size in shape), default=1)
+        may_use_float16 = call.case.dtype == "float16" or self._precision is Precision.HALF
+        rtol, atol = self.target.rtol, self.target.atol
+        return Arithmetic(
+            unit=U64 if is_double and not _has_rounded_constants(weights) else U32,
+            half_unit=max(max(units) if max(units) > U32 else 0, HALF_UNITS[self._precision]),
+            longest_axis=longest_axis,
+            recurrence=min(runs.watch.steps, longest_axis) if runs.watch.steps > 1 else 0,
+            smallest_operand=torch.finfo(torch.float16).smallest_normal if may_use_float16 else 0,
+            has_usual_values=set(call.case.values.values()) <= {USUAL, ABSENT}
+            and call.case.weights == INITIAL,
+            tolerance=None if rtol is None or atol is None else (rtol, atol),
+            is_declared=rtol is None or reach_of(self.rules, call.case) is Reach.DECLARED,
+        )
+
+
+def _has_rounded_constants(weights: Mapping[str, torch.Tensor]) -> bool:
+    """A float32 buffer such as 1/3 is off by float32's roundoff from what a float64 kernel computes."""
+    return any(
+        weight.dtype is torch.float32 and not torch.equal(weight.bfloat16().float(), weight)
+        for weight in weights.values()
+        if not isinstance(weight, nn.Parameter)
+    )
+
+
+def _same_kind_or(saved: torch.Tensor | None, made: Any) -> Any:
+    fits = saved is not None and isinstance(made, torch.Tensor)
+    return (
+        saved
+        if fits and saved is not None and (saved.shape, saved.dtype) == (made.shape, made.dtype)
+        else made
+    )

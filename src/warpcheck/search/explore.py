@@ -30,6 +30,8 @@ from warpcheck.search.verdicts import conclude, explain_missing_anchor
 _BATCH = 60
 _MOST_CASES_IN_ONE_PART = 500
 _ATTEMPTS_PER_JUDGED_CASE = 4
+# Each costs a new worker, and the kernel has a finding for them already.
+_MOST_LEFTOVERS = 16
 _SIZES_WHEN_COMPILING = 6
 # Nearly every mixed case of a Triton kernel compiles it again, which takes a second or more.
 _CASES_WHEN_COMPILING = 280
@@ -73,6 +75,7 @@ class Explorer:
             self._report_backward(search.backward_failures)
         self._run_plan(Plan(self._runner, nominal, search.anchor, search.insisted, self._menu()), search)
         self.result.tally.not_run |= self._excused
+        self.result.tally.covered.get("probes", set()).difference_update(self._excused)
         if settings.part == 0:
             conclude(self.investigator, self.result, search, nominal, self._excused)
 
@@ -121,6 +124,9 @@ class Explorer:
 
     def _run_all(self, cases: Iterator[Planned], quota: float, attempts: float = math.inf) -> None:
         while self._judged < quota and attempts > 0 and self._runner.clock.seconds_left > 0:
+            if self.investigator.leftovers >= _MOST_LEFTOVERS:
+                self._runner.expectations.notes["the search ended early: each call spoils later ones"] = None
+                return
             if (planned := next(cases, None)) is None:
                 return
             attempts -= 1

@@ -15,6 +15,7 @@ from warpcheck.loading.subject import Subject
 from warpcheck.probes.registry import earlier_of, probe_of
 from warpcheck.search import evidence, wording
 from warpcheck.search.allowance import Allowance
+from warpcheck.search.claims import claim
 from warpcheck.search.recurrence import after_earlier_case, recurrence
 from warpcheck.search.runner import Runner
 from warpcheck.search.shrink import Shrinker
@@ -55,17 +56,23 @@ class Investigator:
     anchor: Case | None = None
     insisted: frozenset[str] = frozenset()
     found: list[Finding] = field(default_factory=list)
+    leftovers: int = 0
+    """Failures that only the state left by a known fault explains."""
 
     def investigate(
         self, case: Case, outcome: Outcome, allowance: Allowance, *, keep_kind: bool = False
     ) -> Shrinker | None:
         """Returns the proof, where the failure is the case's own and recurs."""
         history = self.runner.history[:-1]
+        if self.leftovers and self.runner.run_afresh(case, allowance).symptom is None:
+            self.leftovers += 1
+            return None
         shrinker = Shrinker(self.runner, self.anchor, case, outcome, allowance, keep_kind=keep_kind)
         if self._pursue(shrinker):
             return shrinker
         # Whatever this case met in its worker, a fault that is already known may have left it there.
         if any(Trigger.STATE in finding.triggers for finding in self.found):
+            self.leftovers += 1
             return None
         if (after := after_earlier_case(self.runner, case, allowance, history)) is not None:
             shrinker = Shrinker(self.runner, self.anchor, *after, allowance, isolated=True)
@@ -108,6 +115,9 @@ class Investigator:
         shrinker.prove()
         draft = self._draft(shrinker)
         if self._is_known(draft):
+            return True
+        if not claim(self.settings.claims, self.settings.part, self.address, draft):
+            self.found.append(draft)
             return True
         proven = shrinker.case, shrinker.outcome, shrinker.nearest
         if not self._reuse_saved(shrinker, draft):
@@ -153,7 +163,13 @@ class Investigator:
 
     def _draft(self, shrinker: Shrinker) -> Finding:
         rules, case, symptom, needed = self.runner.rules, shrinker.case, shrinker.symptom, shrinker.needed
-        triggers = triggers_of(case, needed, symptom.kind)
+        proved = set(triggers_of(case, needed, symptom.kind))
+        if shrinker.needs_few_gradients:
+            proved.add(Trigger.CONFIG)
+        if shrinker.needs_this_order:
+            proved.add(Trigger.SCHEDULE)
+            symptom = replace(symptom, kind=Kind.RACE)
+        triggers = tuple(trigger for trigger in Trigger if trigger in proved)
         if symptom.kind is Kind.PRECISION and not symptom.mild and _NOT_ABOUT_PRECISION & set(triggers):
             label = symptom.diagnostics.output if symptom.diagnostics else "out"
             kind = Kind.GRADIENT if label.startswith("grad(") else Kind.MISMATCH
@@ -175,7 +191,11 @@ class Investigator:
             involved=involved,
             nearest_case=None if reach_of(rules, case) is reach else shrinker.nearest,
             title=wording.title(rules, case, symptom.kind, needed),
-            passes_when=wording.passes_when(rules, case, self.anchor, needed),
+            passes_when=(
+                *wording.passes_when(rules, case, self.anchor, needed),
+                *["every input requires a gradient"] * shrinker.needs_few_gradients,
+                *["warps and blocks run in reverse order"] * shrinker.needs_this_order,
+            ),
             diagnostics=diagnostics,
         )
         return self._graded(finding, symptom.mild)

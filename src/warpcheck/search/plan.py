@@ -12,7 +12,8 @@ from warpcheck.generate.reach import gradable, other_families, tensor_sizes
 from warpcheck.generate.sizes import LARGEST_OFFSET, LAUNCH_LIMIT, ceiling, nearest_promised, sizes_to_try
 from warpcheck.generate.strategies import Menu
 from warpcheck.probes.registry import CALL_PROBES
-from warpcheck.search.allowance import Allowance
+from warpcheck.search import pairings
+from warpcheck.search.allowance import ONE_LONG_AXIS, Allowance
 from warpcheck.search.anchor import towards
 from warpcheck.search.runner import Runner
 
@@ -24,8 +25,8 @@ _HUGE_SECONDS = 10
 _PILOT_SHARE = 128
 _WIDE_ELEMENTS = 2**15
 _LONG_SIZES = (4097, 2049, 513, 129)
-# Errors that these cause grow with length: carries that never fade, and sums that cancel.
-_LASTING_FAMILIES = ("near-1", "nearer-1", "near-top", "near-0", "large-mean")
+# Errors that these cause need length: carries that never fade, sums that cancel, ragged chunks.
+_LASTING_FAMILIES = ("near-1", "nearer-1", "near-top", "near-0", "large-mean", "uneven", "empty")
 # Each new size of a Triton kernel may compile it again.
 _SIZES_WHEN_COMPILING = 14
 
@@ -48,6 +49,7 @@ class Plan:
             *(partial(self._sizes, name) for name in free),
             *(partial(self._one_factor, factor) for factor in others),
             self._probes,
+            self._two_factors,
             self._empty,
             self._odd_values,
             *(partial(self._long, name) for name in free if name not in self.insisted),
@@ -146,6 +148,13 @@ class Plan:
                 if self._allows(case):
                     yield self._fresh(case)
 
+    def _two_factors(self) -> Iterator[Planned]:
+        pairs = (*pairings.option_pairs(self.menu), *pairings.short_dtype_pairs(self.runner.rules, self.menu))
+        for first, second in pairs:
+            case = (self.aligned if second[0].group == "layouts" else self.roomy).set(*first).set(*second)
+            if self._allows(case):
+                yield self._fresh(case)
+
     def _with_unit_axis(self, case: Case, tensor: str) -> Case:
         free = [axis for axis in self.runner.rules.tensors[tensor].shape if axis in case.dims]
         usable = [
@@ -184,7 +193,9 @@ class Plan:
             if (factor.group == "values" and factor.name != UPSTREAM and value in _LASTING_FAMILIES)
             or (factor.group == "dtype" and value != "float64")
         ]
-        yield from (self._fresh(base.set(factor, value)) for factor, value in changes if base is not None)
+        changes += pairings.options(self.menu)
+        cases = (base.set(factor, value) for factor, value in changes if base is not None)
+        yield from (self._fresh(case) for case in cases if self._allows(case))
 
     def _empty(self) -> Iterator[Planned]:
         for name, size in self.runner.rules.dims.items():
@@ -212,9 +223,12 @@ class Plan:
         # A size with a stated limit is often a block's size in Triton, and may take hours to compile.
         if self.runner.uses_triton and (size.max or size.among) and not size.promises(LAUNCH_LIMIT):
             return
+        # Only an axis whose cost is linear is worth taking this far.
+        allowance = self.runner.ordinary.at_least(ONE_LONG_AXIS)
+        allowance = replace(allowance, seconds=self.runner.large.seconds, may_tile=self.runner.large.may_tile)
         for value in (LAUNCH_LIMIT + 1, LAUNCH_LIMIT):
             case = replace(self._tiny, dims=towards(self.runner.rules, self._tiny.dims, {name: value}))
-            planned = self._fresh(case, self.runner.large)
+            planned = self._fresh(case, allowance)
             yield planned
             if self.runner.known_status(*planned) is not Status.PASSED:
                 return

@@ -68,7 +68,7 @@ class TargetCheck:
         for stray in (each for each in saved if each.finding.case.variant not in variants):
             self._cannot_replay(stray, f"the target has no variant `{stray.finding.case.variant}`")
         with closing(self._pool):
-            for place, variant in enumerate(variants):
+            for variant in variants:
                 if self._settings.budget is not None:
                     self._clock.start(self._subject.name, self._settings.budget / len(variants))
                 own = [each for each in saved if each.finding.case.variant == variant]
@@ -83,7 +83,8 @@ class TargetCheck:
                     self.result.problems.append(str(error))
                     break
                 finally:
-                    self.result.notes += investigator.runner.expectations.notes if not place else []
+                    notes = [*self.result.notes, *investigator.runner.expectations.notes]
+                    self.result.notes = list(dict.fromkeys(notes))
         if self._subject.from_pair_file and not self._settings.gradients and not self._order.replay:
             self.result.notes.append("gradients are not checked for a pair file unless you pass --gradients")
         return self.result

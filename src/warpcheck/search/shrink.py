@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from warpcheck.core.case import Case, Factor
 from warpcheck.core.outcome import Outcome, Status, Symptom
 from warpcheck.core.vocabulary import Kind, Reach
-from warpcheck.generate.reach import reach_of, tensor_sizes
+from warpcheck.generate.reach import gradable, reach_of, tensor_sizes
 from warpcheck.generate.sizes import EDGES, LARGEST_OFFSET, LAUNCH_LIMIT, nearest_promised
 from warpcheck.probes.registry import probe_of
 from warpcheck.search.allowance import Allowance
@@ -19,8 +19,10 @@ _HANG_SECONDS = 2
 _CLEAR_RATIO = 4
 # Below this, whether a case fails can hang on its seed.
 _LUCKY_RATIO = 100
+_PLAINLY_WRONG = (Kind.MISMATCH, Kind.GRADIENT)
 _CHEAP_PROMOTIONS = 6
 _GRACE_SECONDS = 20
+_SIGNS_OF_A_RACE = {Kind.MISMATCH, Kind.GRADIENT, Kind.NON_FINITE, Kind.UNINITIALIZED}
 
 
 @dataclass
@@ -37,6 +39,10 @@ class Shrinker:
     insisted: frozenset[str] = frozenset()
     """Sizes that the kernel is known to take no smaller than the anchor's."""
     needed: tuple[Factor, ...] = ()
+    needs_few_gradients: bool = False
+    """Whether it passes when every input requires a gradient."""
+    needs_this_order: bool = False
+    """Whether it passes when the emulator runs its warps and blocks in reverse."""
     _spent: int = 0
 
     def __post_init__(self) -> None:
@@ -56,6 +62,7 @@ class Shrinker:
         """Reset each factor to the anchor's value, and keep those without which the failure goes."""
         anchor = self.anchor
         if anchor is None:
+            self.needs_this_order = self._passes_in_reverse()
             return
         if self.case.dims != anchor.dims:
             self._attempt(replace(self.case, dims=anchor.dims))
@@ -66,6 +73,10 @@ class Shrinker:
             if self.case is before or self.runner.clock.interrupted:
                 break
         self.needed = tuple(self.case.differences(anchor))
+        self.needs_this_order = self._passes_in_reverse()
+        every = gradable(self.runner.rules)
+        if self.case.grads not in ((), every) and self.symptom.ratio >= _LUCKY_RATIO:
+            self.needs_few_gradients = self._run(replace(self.case, grads=every), self.allowance).passed
         for name in self.case.grads if len(self.case.grads) > 1 else ():
             if self._attempt(replace(self.case, grads=(name,))):
                 break
@@ -116,6 +127,16 @@ class Shrinker:
     def adopt(self, case: Case) -> bool:
         return self._attempt(case)
 
+    def _passes_in_reverse(self) -> bool:
+        """A race can go wrong in the usual order too, and would then be taken for a fault of size."""
+        is_clear = self.symptom.kind in _SIGNS_OF_A_RACE and self.symptom.ratio >= _LUCKY_RATIO
+        if self.runner.device != "emulator" or self.case.probe or not is_clear or not self._may_go_on():
+            return False
+        # An even seed makes the probe reverse the order.
+        control = replace(self.case, seed=self.case.seed // 2 * 2)
+        in_reverse = self._run(replace(control, probe="warp-order"), self.allowance)
+        return in_reverse.passed and self._run(control, self.allowance).failed_badly
+
     def _walk_down(self, name: str) -> None:
         passing = 0
         for size in (
@@ -165,6 +186,9 @@ class Shrinker:
         if self.runner.clock.interrupted:
             return False
         outcome = self._run(case, self.allowance)
+        # Large values can make a plain error look like coarse rounding, until they are reset.
+        if not keep_clear and self._first.kind is Kind.PRECISION and outcome.symptom is not None:
+            self._first = outcome.symptom if outcome.symptom.kind in _PLAINLY_WRONG else self._first
         if not self._is_same_fault(outcome) or outcome.symptom is None:
             return False
         if keep_clear and outcome.symptom.ratio < _CLEAR_RATIO <= self.symptom.ratio:

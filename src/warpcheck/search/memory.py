@@ -1,0 +1,25 @@
+"""Makes a reference's outsize allocation fail, which skips one case, before the system ends the process."""
+
+import resource
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_HEADROOM = 2**31
+# A dozen float64 copies of everything, for gradients and intermediates.
+_BYTES_PER_ELEMENT = 96
+
+
+@contextmanager
+def bounded_memory(elements: int) -> Iterator[None]:
+    """`elements` counts the case's inputs and weights."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    held = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+    wanted = held + _HEADROOM + _BYTES_PER_ELEMENT * elements
+    resource.setrlimit(
+        resource.RLIMIT_DATA, (wanted if soft == resource.RLIM_INFINITY else min(wanted, soft), hard)
+    )
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))

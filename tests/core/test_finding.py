@@ -1,0 +1,45 @@
+from warpcheck.core.case import Case
+from warpcheck.core.finding import Finding, distinct, finding_id
+from warpcheck.core.vocabulary import Kind, Reach, Severity, Trigger
+
+
+def finding(triggers, involved, kind=Kind.MISMATCH, reach=Reach.NEARBY, severity=Severity.FAIL, size=4):
+    triggers = tuple(map(Trigger, triggers.split()))
+    return Finding(
+        id=finding_id("op", "", kind, reach, triggers, involved.split()),
+        target="op",
+        kind=kind,
+        triggers=triggers,
+        involved=tuple(involved.split()),
+        reach=reach,
+        severity=severity,
+        device="emulator",
+        case=Case(dims={"m": size, "n": 1}, dtype="float32"),
+        title="",
+        message="",
+    )
+
+
+def test_one_id_keeps_its_smallest_case_whatever_its_kind():
+    small = finding("layout", "x", Kind.OUT_OF_BOUNDS, size=2)
+    assert distinct([finding("layout", "x"), small]) == [small]
+
+
+def test_hard_values_that_show_at_different_sizes_are_one_fault():
+    found = [finding("size values", "x m"), finding("size values", "x n", Kind.NON_FINITE)]
+    assert len(distinct(found)) == 1
+
+
+def test_other_tensors_sizes_and_extreme_kinds_stay_apart():
+    extreme = {"reach": Reach.EXTREME, "severity": Severity.WARN}
+    found = [
+        *(finding("values", name) for name in "xy"),
+        *(finding("size", name) for name in "mn"),
+        *(finding("size", "m", kind, **extreme) for kind in (Kind.ERROR, Kind.CRASH)),
+    ]
+    assert len(distinct(found)) == len(found)
+
+
+def test_a_warning_never_hides_a_failure():
+    failure = finding("size layout", "x m")
+    assert failure in distinct([finding("layout", "x", severity=Severity.WARN), failure])
