@@ -115,7 +115,9 @@ class Bound:
 
     def could_grow(self, times: float) -> bool:
         """Whether the remaining stages have any real chance of widening the bound so much."""
-        return self.may_jump or self.pairs == 0 or times < _DOUBTFUL_RATIOS[min(self.pairs, 3) - 1]
+        # A long recurrence is slow to run, and each run of it is many samples.
+        samples = 3 if self._arithmetic.recurrence >= _LONGEST_CHUNK else min(self.pairs, 3)
+        return self.may_jump or self.pairs == 0 or times < _DOUBTFUL_RATIOS[samples - 1]
 
     def scale(self, label: str) -> torch.Tensor:
         magnitude = _finite(self.truth[label].abs())

@@ -17,6 +17,8 @@ from warpcheck.oracle.sums import terms_added
 
 # Each of a chain of operations rounds once, where an input's nudge stands for all of them.
 _SHARE = 0.25
+# In a long loop, nudging every step would cost seconds and show nothing new.
+_MOST_ARITHMETIC = 2000
 # A nudge can lift a log gate of zero this far.
 _NEARLY_ZERO = 0.5
 # A whole result of these is exact, and may be an index.
@@ -63,6 +65,7 @@ class Rounding(TorchDispatchMode):
         self.longest_sum = 1
         self.may_jump = False
         self._growth = 1.0
+        self._arithmetic_left = _MOST_ARITHMETIC
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -75,6 +78,9 @@ class Rounding(TorchDispatchMode):
         name, kwargs = func.overloadpacket.__name__.removesuffix("_"), kwargs or {}
         with torch._C.DisableTorchFunction():
             if func.is_view or not any(map(is_inexact, args)):
+                return func(*args, **kwargs)
+            self._arithmetic_left -= name in ("add", "mul")
+            if self._arithmetic_left < 0 and name in ("add", "mul"):
                 return func(*args, **kwargs)
             # An operation in place overwrites it.
             first = args[0].clone() if name in _TIMES_ERROR or name in _SOFTMAXES else None
