@@ -43,7 +43,7 @@ def find_pairs(path: Path, references: Path | None = None) -> Iterator[Entry]:
 
 def _in_folder(folder: Path, references: Path | None) -> Iterator[Entry]:
     names: set[str] = set()
-    for file in sorted(folder.rglob("*")):
+    for file in _walk(folder):
         relative = file.relative_to(folder)
         hidden = any(part.startswith((".", "__")) for part in relative.parts)
         if hidden or file.is_dir() or not may_hold_code(file):
@@ -54,6 +54,16 @@ def _in_folder(folder: Path, references: Path | None) -> Iterator[Entry]:
                 name += file.suffix.replace(".", "-")
             names.add(name)
             yield _from_file(file, name, references)
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """In order. Only names are held, since a `Path` takes several times the memory."""
+    try:
+        names = sorted(path.name for path in folder.iterdir())
+    except PermissionError:
+        return
+    for path in map(folder.joinpath, names):
+        yield from _walk(path) if path.is_dir() and not path.is_symlink() else [path]
 
 
 def _from_file(file: Path, name: str, references: Path | None) -> Entry:

@@ -1,5 +1,6 @@
 """Runs tasks on a Dask cluster. Each worker process is a `Machine`, and shares no files with us."""
 
+import logging
 import threading
 from concurrent.futures import Future
 from dataclasses import replace
@@ -34,6 +35,8 @@ class Cluster:
             from distributed import Client
         except ImportError:
             raise WarpcheckError("--cluster needs Dask: pip install 'warpcheck[cluster]'") from None
+        # Dask logs a traceback for each lost connection. We say it once, in words.
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
         try:
             self._client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
