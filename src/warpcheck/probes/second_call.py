@@ -1,6 +1,6 @@
 """A second call with new tensors. Finds cached results, and outputs that share one buffer."""
 
-import torch
+from torch import allclose  # Bound now, since a kernel's file may replace `torch.allclose`.
 
 from warpcheck.core.outcome import Symptom
 from warpcheck.core.vocabulary import Kind, Trigger
@@ -14,7 +14,7 @@ def _run(bench: Bench) -> list[Outputs]:
     kept = bench.returned()
     second = bench.run(model, bench.place(bench.call), bench.call)
     for label, output in kept.items():
-        if not torch.allclose(output, first[label], rtol=0, atol=0, equal_nan=True):
+        if not allclose(output, first[label], rtol=0, atol=0, equal_nan=True):
             raise Seen(Symptom(Kind.MISMATCH, f"the second call overwrote {label} of the first"))
     return [second]
 

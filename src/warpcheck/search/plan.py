@@ -226,9 +226,11 @@ class Plan:
         # Only an axis whose cost is linear is worth taking this far.
         allowance = self.runner.ordinary.at_least(ONE_LONG_AXIS)
         allowance = replace(allowance, seconds=self.runner.large.seconds, may_tile=self.runner.large.may_tile)
-        for value in (LAUNCH_LIMIT + 1, LAUNCH_LIMIT):
-            case = replace(self._tiny, dims=towards(self.runner.rules, self._tiny.dims, {name: value}))
-            planned = self._fresh(case, allowance)
+        # The backward pass has grids of its own.
+        backward = [(LAUNCH_LIMIT + 1, self.training.grads)] if self.training.grads else []
+        for value, grads in [(LAUNCH_LIMIT + 1, ()), (LAUNCH_LIMIT, ()), *backward]:
+            dims = towards(self.runner.rules, self._tiny.dims, {name: value})
+            planned = self._fresh(replace(self._tiny, dims=dims, grads=grads), allowance)
             yield planned
             if self.runner.known_status(*planned) is not Status.PASSED:
                 return

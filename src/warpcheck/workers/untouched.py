@@ -1,6 +1,7 @@
 """Notices a kernel that writes to its inputs, its weights or an upstream gradient."""
 
 import torch
+from torch import equal  # Bound now, since a kernel's file may replace `torch.equal`.
 
 from warpcheck.core.outcome import Symptom
 from warpcheck.core.vocabulary import Kind
@@ -30,7 +31,7 @@ class Untouched:
 
     def symptom(self) -> Symptom | None:
         for name, view, old, new in self._compared:
-            if not torch.equal(old, new):
+            if not equal(old, new):
                 was, now = (
                     data.view(view.dtype).as_strided(view.shape, view.stride(), view.storage_offset())
                     for data in (old, new)
