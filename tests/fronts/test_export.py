@@ -10,12 +10,14 @@ from pathlib import Path
 import pytest
 import torch
 
+import warpcheck
 from warpcheck.core.address import Address
 from warpcheck.core.case import UPSTREAM, WEIGHTS, Case
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.finding import Finding
 from warpcheck.core.settings import Settings
 from warpcheck.core.vocabulary import Kind, Reach, Severity
+from warpcheck.devices import gpu_count
 from warpcheck.fronts.export import script_for
 from warpcheck.probes.base import call_once
 from warpcheck.probes.registry import CALL_PROBES
@@ -238,7 +240,20 @@ def test_emulate_shows_a_cuda_fault_with_the_flags_that_the_script_names(
     assert old in source.read_text()
     source.write_text(source.read_text().replace(old, new))
     script = exported(tmp_path / "fuzz" / "rms_norm.py", name="rms_norm", **case).read_text()
-    assert "kernel = kernels.rms_norm.rms_norm" in script
+    assert "from kernels.rms_norm import rms_norm as kernel" in script
     ran = command(*re.search("Without a GPU: +(.*)", script)[1].split())
     assert ran.returncode == 1
     assert words in ran.stderr
+
+
+@pytest.mark.skipif(not gpu_count(), reason="it needs a GPU")
+@pytest.mark.parametrize("probe", ["side-stream", "cuda-graph"])
+def test_on_a_gpu_a_script_shows_a_launch_on_the_wrong_stream(command, exported, tmp_path, probe):
+    command("warpcheck", "init")
+    exported(tmp_path / "fuzz" / "rms_norm.py", name="rms_norm", probe=probe)
+    right = command("repro", PYTHONPATH=f"{tmp_path}:{Path(warpcheck.__file__).parents[1]}")
+    assert right.returncode == 0, right.stderr
+    source = tmp_path / "kernels" / "rms_norm.cu"
+    source.write_text(source.read_text().replace(", 0, stream>>>", ">>>"))
+    wrong = command("repro", PYTHONPATH=f"{tmp_path}:{Path(warpcheck.__file__).parents[1]}")
+    assert wrong.returncode == 1

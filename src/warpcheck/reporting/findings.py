@@ -10,7 +10,9 @@ from warpcheck.core.case import Case
 from warpcheck.core.diagnostics import Diagnostics
 from warpcheck.core.finding import Finding
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_CONTROL_CHARACTERS = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 _MOST_MESSAGE_LINES = 25
 
 

@@ -73,7 +73,7 @@ def _warm_up(steps: Steps, call: Call, earlier: Call) -> list[str]:
 def _side_stream(steps: Steps, call: Call, earlier: Call) -> list[str]:
     warm_up = _warm_up(steps, call, earlier)
     busy = f"torch.cuda._sleep({_BUSY_CYCLES:_})  # A launch on another stream now reads the old values."
-    inside = [busy, "refill(inputs, later)", *steps.run(call), *steps.checks()]
+    inside = [busy, "refill(inputs, later)", *steps.run_again(call), *steps.checks()]
     return [*warm_up, block("with torch.cuda.stream(torch.cuda.Stream()):", inside)]
 
 

@@ -83,6 +83,6 @@ def write_script(scene: Scene) -> Exported:
         "\n".join([*loading, *(line for line in imports if line not in standard)]),
         *(helper for name, helper in _HELPERS.items() if re.search(rf"(?<![\w.]){name}\(", body)),
         body,
-        'reproduce()\nprint("This run shows no fault.")\n',
+        'reproduce()\nprint("The checks in this script pass.")\n',
     ]
     return Exported("\n\n\n".join(parts), bytes(steps.literals.data))

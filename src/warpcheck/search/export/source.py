@@ -45,7 +45,10 @@ class Source:
         folders = [*beside, address.root] if self.subject.from_pair_file else [address.root, *beside]
         lines = [f"sys.path[:0] = [{', '.join(f'str({self.path(f)})' for f in dict.fromkeys(folders))}]"]
         if not self.subject.from_pair_file and (path := import_path(self.subject.target.kernel)) is not None:
-            return [*lines, f"import {path[0]}", f"kernel = {'.'.join(path)}"]
+            module, name = path
+            if name.isidentifier():
+                return [*lines, f"from {module} import {name} as kernel"]
+            return [*lines, f"import {module}", f"kernel = {module}.{name}"]
         literals.imports.add("import runpy")
         first = read_script(address.file, address.source, WarpcheckError)
         if not self.subject.from_pair_file:

@@ -47,16 +47,22 @@ class Steps:
             entries.append(f"{key!r}: {text},")
         return block(f"{name} = {{", entries, "}")
 
+    def upstream(self, call: Call) -> list[str]:
+        layout, expected = call.case.layouts.get(UPSTREAM, CONTIGUOUS), self.scene.expected
+        placed = [
+            self._placed(each.to(expected[label].dtype), layout) + ","
+            for label, each in call.upstream.items()
+        ]
+        return [block("upstream = [", placed, "]")] if placed else []
+
     def run(self, call: Call, inputs: str = "inputs", model: str = "model", passes: int = 1) -> list[str]:
-        """Leaves the results in `out` and `grads`."""
-        watches = self._watches_inputs and call is self.scene.call
-        layout, lines = call.case.layouts.get(UPSTREAM, CONTIGUOUS), []
-        if call.upstream:
-            placed = (
-                self._placed(values.to(self.scene.expected[label].dtype), layout) + ","
-                for label, values in call.upstream.items()
-            )
-            lines.append(block("upstream = [", list(placed), "]"))
+        return [*self.upstream(call), *self.run_again(call, inputs, model, passes)]
+
+    def run_again(
+        self, call: Call, inputs: str = "inputs", model: str = "model", passes: int = 1
+    ) -> list[str]:
+        """Leaves the results in `out` and `grads`. No copy from the CPU makes it wait for the stream."""
+        watches, lines = self._watches_inputs and call is self.scene.call, []
         if watches:
             watched = [
                 f"{name!r}: {inputs}[{name!r}]"
