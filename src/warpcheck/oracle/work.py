@@ -71,7 +71,8 @@ def _convolution(is_transposed: bool, args: Sequence[Any], kwargs: Mapping[str, 
             positions *= max((padded - span - 1) // strides[axis] + 1, 0)
     batch = math.prod(source.shape[: -rank - 1])
     channels = weight.shape[1] * given.get("groups", 1) if is_transposed else weight.shape[0]
-    windows = batch * (math.prod(source.shape[-rank:]) if is_transposed else positions)
+    # On the CPU, a transposed convolution visits the whole filter at every output, whatever its stride.
+    windows = batch * positions
     # In float64, torch unfolds every window into memory, however few channels share it.
     unfolded = windows * math.prod(weight.shape[1:]) // 2
     return max(batch * positions * channels, unfolded, windows * weight.numel() // _MULTIPLIES_PER_ELEMENT)
