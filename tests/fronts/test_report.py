@@ -77,6 +77,15 @@ def test_a_saved_failure_is_not_shown_as_failing_unless_the_latest_run_saw_it(co
     assert "not seen in the latest run: 1" in text and 'class="badge fail"' not in text
 
 
+def test_a_target_that_could_not_be_checked_is_on_the_page(command, finding, tmp_path):
+    broken = Result(
+        target="broken", device="emulator", device_label="emulator", seed=1, problems=["no `Model`"]
+    )
+    runs.record(tmp_path / "reports", broken)
+    text = page(command, tmp_path)
+    assert "1 unchecked" in text and "no `Model`" in text
+
+
 def test_a_sweep_lists_every_kernel_and_names_a_torn_line(command, finding, tmp_path):
     write_sweep(tmp_path / "out", finding, html.MOST_SECTIONS + 10)
     with (tmp_path / "out" / "results.jsonl").open("a") as file:

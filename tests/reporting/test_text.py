@@ -18,7 +18,7 @@ from warpcheck.reporting.markdown import markdown_summary
 from warpcheck.reporting.results import result_text
 from warpcheck.reporting.script import script_header
 
-ODD = "</pre>\"'><img src=x> [red]{{ 7*7 }} *b* | ]]> &amp;\n```\n# big\r\x1b[2J\x00\udc80\uffff"
+ODD = "</pre>\"'><img src=x> [red]{{ 7*7 }} *b* _i_ a_b | ]]> &amp;\n```\n# big\r\x1b[2J\x00\udc80\uffff"
 
 
 class Page(HTMLParser):

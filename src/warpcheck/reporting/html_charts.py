@@ -64,7 +64,8 @@ def _level(ratio: float) -> int:
 
 
 def _box(x: float, y: float, width: float, height: float) -> str:
-    return f"M{x:.1f} {y:.1f}h{width:.1f}v{height:.1f}h{-width:.1f}z"
+    """Edges are rounded, not sizes, so that no hairline opens between neighbours."""
+    return f"M{x:.1f} {y:.1f}H{x + width:.1f}V{y + height:.1f}H{x:.1f}z"
 
 
 def _index_ticks(size: int, start: float, end: float) -> list[Tick]:

@@ -11,7 +11,11 @@ from warpcheck.reporting.results import summary_text
 
 def _text(words: str) -> str:
     """Character references keep users' text from being read as Markdown or HTML."""
-    return re.sub(r"[^A-Za-z0-9 ,]", lambda found: f"&#{ord(found[0])};", plain(words))
+    return re.sub(
+        r"[^A-Za-z0-9 ,_]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])",
+        lambda found: f"&#{ord(found[0])};",
+        plain(words),
+    )
 
 
 def _block(words: str) -> str:
@@ -23,16 +27,20 @@ def markdown_summary(results: Sequence[Result]) -> str:
     lines = [
         "## warpcheck",
         "",
-        "| Target | Verdict | Device | Judged | Failures | Warnings |",
-        "|" + " --- |" * 6,
+        "| Target | Verdict | Device | Judged | Failures | Warnings | Accepted |",
+        "|" + " --- |" * 7,
     ]
     for result in results:
         failures = sum(finding.severity is Severity.FAIL for finding in result.findings)
         cells = [_text(result.target), f"**{result.verdict}**", _text(result.device_label)]
-        cells += [
-            f"{count:,}"
-            for count in (result.tally.counts["judged"], failures, len(result.findings) - failures)
-        ]
+        accepted = sum(bool(finding.accepted) for finding in result.findings)
+        counts = (
+            result.tally.counts["judged"],
+            failures,
+            len(result.findings) - failures - accepted,
+            accepted,
+        )
+        cells += [f"{count:,}" for count in counts]
         lines.append(f"| {' | '.join(cells)} |")
     for result in results:
         blocks = [*map(finding_text, result.findings), summary_text(result)]

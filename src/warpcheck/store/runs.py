@@ -15,7 +15,8 @@ def record(reports: Path, result: Result) -> None:
     """A folder that cannot be written to changes no verdict, so that is no error."""
     file = target_folder(reports / _FOLDER, f"{result.target}.json")
     with suppress(OSError):
-        if result.tally.counts["judged"] or file.exists():
+        # A run that could not start makes no folder, but a report must not leave its target out.
+        if result.tally.counts["judged"] or reports.is_dir():
             file.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(file.parent / ".gitignore", b"*\n")
             write_atomically(file, json.dumps(result.to_json()).encode())
