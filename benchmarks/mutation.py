@@ -45,6 +45,8 @@ def measure(options: argparse.Namespace) -> None:
 
 def report(rows: list[dict[str, Any]]) -> None:
     reasons = tomllib.loads(EQUIVALENTS.read_text())
+    # A pair file may have the name of one of our own targets.
+    rows = [row | {"target": row["target"] + " (pair)" * row["file"].endswith(".py")} for row in rows]
     built = [row for row in rows if row["fate"] != "unbuilt"]
     real = [row for row in built if row["fate"] == "caught" or row["id"] not in reasons]
     print(f"{len(rows)} mutants: {len(rows) - len(built)} unbuilt, {len(built) - len(real)} equivalent")
