@@ -20,7 +20,8 @@ OPERATOR = """
         return out
 
     space = wc.Space(dims={{"n": 64}}, inputs={{"x": wc.tensor("n")}})
-    double = wc.Target(reference=lambda x: x * 2, kernel=kernel, space=space, waive={{"launch-count": "plain"}})
+    waive = {{"launch-count": "plain"}}
+    double = wc.Target(reference=lambda x: x * 2, kernel=kernel, space=space, waive=waive)
 """
 QUICK = ("--warpcheck-cases", "48", "--warpcheck-seed", "3", "-p", "no:cacheprovider")
 
@@ -49,6 +50,16 @@ def test_the_gate_goes_red_saves_once_replays_and_goes_green(write, command, tmp
     green = command("pytest", "fuzz/double.py", *QUICK)
     assert green.returncode == 0, green.stdout
     assert "1 saved failure" in green.stdout and "--warpcheck-seed 3" in green.stdout
+
+
+def test_the_parts_report_a_crash_behind_one_size_once(write, command, tmp_path):
+    crash = "(0 if len(x) == 64 else __import__('os').abort())"
+    write("fuzz/double.py", OPERATOR.format(error=crash))
+    ran = command("pytest", "fuzz/", "-n", "2", *QUICK)
+    assert ran.returncode == 1 and "1 failed, 7 passed" in ran.stdout
+    assert [folder.name.partition("-")[0] for folder in (tmp_path / "reports" / "double").iterdir()] == [
+        "crash"
+    ]
 
 
 def test_an_unchecked_target_fails_the_gate_with_code_2(write, command):

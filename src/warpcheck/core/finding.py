@@ -14,6 +14,8 @@ from warpcheck.core.diagnostics import Diagnostics
 from warpcheck.core.vocabulary import Kind, Reach, Severity, Trigger
 
 _WRONG_NUMBERS = {Kind.MISMATCH, Kind.PRECISION, Kind.NON_FINITE}
+# The same stray read gives wrong numbers at one size, and meets poison or a guard page at another.
+_STRAY_ACCESSES = {Kind.OUT_OF_BOUNDS, Kind.UNINITIALIZED}
 
 
 def finding_id(
@@ -70,10 +72,11 @@ class Finding:
 
     def explains(self, other: Finding) -> bool:
         """Whether `other` is this fault again, with a condition more that only made it easier to see."""
+        alike = _WRONG_NUMBERS if other.reach is Reach.EXTREME else _WRONG_NUMBERS | _STRAY_ACCESSES
         return (
             bool(self.triggers)
             and self.case.variant == other.case.variant
-            and (self.kind is other.kind or {self.kind, other.kind} <= _WRONG_NUMBERS)
+            and (self.kind is other.kind or {self.kind, other.kind} <= alike)
             and self.conditions <= {*other.triggers, *other.involved}
             and self.reach.distance <= other.reach.distance
             and (self.severity is Severity.FAIL or other.severity is Severity.WARN)

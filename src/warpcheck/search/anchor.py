@@ -4,7 +4,7 @@ Some kernels are right at one size only, and their other faults hide behind that
 at the nominal value of each size that the kernel insists on.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import combinations, cycle, islice
 
@@ -31,6 +31,8 @@ class AnchorSearch:
     anchor: Case | None = None
     insisted: set[str] = field(default_factory=set)
     """The sizes that the kernel would not take smaller."""
+    breaks: set[str] = field(default_factory=set)
+    """Those of them at which it failed, and did not just refuse."""
     tried: dict[str, tuple[Case, Outcome, Allowance]] = field(default_factory=dict)
     has_compiled_code: bool = True
     backward_failures: list[tuple[Case, Outcome, Allowance]] = field(default_factory=list)
@@ -76,14 +78,14 @@ def _candidates(runner: Runner, start: Case) -> Iterator[Case]:
     yield start
 
 
-def find_anchor(runner: Runner, nominal: Case) -> AnchorSearch:
+def find_anchor(runner: Runner, nominal: Case, on_crash: Callable[[], None] = lambda: None) -> AnchorSearch:
     """The anchor has no gradients, but passes with them if any case does."""
-    forward, grads = _find_passing(runner, nominal), gradable(runner.rules)
+    forward, grads = _find_passing(runner, nominal, on_crash), gradable(runner.rules)
     if forward.anchor is None or not grads:
         return forward
     if not runner.run(replace(forward.anchor, grads=grads)).failed_badly:
         return forward
-    backward = _find_passing(runner, replace(nominal, grads=grads))
+    backward = _find_passing(runner, replace(nominal, grads=grads), on_crash)
     if backward.anchor is None:
         forward.backward_failures = [entry for entry in backward.tried.values() if entry[1].failed_badly]
         return forward
@@ -91,7 +93,7 @@ def find_anchor(runner: Runner, nominal: Case) -> AnchorSearch:
     return replace(backward, anchor=runner.tiles.small, tried=forward.tried | backward.tried)
 
 
-def _find_passing(runner: Runner, nominal: Case) -> AnchorSearch:
+def _find_passing(runner: Runner, nominal: Case, on_crash: Callable[[], None]) -> AnchorSearch:
     search = AnchorSearch()
     for allowance, runs_left in _rounds(runner, search):
         for case in _candidates(runner, nominal):
@@ -103,6 +105,8 @@ def _find_passing(runner: Runner, nominal: Case) -> AnchorSearch:
             outcome = runner.run(case, allowance)
             search.tried[case.key] = (case, outcome, allowance)
             runs_left -= bool(outcome.shapes)
+            if outcome.symptom is not None and runner.pool.is_fresh:
+                on_crash()
             search.has_compiled_code = runner.last_reply.has_compiled_code
             if _is_anchor(outcome) or (_is_right(outcome) and not search.has_compiled_code):
                 return _tightened(runner, search, case, allowance)
@@ -148,9 +152,12 @@ def _tightened(runner: Runner, search: AnchorSearch, case: Case, allowance: Allo
             if _is_anchor(outcome) or (_is_right(outcome) and not launches):
                 case = smaller
                 search.insisted.discard(name)
+                search.breaks.discard(name)
                 break
             if outcome.status is not Status.REJECTED:
                 search.insisted.add(name)
+            if outcome.failed_badly:
+                search.breaks.add(name)
     search.anchor = runner.tiles.small = case
     _make_room(runner, case, allowance)
     return search

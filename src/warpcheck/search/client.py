@@ -47,6 +47,7 @@ class Search:
 
     def __post_init__(self) -> None:
         self._target: str | None = None
+        self._judged = 0
 
     def carry_out(self) -> list[Result]:
         with closing(Child(self.server.spawn(_SEARCHER))) as searcher:
@@ -58,6 +59,9 @@ class Search:
                 with suppress(Stopped, WarpcheckError, KeyboardInterrupt):
                     self._listen(searcher, _WINDING_UP)
                 self._result().problems.append("the run was interrupted")
+                # It may not have had the time to send its tally.
+                counts = self._result().tally.counts
+                counts["judged"] = max(counts["judged"], self._judged)
                 raise
             except Stopped as stopped:
                 doing = "loading it" if self._target is None else "the process that runs its reference"
@@ -82,7 +86,7 @@ class Search:
                     self.explanation = event.explanation
                     return
                 case Progress():
-                    self._target = event.target
+                    self._target, self._judged = event.target, event.judged
                     beats_left -= limits is not None
                 case Found():
                     event = replace(event, finding=self._keep(event))

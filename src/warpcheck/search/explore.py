@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import count as counting
 from typing import Any
@@ -22,6 +23,7 @@ from warpcheck.probes.registry import CALL_PROBES
 from warpcheck.search import coverage
 from warpcheck.search.allowance import Allowance
 from warpcheck.search.anchor import AnchorSearch, find_anchor
+from warpcheck.search.claims import SharedCrashes
 from warpcheck.search.findings import Investigator
 from warpcheck.search.plan import SANITIZED_CASES, Plan, Planned, Step
 from warpcheck.search.regions import Regions
@@ -59,7 +61,9 @@ class Explorer:
         seed = derive_seed(settings.seed, self.variant) % 10**6
         nominal = Case(dims=rules.nominal, dtype=rules.dtypes[0], variant=self.variant, seed=seed)
         self._runner.clock.stage = "searching"
-        search = find_anchor(self._runner, nominal)
+        shared = SharedCrashes(settings.claims, self.investigator.address, self.variant, self._runner)
+        with closing(shared):
+            search = find_anchor(self._runner, nominal, shared.join)
         if search.anchor is None:
             if settings.part == 0:
                 for case, outcome, _ in search.tried.values():
@@ -95,7 +99,7 @@ class Explorer:
         usual = min(usual, _CASES_WHEN_COMPILING) if self._runner.uses_triton else usual
         total = settings.cases or (math.inf if is_limited else usual)
         quota = total * self.share / settings.parts
-        mixed = self._mixed(plan)
+        mixed = self._mixed(plan, search.breaks)
         slow = plan.slow_steps(large="large" not in self._excused, sanitizer="sanitizer" not in self._excused)
         slow = self._own(slow[::-1], from_last=True)[::-1]
         if plan.sanitized in slow and not is_limited:
@@ -227,7 +231,7 @@ class Explorer:
             outcome.status in (Status.REJECTED, Status.REFUSED) for outcome in outcomes
         )
 
-    def _mixed(self, plan: Plan) -> Iterator[Planned]:
+    def _mixed(self, plan: Plan, breaks: set[str]) -> Iterator[Planned]:
         menu: dict[Factor, list[Any]] = {factor: list(values) for factor, values in plan.menu.items()}
         menu[Factor("probe")] = [
             p for p in menu.get(Factor("probe"), []) if CALL_PROBES[p].worker == "lasting"
@@ -236,7 +240,9 @@ class Explorer:
             menu[Factor("grads")] += [()] * len(menu[Factor("grads")])
         for name, size in self._rules.dims.items():
             own = self._anchor.dims[name]
-            if name in plan.insisted or self._is_fussy(name):
+            if name in breaks:
+                menu[Factor("dims", name)] = [own]
+            elif name in plan.insisted or self._is_fussy(name):
                 menu[Factor("dims", name)] = [own] * 13 + [size.nominal, 2 * own, max(own // 2, 1)]
             elif self._runner.uses_triton:
                 menu[Factor("dims", name)] = [own] * 3 + sizes_to_try(size)[:_SIZES_WHEN_COMPILING]

@@ -83,6 +83,8 @@ class Investigator:
 
     def report(self, finding: Finding, *, mild: bool = False) -> None:
         finding = self._graded(finding, mild)
+        if self.runner.clock.interrupted:
+            finding = replace(finding, title=f"{finding.title} (not fully shrunk: the run was interrupted)")
         tensors = evidence.tensors_of(self.runner, finding.case)
         case = replace(finding.case, earlier=earlier_of(finding.case))
         self.found.append(replace(finding, case=case, hashes=evidence.hashes_of(tensors)))

@@ -86,6 +86,12 @@ class Runner:
         found = (key for key, outcome in self._outcomes.items() if outcome.status in statuses)
         return [(Case.from_json(json.loads(key)), allowance) for key, allowance in found]
 
+    def failures(self) -> dict[tuple[str, Allowance], Outcome]:
+        return {key: outcome for key, outcome in self._outcomes.items() if outcome.symptom is not None}
+
+    def remember(self, outcomes: dict[tuple[str, Allowance], Outcome]) -> None:
+        self._outcomes |= outcomes
+
     def elements(self, case: Case) -> int:
         return sum(tensor_sizes(self.rules, case))
 
