@@ -1,0 +1,1 @@
+#error "This file stands for a build that fails."
