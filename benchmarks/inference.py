@@ -2,11 +2,13 @@
 
     python benchmarks/inference.py FOLDER
 
-Each problem gets a fresh fork of a process that has imported torch and nothing more, as in a real run.
+Each problem gets a fresh fork. torch imports its compiler at the first use of a meta tensor; that is timed
+once here, and added to every problem, since every real run pays it.
 The files are run as they are, so give it only files that you trust.
 """
 
 import argparse
+import importlib
 import multiprocessing
 import resource
 import statistics
@@ -48,6 +50,9 @@ def main() -> None:
     files = sorted(parser.parse_args().folder.absolute().rglob("*.py"))
     if not files:
         parser.error("the folder holds no .py files")
+    start = time.process_time()
+    importlib.import_module("torch._dynamo")
+    imports = time.process_time() - start
     with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
         results = pool.map(measure, files, chunksize=1)
     for result in results:
@@ -55,8 +60,9 @@ def main() -> None:
             print(f"{result.name}: {result.problem}")
     slowest, largest = max(results, key=lambda r: r.seconds), max(results, key=lambda r: r.peak_mib)
     print(f"a size varies in {sum(not result.problem for result in results)} of {len(results)}")
-    print(f"median CPU time {statistics.median(result.seconds for result in results):.2f} s")
-    print(f"longest {slowest.seconds:.2f} s ({slowest.name})")
+    median = statistics.median(result.seconds for result in results)
+    print(f"median CPU time {imports + median:.2f} s, of which imports take {imports:.2f} s")
+    print(f"longest {imports + slowest.seconds:.2f} s ({slowest.name})")
     print(f"peak memory {largest.peak_mib} MiB ({largest.name})")
 
 

@@ -4,10 +4,13 @@ import codecs
 import inspect
 import textwrap
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
 
+from warpcheck.builds import failures
+from warpcheck.core import errors
 from warpcheck.core.errors import BrokenKernel, BrokenReference, SpaceError, WarpcheckError
 from warpcheck.core.space import Rules
 from warpcheck.loading.explain import explain
@@ -188,6 +191,31 @@ def test_a_line_in_a_reply_is_the_line_in_the_file(save):
     line = next(number for number, text in enumerate(reply.split("\n"), 1) if "x * (" in text)
     with pytest.raises(BrokenKernel, match=f"pair.py:{line}: syntax error"):
         load_kernel(save(reply))
+
+
+@pytest.mark.parametrize("error", ["BrokenKernel", "Unsupported"])
+@pytest.mark.parametrize("afterwards", ["", "extension.run"])
+def test_a_failed_build_counts_though_the_file_catches_it(save, monkeypatch, error, afterwards):
+    monkeypatch.setattr(failures, "_last", None)
+    kernel = f"""
+from warpcheck.builds.failures import recording_failure
+from warpcheck.core import errors
+try:
+    with recording_failure():
+        raise errors.{error}("the build's own words")
+except Exception:
+    extension = None
+{afterwards}
+{KERNEL}"""
+    with pytest.raises(getattr(errors, error), match="the build's own words"):
+        load_kernel(save(REFERENCE, kernel=kernel))
+
+
+def test_a_source_named_by_a_relative_path_is_found_beside_the_file(save):
+    save("// beside", "a folder/op.cu")
+    before = Path.cwd()
+    assert_is_the_clean_pair(save(PAIR + "assert open('op.cu').read() == '// beside'", "a folder/pair.py"))
+    assert Path.cwd() == before
 
 
 def test_a_missing_file(save, tmp_path):
