@@ -99,7 +99,7 @@ def test_offsets_past_2_to_the_31(finds, on_gpu):
     [("ranges:no_barrier", None), ("ranges:clears_too_soon", "warp-order"), ("ranges:loses_updates", "race")],
 )
 def test_race(twin, on_gpu, address, probe):
-    result = twin(address)
+    result = twin(address, slow=["sanitizer"] * (probe == "race"))
     assert result.verdict == "fail"
     # A GPU may lose a race in every run, and then only the size stands out.
     if not on_gpu:

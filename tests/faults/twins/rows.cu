@@ -52,10 +52,11 @@ __global__ void sum_rows(const float* x, float* y, int64_t cols, int64_t fault) 
   float share = 0.0f;
   const int64_t first = threadIdx.x, step = first < kWarp ? cols : kWarp;
   for (int64_t col = first; col < cols; col += step) share += x[blockIdx.x * cols + col];
-  shares[threadIdx.x] = fault == kLosesUpdates ? 0.0f : share;
+  const bool adds_later = fault == kLosesUpdates && threadIdx.x % kWarp == 0;
+  shares[threadIdx.x] = adds_later ? 0.0f : share;
   if (fault != kNoBarrier) __syncthreads();
   if (fault == kLosesUpdates) {
-    shares[0] += share;
+    if (adds_later) shares[0] += share;
     __syncthreads();
   }
   volatile float* const seen = shares;
