@@ -55,16 +55,14 @@ __global__ void sum_rows(const float* x, float* y, int64_t cols, int64_t fault) 
   const bool adds_later = fault == kLosesUpdates && threadIdx.x % kWarp == 0;
   shares[threadIdx.x] = adds_later ? 0.0f : share;
   if (fault != kNoBarrier) __syncthreads();
-  if (fault == kLosesUpdates) {
-    if (adds_later) shares[0] += share;
-    __syncthreads();
-  }
   volatile float* const seen = shares;
   if (threadIdx.x == 0) {
     float total = 0.0f;
     for (int64_t i = 0; i < 2 * kWarp && i < cols; ++i) total += seen[i];
     y[blockIdx.x] = total;
   }
+  if (fault == kLosesUpdates) __syncthreads();
+  if (adds_later) y[blockIdx.x] += share;
   // As if to make room for a second reduction, while the first is still being read.
   if (fault == kClearsTooSoon && threadIdx.x >= kWarp) seen[threadIdx.x] = 0.0f;
 }
