@@ -1,5 +1,6 @@
 """PyTorch's own operators as kernels: on the GPU against the CPU, and compiled against eager."""
 
+import importlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ import warpcheck as wc
 from benchmarks.calibration import norms, pointwise, sums
 from benchmarks.calibration.entry import Entry, space
 
+_MOST_COMPILES = 32
 _X = space(sums.ROWS, x="rows width")
 _XY = space(sums.ROWS, x="rows width", y="rows width")
 _AFFINE = space(sums.ROWS, x="rows width", weight="width", bias="width")
@@ -70,6 +72,9 @@ def on_the_gpu() -> list[Entry]:
 def compiled() -> list[Entry]:
     # Past its limit on recompiling, torch would run the eager operator, which is the reference itself.
     torch._dynamo.config.fail_on_recompile_limit_hit = True
+    torch._dynamo.config.recompile_limit = _MOST_COMPILES
+    # The engine keeps the graph after a backward pass.
+    importlib.import_module("torch._functorch.config").donated_buffer = False
     return [
         Entry(f"compiled/{name}", function, _compile(function), inputs)
         for name, (function, inputs) in OPERATORS.items()

@@ -64,7 +64,7 @@ class Trials:
     def runners(self, mutant: Mutant | None) -> Iterator[list[Runner]]:
         """One for each variant."""
         settings = self.settings
-        address = replace(self._address, tampering=Tampering(edit=mutant and mutant.edit))
+        address = replace(self._address, tampering=Tampering(edit=mutant.edit if mutant else None))
         setup = Setup(address=address, device=settings.device, gpu=settings.gpu, memory=settings.memory)
         self._clock.start(self.name, None)
         with closing(WorkerPool(self._spawner, setup, self._clock.beat)) as pool:
