@@ -113,3 +113,8 @@ def test_a_fault_keeps_its_id_and_its_folder_from_run_to_run(faulty, check, tmp_
 
 def test_plain_pytorch_is_no_kernel(faulty, check):
     assert [f.kind for f in check(faulty(), cases=10).findings] == ["no-kernel"]
+
+
+def test_a_failure_that_the_search_only_met_in_passing_is_still_reported(faulty, check):
+    """So short a search runs this shape only to see whether it could come before another call."""
+    assert check(faulty("out += x.shape == (6, 5)"), pytorch=True, cases=20).verdict == "fail"

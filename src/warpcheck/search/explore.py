@@ -4,37 +4,31 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import count as counting
-from typing import Any
 
 from warpcheck.core.case import UPSTREAM, Case, Factor
 from warpcheck.core.outcome import Outcome, Status
 from warpcheck.core.result import Result
 from warpcheck.core.settings import DEFAULT_CASES, Settings
-from warpcheck.core.vocabulary import Kind, Reach, Trigger
-from warpcheck.generate.menu import menu_of
+from warpcheck.core.vocabulary import Kind, Reach, Severity
 from warpcheck.generate.noise import derive_seed
-from warpcheck.generate.reach import gradable, reach_of
-from warpcheck.generate.sizes import sizes_to_try
-from warpcheck.generate.strategies import cases_around, draw_cases
-from warpcheck.generate.weights import WEIGHT_FAMILIES
-from warpcheck.oracle.outputs import is_gradient
-from warpcheck.probes.registry import CALL_PROBES
+from warpcheck.generate.reach import reach_of
 from warpcheck.search import coverage
 from warpcheck.search.allowance import Allowance
 from warpcheck.search.anchor import AnchorSearch, find_anchor
+from warpcheck.search.bases import Bases, Planned, Step
 from warpcheck.search.claims import SharedCrashes
+from warpcheck.search.factors import full_menu
 from warpcheck.search.findings import Investigator
-from warpcheck.search.plan import SANITIZED_CASES, Plan, Planned, Step
+from warpcheck.search.mixed import mixed_cases
+from warpcheck.search.plan import SANITIZED_CASES, Plan
 from warpcheck.search.regions import Regions
 from warpcheck.search.verdicts import conclude, explain_missing_anchor
 
-_BATCH = 60
 _MOST_CASES_IN_ONE_PART = 500
 _ATTEMPTS_PER_JUDGED_CASE = 4
 # Each costs a new worker, and the kernel has a finding for them already.
 _MOST_LEFTOVERS = 16
-_SIZES_WHEN_COMPILING = 6
+_MOST_STRAYS = 8
 # Nearly every mixed case of a Triton kernel compiles it again, which takes a second or more.
 _CASES_WHEN_COMPILING = 280
 
@@ -77,7 +71,11 @@ class Explorer:
             self._handle_failure(case, outcome, allowance)
         if settings.part == 0:
             self._report_backward(search.backward_failures)
-        self._run_plan(Plan(self._runner, nominal, search.anchor, search.insisted, self._menu()), search)
+        bases = Bases(self._runner, nominal, search.anchor, search.insisted)
+        self._run_plan(
+            Plan(self._runner, bases, full_menu(self._runner, search.anchor, self._excused)), search
+        )
+        self._pursue_stray_failures()
         self.result.tally.not_run |= self._excused
         self.result.tally.covered.get("probes", set()).difference_update(self._excused)
         if settings.part == 0:
@@ -99,7 +97,8 @@ class Explorer:
         usual = min(usual, _CASES_WHEN_COMPILING) if self._runner.uses_triton else usual
         total = settings.cases or (math.inf if is_limited else usual)
         quota = total * self.share / settings.parts
-        mixed = self._mixed(plan, search.breaks)
+        seed = derive_seed(settings.seed, self.variant, settings.part)
+        mixed = mixed_cases(plan, search.breaks, self._regions, seed)
         slow = plan.slow_steps(large="large" not in self._excused, sanitizer="sanitizer" not in self._excused)
         slow = self._own(slow[::-1], from_last=True)[::-1]
         if plan.sanitized in slow and not is_limited:
@@ -120,6 +119,21 @@ class Explorer:
         # Cases around an anchor that is itself costly to emulate cost as much.
         least = quota if is_limited else max(quota, self._judged + quota / 4) / self._runner.ordinary.effort
         self._run_all(mixed, least, attempts=_ATTEMPTS_PER_JUDGED_CASE * least)
+
+    def _pursue_stray_failures(self) -> None:
+        """A case that only ran to size up another may have failed. That must not end as a pass."""
+        line = self._settings.fail_on.distance
+        stray = [
+            (case, allowance)
+            for case, allowance in self._runner.cases_with([Status.FAILED])
+            if case.key not in self._counted
+            and self._runner.run(case, allowance).failed_badly
+            and reach_of(self._rules, case).distance <= line
+        ]
+        for case, allowance in stray[:_MOST_STRAYS]:
+            is_red = any(finding.severity is Severity.FAIL for finding in self.investigator.found)
+            if not is_red and not self._runner.clock.interrupted:
+                self._try(case, allowance)
 
     def _own(self, steps: list[Step], *, from_last: bool = False) -> list[Step]:
         part, parts = self._settings.part, self._settings.parts
@@ -191,72 +205,6 @@ class Explorer:
                 if alone.status in (Status.REFUSED, Status.REJECTED):
                     self._regions.refused.add((factor, case.get(factor)))
                     return
-
-    def _menu(self) -> dict[Factor, list[Any]]:
-        runner, menu = self._runner, menu_of(self._rules)
-        if "other-dtypes" in self._excused and Factor("dtype") in menu:
-            menu[Factor("dtype")] = list(self._rules.dtypes[1:])
-        has_weights = bool(runner.varied_weights(self._anchor, runner.ordinary))
-        has = {
-            "weights": has_weights,
-            "gradients": bool(gradable(self._rules)),
-            "sizes": bool(self._rules.dims),
-        }
-        if runner.expectations.keeps_state(self._anchor, runner.ordinary):
-            stateful = (name for name, probe in CALL_PROBES.items() if probe.trigger is Trigger.STATE)
-            self._excused |= dict.fromkeys(
-                [*stateful, "cuda-graph"], "the reference keeps state between calls"
-            )
-        if runner.expectations.draws_random_numbers:
-            self._excused["cuda-graph"] = "the reference draws random numbers"
-        menu[Factor("probe")] = [
-            name
-            for name, probe in CALL_PROBES.items()
-            if name not in self._excused and probe.worker != "sanitizer" and has.get(probe.needs or "", True)
-        ]
-        menu[Factor("weights")] = list(WEIGHT_FAMILIES) * has_weights
-        if has["gradients"]:
-            # The backward pass may have autotuned kernels of its own.
-            shapes = runner.run(replace(self._anchor, grads=gradable(self._rules))).shapes
-            outputs = sum(not is_gradient(label) for label in shapes)
-            menu[Factor("loss")] = list(range(outputs)) * (outputs > 1)
-        menu[Factor("config")] = list(range(1, runner.configurations)) * ("autotune" not in self._excused)
-        return {factor: values for factor, values in menu.items() if values}
-
-    def _is_fussy(self, name: str) -> bool:
-        """Whether either side takes hardly any other value of this size."""
-        own = self._anchor.dims[name]
-        outcomes = (self._runner.run(self._anchor.resized(**{name: size})) for size in (own + 1, 2 * own + 8))
-        return not self._rules.dims[name].fixed and all(
-            outcome.status in (Status.REJECTED, Status.REFUSED) for outcome in outcomes
-        )
-
-    def _mixed(self, plan: Plan, breaks: set[str]) -> Iterator[Planned]:
-        menu: dict[Factor, list[Any]] = {factor: list(values) for factor, values in plan.menu.items()}
-        menu[Factor("probe")] = [
-            p for p in menu.get(Factor("probe"), []) if CALL_PROBES[p].worker == "lasting"
-        ]
-        if plan.training.grads:
-            menu[Factor("grads")] += [()] * len(menu[Factor("grads")])
-        for name, size in self._rules.dims.items():
-            own = self._anchor.dims[name]
-            if name in breaks:
-                menu[Factor("dims", name)] = [own]
-            elif name in plan.insisted or self._is_fussy(name):
-                menu[Factor("dims", name)] = [own] * 13 + [size.nominal, 2 * own, max(own // 2, 1)]
-            elif self._runner.uses_triton:
-                menu[Factor("dims", name)] = [own] * 3 + sizes_to_try(size)[:_SIZES_WHEN_COMPILING]
-        strategy = cases_around(self._rules, plan.training, menu)
-        for batch in counting():
-            seed = derive_seed(self._settings.seed, self.variant, self._settings.part, batch)
-            for drawn in draw_cases(strategy, _BATCH, seed):
-                case = self._regions.steer(drawn, from_refusals=True)
-                yield (case if case.grads else _without_backward(case)), self._runner.ordinary
-
-
-def _without_backward(case: Case) -> Case:
-    case = case.set(Factor("layouts", UPSTREAM), None).set(Factor("values", UPSTREAM), None)
-    return replace(case, loss=None, probe=None if case.probe == "second-backward" else case.probe)
 
 
 def _round_robin(steps: list[Iterator[Planned]], filler: Iterator[Planned] | None) -> Iterator[Planned]:
