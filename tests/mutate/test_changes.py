@@ -28,6 +28,7 @@ def changed(body, change):
         ("initial-value", "bool first = i == 0;", []),
         ("accumulator", "double sum = 0;", ["float sum = 0;"]),
         ("accumulator", "int count = 0; count += n;", []),
+        ("accumulator", "float a = 2; a += n, b = a;", []),
         ("arithmetic", "x = -a + b; ++i;", ["x = -a - b; ++i;"]),
         ("grid", "int tiles = (n + TILE - 1) / TILE;", ["int tiles = (n + 0) / TILE;"]),
         ("bound", 'assert(i < n); /* i < n */ puts("i < n");', []),

@@ -49,7 +49,7 @@ class Expectations:
         self.notes: dict[str, None] = {}
         self.draws_random_numbers = False
         self.saved_tensors: dict[str, Outputs] = {}
-        """By case key: tensors to use in place of newly made ones."""
+        """By the key of a case without its probe: tensors to use in place of newly made ones."""
         self._precision, self._has_gpu = precision, has_gpu
         self._needs_gpu = False
         self._built: dict[str, Callable[..., Any]] = {}
@@ -74,7 +74,13 @@ class Expectations:
         }
         weights = initial if case.weights == INITIAL else vary_weights(initial, case.weights, case.seed)
         arguments = make_arguments(self.rules, case)
-        saved = self.saved_tensors.get(case.key, {})
+        saved = {
+            name: tensor
+            for name, tensor in self.saved_tensors.get(
+                replace(case, probe=None, earlier=None).key, {}
+            ).items()
+            if self._still_allows(name, tensor, arguments.get(name))
+        }
         return Call(
             case=case,
             init=self._init(case),
@@ -161,6 +167,13 @@ class Expectations:
         except Exception:
             return False
         return False
+
+    def _still_allows(self, name: str, saved: torch.Tensor, made: Any) -> bool:
+        """The space may have narrowed since. Within a domain, only the same recipe's values are sure to fit."""
+        part = self.rules.tensors.get(name)
+        if part is None or (part.values.is_unbounded and part.transform is None):
+            return True
+        return _same_kind_or(saved, made) is saved and torch.allclose(saved, made, rtol=1e-2, equal_nan=True)
 
     def _init(self, case: Case) -> tuple[list[Any], dict[str, Any]]:
         return self.rules.init_arguments(self.rules.known(case.dims, case.choices))

@@ -18,6 +18,7 @@ from warpcheck.search.extremes import Extremes
 from warpcheck.search.runner import Runner
 
 SANITIZED_CASES = 2
+_LARGE_TILE = 128
 _LONG_SIZES = (4097, 2049, 513, 129)
 # Errors that these cause need length: carries that never fade, sums that cancel, ragged chunks.
 _LASTING_FAMILIES = ("near-1", "nearer-1", "near-top", "near-0", "large-mean", "uneven", "empty")
@@ -42,6 +43,7 @@ class Plan:
             *(partial(self._one_factor, factor) for factor in others),
             *(partial(self._probe, name) for name in self.menu.get(Factor("probe"), ())),
             self._two_factors,
+            self._large_tiles,
             *Extremes(self.runner, self.bases).quick_steps(),
             *(partial(self._long, name) for name in self.bases.free),
         ]
@@ -114,6 +116,24 @@ class Plan:
             )
             if self.bases.allows(case):
                 yield self.bases.fresh(case)
+
+    def _large_tiles(self) -> Iterator[Planned]:
+        """Several long axes at once: kernels switch to their large tiles only then."""
+        runner, nominal = self.runner, self.bases.nominal.dims
+        long = [name for name in self.bases.free if nominal[name] > _LARGE_TILE // 2]
+        names = sorted(long, key=nominal.__getitem__)[-3:]
+        half = _LARGE_TILE // 2 + 1
+        choices = ((_LARGE_TILE + 1, runner.ordinary), (half, runner.ordinary), (half, runner.large))
+        for size, allowance in choices if len(names) > 1 else ():
+            dims = towards(runner.rules, self.bases.anchor.dims, dict.fromkeys(names, size))
+            case, _ = planned = self.bases.fresh(replace(self.bases.training, dims=dims), allowance)
+            yield planned
+            if runner.known_status(*planned) is Status.PASSED and "race" in self.menu.get(
+                Factor("probe"), ()
+            ):
+                yield replace(case, probe="race"), allowance
+            if runner.known_status(*planned) is not Status.UNAFFORDABLE:
+                return
 
     def _with_unit_axis(self, case: Case, tensor: str) -> Case:
         free = [axis for axis in self.runner.rules.tensors[tensor].shape if axis in case.dims]

@@ -86,7 +86,7 @@ def accumulator(code: Code, at: int) -> Iterator[Change]:
     if last is None or (sign := code.operator(last + 1)) not in ("=", "+=") or not _is_real(code, at):
         return
     end = next((each for each in code.level(last + 1) if code.text(each) == ";"), None)
-    if end is not None:
+    if end is not None and not any(code.text(each) == "," for each in code.level(last + 1) if each < end):
         name, value = code.written(at, last), code.written(last + 1 + len(sign), end - 1)
         if sign == "+=":
             yield at, end - 1, f"{name} = {_NARROWED.format(f'{name} + ({value})')}"
