@@ -16,6 +16,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
+# Named to come last, so that this checkout wins over another one that is installed there.
+INHERITED = Path(sysconfig.get_path("purelib", "venv", {"base": str(VENV)})) / "zz-inherited.pth"
 TORCH = "torch==2.13.0"
 HAS_TORCH = (
     "import importlib.metadata as m; assert tuple(map(int, m.version('torch').split('.')[:2])) >= (2, 11)"
@@ -25,10 +27,8 @@ HAS_TORCH = (
 def create() -> None:
     venv.create(VENV, symlinks=True, with_pip=find_spec("pip") is None)
     inherited = [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
-    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(VENV)}))
-    # Named to come last, so that this checkout wins over another one that is installed there.
     lines = (f"import site; site.addsitedir({folder!r})\n" for folder in inherited)
-    (packages / "zz-inherited.pth").write_text("".join(lines))
+    INHERITED.write_text("".join(lines))
 
 
 def succeeds(*arguments: str) -> bool:
@@ -41,7 +41,10 @@ def main() -> int:
             "warpcheck needs Python 3.11 or later. Name one with `make PYTHON=python3.12`.", file=sys.stderr
         )
         return 2
-    if not PYTHON.exists():
+    if not (PYTHON.exists() and succeeds("-m", "pip", "--version")):
+        if find_spec("pip") is None and find_spec("ensurepip") is None:
+            print("This Python has no pip. On Debian and Ubuntu, install python3-venv.", file=sys.stderr)
+            return 2
         create()
     project = f"{ROOT}[{','.join(sys.argv[1:])}]" if sys.argv[1:] else str(ROOT)
     install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", project]

@@ -42,6 +42,9 @@ def test_the_gate_goes_red_saves_once_replays_and_goes_green(write, command, tmp
     assert "times the bound" in junit.find(".//failure").text
     assert "| double | **fail** |" in (tmp_path / "summary.md").read_text()
 
+    one_part = command("pytest", "fuzz/double.py::part8", "--warpcheck-cases", "1")
+    assert one_part.returncode == 1 and "1 saved failure" in one_part.stdout
+
     again = command("warpcheck", "replay", saved, "--json")
     assert again.returncode == 1
     assert json.loads(again.stdout)["findings"][0]["case"]["dims"] == {"n": 41}

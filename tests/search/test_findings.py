@@ -26,15 +26,24 @@ def test_a_right_kernel_passes_with_the_nominal_size_and_every_factor_covered(fa
     [
         ("out[:, 40:] += 1", ("mismatch", ("size",), ("width",), "declared", "fail", 1, 41)),
         ("out = out + 1", ("mismatch", (), (), "declared", "fail", 1, 1)),
-        ("out = out * (1 if x.dtype != torch.half else 2)", ("mismatch", ("dtype",), (), "nearby", "fail", 1, 1)),
-        ("if x.shape[1] > 20: os.kill(os.getpid(), signal.SIGSEGV)", ("crash", ("size",), ("width",), "declared", "fail", 1, 21)),
+        (
+            "out = out * (1 if x.dtype != torch.half else 2)",
+            ("mismatch", ("dtype",), (), "nearby", "fail", 1, 1),
+        ),
+        (
+            "if x.shape[1] > 20: os.kill(os.getpid(), signal.SIGSEGV)",
+            ("crash", ("size",), ("width",), "declared", "fail", 1, 21),
+        ),
         ("if x.shape[0] == 0: os._exit(3)", ("crash", ("size",), ("rows",), "extreme", "warn", 0, 1)),
         ("assert x.shape[1] < 100", ("error", ("size",), ("width",), "declared", "fail", 1, 100)),
-        ("if x.shape[1] > 30 and x.stride(1) > 1: out += 1", ("mismatch", ("size", "layout"), ("x", "width"), "declared", "fail", 2, 31)),
+        (
+            "if x.shape[1] > 30 and x.stride(1) > 1: out += 1",
+            ("mismatch", ("size", "layout"), ("x", "width"), "declared", "fail", 2, 31),
+        ),
         ("out = out.double()", ("wrong-output", (), (), "declared", "fail", 1, 1)),
         ("x.mul_(2)", ("input-modified", (), (), "declared", "fail", 1, 1)),
     ],
-)  # fmt: skip
+)
 def test_a_fault_is_found_once_with_its_triggers_and_smallest_case(faulty, check, fault, expected):
     assert summary(check(faulty(fault), pytorch=True, cases=120)) == [expected]
 
@@ -87,7 +96,10 @@ def test_fail_on_moves_the_line(faulty, check):
 
 
 def test_both_cases_are_saved_where_shrinking_leaves_the_promise(faulty, check):
-    narrow = 'space = wc.Space(dims={"rows": 8, "width": wc.dim(64, min=60, max=70)}, inputs={"x": wc.tensor("rows width")})'
+    narrow = """
+        dims = {"rows": 8, "width": wc.dim(64, min=60, max=70)}
+        space = wc.Space(dims=dims, inputs={"x": wc.tensor("rows width")})
+    """
     (finding,) = check(faulty("out[:, 8:] += x.shape[1] % 2", after=narrow), pytorch=True, cases=60).findings
     assert (finding.reach, finding.case.dims["width"]) == ("declared", 9)
     assert 60 <= finding.nearest_case.dims["width"] <= 70

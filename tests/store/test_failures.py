@@ -11,14 +11,14 @@ from warpcheck.core.vocabulary import Kind, Reach, Severity, Trigger
 from warpcheck.store import failures
 
 
-def save(root, size, run, file="fuzz/op.py"):
+def save(root, size, run, file="fuzz/op.py", reach=Reach.NEARBY):
     finding = Finding(
         id="abc123",
         target="op",
         kind=Kind.MISMATCH,
         triggers=(Trigger.SIZE,),
         involved=("n",),
-        reach=Reach.NEARBY,
+        reach=reach,
         severity=Severity.FAIL,
         device="emulator",
         case=Case(dims={"n": size}, dtype="float32"),
@@ -40,6 +40,11 @@ def test_one_run_keeps_the_smaller_case(tmp_path):
     assert len({save(tmp_path, size, "run") for size in (9, 4, 7)}) == 1
     assert sizes(tmp_path) == [4]
     assert len(list((tmp_path / "reports" / "op").iterdir())) == 1
+
+
+def test_one_run_keeps_the_nearer_case_though_it_is_larger(tmp_path):
+    assert save(tmp_path, 9, "run", reach=Reach.DECLARED) == save(tmp_path, 4, "run")
+    assert sizes(tmp_path) == [9]
 
 
 def test_what_an_earlier_run_saved_is_never_replaced(tmp_path):

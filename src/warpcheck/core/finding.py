@@ -70,13 +70,22 @@ class Finding:
         is_numerical = Trigger.VALUES in self.triggers and self.kind in _WRONG_NUMBERS
         return every - {Trigger.SIZE, *self.case.dims} if is_numerical else every
 
+    @property
+    def rank(self) -> tuple[object, ...]:
+        """Of two findings for one fault, the lower is kept: the graver, then the nearer, then the smaller."""
+        simplicity = len(self.triggers), len(self.involved), self.size
+        return self.severity, self.reach.distance, *simplicity, self.id, self.case.key
+
+    def has_symptom_of(self, other: Finding) -> bool:
+        alike = _WRONG_NUMBERS if other.reach is Reach.EXTREME else _WRONG_NUMBERS | _STRAY_ACCESSES
+        return self.kind is other.kind or {self.kind, other.kind} <= alike
+
     def explains(self, other: Finding) -> bool:
         """Whether `other` is this fault again, with a condition more that only made it easier to see."""
-        alike = _WRONG_NUMBERS if other.reach is Reach.EXTREME else _WRONG_NUMBERS | _STRAY_ACCESSES
         return (
             bool(self.triggers)
             and self.case.variant == other.case.variant
-            and (self.kind is other.kind or {self.kind, other.kind} <= alike)
+            and self.has_symptom_of(other)
             and self.conditions <= {*other.triggers, *other.involved}
             and self.reach.distance <= other.reach.distance
             and (self.severity is Severity.FAIL or other.severity is Severity.WARN)
@@ -115,14 +124,9 @@ class Finding:
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:
-    """One finding for each fault: the gravest, then the nearest, then the smallest. Failures come first."""
-
-    def rank(finding: Finding) -> tuple[object, ...]:
-        simplicity = len(finding.triggers), len(finding.involved), finding.size
-        return finding.severity, finding.reach.distance, *simplicity, finding.id, finding.case.key
-
+    """One finding for each fault. Failures come first."""
     kept: list[Finding] = []
-    for finding in sorted(findings, key=rank):
+    for finding in sorted(findings, key=lambda finding: finding.rank):
         if not any(one.id == finding.id or one.explains(finding) for one in kept):
             kept.append(finding)
     return kept

@@ -32,3 +32,5 @@ class Settings:
     part: int = 0
     parts: int = 1
     """The search is cut into this many parts, and this is number `part`."""
+    leads: bool = True
+    """One part replays the saved failures, runs the nominal size and judges the search as a whole."""

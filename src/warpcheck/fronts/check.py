@@ -1,5 +1,6 @@
 """`warpcheck check`."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +8,7 @@ from typing import Annotated
 import typer
 
 from warpcheck.core.errors import WarpcheckError
+from warpcheck.core.result import RESULT_FORMAT
 from warpcheck.fronts import flags
 from warpcheck.fronts.options import new_run_id, resolve
 from warpcheck.fronts.running import address_of, run_orders, unchecked_on_error, working_root
@@ -51,4 +53,5 @@ def check(
             problems = [problem for result in search.carry_out() for problem in result.problems]
         if search.explanation is None:
             raise WarpcheckError("\n".join(problems))
-        print(search.explanation.rstrip("\n"))
+        text = search.explanation
+        print(json.dumps({"format": RESULT_FORMAT, "explanation": text}) if as_json else text.rstrip("\n"))

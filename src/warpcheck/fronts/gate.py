@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -47,12 +48,17 @@ class GatePart(pytest.Item):
     results: list[Result]
 
     def runtest(self) -> None:
-        self.results = self.gate.search(self.path, self.part)
+        # `-k` and `--lf` may have left out the first part, and another must then do its work.
+        chosen = [
+            item.part for item in self.session.items if isinstance(item, GatePart) and item.path == self.path
+        ]
+        leads = self.part == min(chosen)
+        self.results = self.gate.search(self.path, self.part, leads=leads)
         failures = [f for result in self.results for f in result.findings if f.severity is Severity.FAIL]
         said = [finding_text(finding) for finding in failures]
         for result in self.results:
-            # Only the first part is sure to have cases of its own.
-            is_empty = self.part == 0 and result.verdict is Verdict.UNCHECKED
+            # Only the leading part is sure to have cases of its own.
+            is_empty = leads and result.verdict is Verdict.UNCHECKED
             problems = result.problems or ["no case could be judged"] * is_empty
             said += [plain(f"UNCHECKED {result.target}: {problem}") for problem in problems]
         if said:
@@ -96,13 +102,15 @@ class Gate:
         file.gate = self
         return file
 
-    def search(self, file: Path, part: int) -> list[Result]:
+    def search(self, file: Path, part: int, *, leads: bool) -> list[Result]:
         try:
             settings = self._settings
             worker = int(getattr(self._config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
             budget = settings.budget and settings.budget / PARTS
             gpu = worker % gpu_count() if settings.device == "cuda" else 0
-            settings = replace(settings, part=part, parts=PARTS, budget=budget, gpu=gpu, claims=self._claims)
+            settings = replace(
+                settings, part=part, leads=leads, parts=PARTS, budget=budget, gpu=gpu, claims=self._claims
+            )
             if self._server is None or not self._server.is_running:
                 self._server = start_server()
             address = Address(root=self._root, file=file.parent.resolve() / file.name)
@@ -154,8 +162,15 @@ class Gate:
             session.exitstatus = Verdict.UNCHECKED.exit_code
         summary = self._config.getoption("--warpcheck-summary") or os.environ.get("GITHUB_STEP_SUMMARY")
         if summary and results:
-            with Path(summary).open("a", encoding="utf-8") as file:
-                file.write(markdown_summary(results))
+            try:
+                Path(summary).parent.mkdir(parents=True, exist_ok=True)
+                with Path(summary).open("a", encoding="utf-8") as file:
+                    file.write(markdown_summary(results))
+            except OSError as error:
+                print(
+                    f"\nwarpcheck: the summary cannot be written to {summary}: {error.strerror}",
+                    file=sys.stderr,
+                )
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         results = self._sorted_results()

@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import suppress
+from dataclasses import replace
 
 import safetensors.torch
 import torch
@@ -77,7 +78,7 @@ def use_saved_tensors(expectations: Expectations, saved: SavedFailure, case: Cas
     }
     if hashes_of(tensors) != saved.finding.hashes:
         raise damaged(saved.folder / TENSORS, "its tensors do not match their hashes")
-    expectations.saved_tensors[case.key] = tensors
+    expectations.saved_tensors[replace(case, probe=None, earlier=None).key] = tensors
     if (earlier := earlier_of(case)) is not None:
         before = {name.removeprefix(_EARLIER): t for name, t in tensors.items() if name.startswith(_EARLIER)}
         expectations.saved_tensors[earlier.key] = before

@@ -169,7 +169,7 @@ class Expectations:
         return False
 
     def _still_allows(self, name: str, saved: torch.Tensor, made: Any) -> bool:
-        """The space may have narrowed since. Within a domain, only the same recipe's values are sure to fit."""
+        """The space may have narrowed since. Only the same recipe's values are sure to fit a domain."""
         part = self.rules.tensors.get(name)
         if part is None or (part.values.is_unbounded and part.transform is None):
             return True

@@ -59,17 +59,17 @@ class Explorer:
         with closing(shared):
             search = find_anchor(self._runner, nominal, shared.join)
         if search.anchor is None:
-            if settings.part == 0:
+            if settings.leads:
                 for case, outcome, _ in search.tried.values():
                     self._count(case, outcome)
-                explain_missing_anchor(self.investigator, self.result, search)
+                explain_missing_anchor(self.investigator, self.result, search, still_failing)
             return
         self.investigator.anchor = self._anchor = search.anchor
         self.investigator.insisted = frozenset(search.insisted)
         self._regions = Regions(search.anchor)
         for case, outcome, allowance in still_failing:
             self._handle_failure(case, outcome, allowance)
-        if settings.part == 0:
+        if settings.leads:
             self._report_backward(search.backward_failures)
         bases = Bases(self._runner, nominal, search.anchor, search.insisted)
         self._run_plan(
@@ -78,7 +78,7 @@ class Explorer:
         self._pursue_stray_failures()
         self.result.tally.not_run |= self._excused
         self.result.tally.covered.get("probes", set()).difference_update(self._excused)
-        if settings.part == 0:
+        if settings.leads:
             conclude(self.investigator, self.result, search, nominal, self._excused)
 
     def _report_backward(self, failures: list[tuple[Case, Outcome, Allowance]]) -> None:
@@ -103,7 +103,7 @@ class Explorer:
         slow = self._own(slow[::-1], from_last=True)[::-1]
         if plan.sanitized in slow and not is_limited:
             self._runner.pool.prepare_sanitizer(SANITIZED_CASES)
-        for step in plan.first_steps() if settings.part == 0 else ():
+        for step in plan.first_steps() if settings.leads else ():
             for planned in step():
                 if not self._runner.clock.interrupted:
                     self._try(*planned)
@@ -113,7 +113,7 @@ class Explorer:
         for step in slow:
             self._run_all(step(), quota if is_limited else math.inf)
         # However little of the budget is left, a failure that has been seen must not end as a pass.
-        for case, outcome, allowance in search.tried.values() if settings.part == 0 else ():
+        for case, outcome, allowance in search.tried.values() if settings.leads else ():
             if outcome.symptom is not None:
                 self._try(case, allowance)
         # Cases around an anchor that is itself costly to emulate cost as much.
@@ -189,7 +189,10 @@ class Explorer:
             alone = replace(self._anchor, seed=case.seed, grads=case.grads)
             for factor in region.factors:
                 alone = alone.set(factor, case.get(factor))
-            if self._runner.run(alone, allowance).failed_badly:
+            # An accepted fault must not swallow a new one, so there each failure is looked into.
+            is_red = any(finding.severity is Severity.FAIL for finding in self.investigator.found)
+            has_accepted = any(finding.accepted for finding in self.investigator.found)
+            if (is_red or not has_accepted) and self._runner.run(alone, allowance).failed_badly:
                 self._regions.hit(case, region.factors)
                 return
         self._runner.clock.stage = "shrinking"

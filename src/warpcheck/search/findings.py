@@ -14,6 +14,7 @@ from warpcheck.generate.reach import misfit, reach_of
 from warpcheck.loading.subject import Subject
 from warpcheck.probes.registry import earlier_of, probe_of
 from warpcheck.search import evidence, wording
+from warpcheck.search.acceptance import reason_for
 from warpcheck.search.allowance import Allowance
 from warpcheck.search.claims import claim
 from warpcheck.search.recurrence import after_earlier_case, recurrence
@@ -143,14 +144,31 @@ class Investigator:
         )
         finding = replace(finding, title=f"{finding.title} in some runs", recurs=(again + 1, runs + 1))
         # Once only, a hang may be a busy machine, and anything may be the wreckage of a known fault.
-        is_doubtful = not again and (bool(self.found) or finding.kind in (Kind.HANG, Kind.CRASH))
-        if not self._is_known(finding):
-            self.report(finding, mild=is_doubtful or outcome.symptom.mild)
+        has_excuse = finding.kind in (Kind.HANG, Kind.CRASH) or any(
+            known.severity is Severity.FAIL or known.kind is Kind.OUT_OF_BOUNDS for known in self.found
+        )
+        marked = ("(seen once)",)
+        once = replace(
+            finding,
+            id=finding_id(
+                finding.target, case.variant, finding.kind, finding.reach, finding.triggers, marked
+            ),
+        )
+        is_first = not any(known.id == once.id for known in self.found)
+        is_doubtful = not again and has_excuse and is_first
+        if outcome.symptom.mild or (
+            is_doubtful and claim(self.settings.claims, self.settings.part, self.address, once)
+        ):
+            if is_first:
+                self.report(once, mild=True)
+        elif not self._is_known(self._graded(finding, mild=False)):
+            self.report(finding)
 
     def _reuse_saved(self, shrinker: Shrinker, draft: Finding) -> bool:
         """A saved case of this fault that still fails is already shrunk, and another would be clutter."""
         return any(
             is_same_code(saved.address, self.address)
+            and saved.finding.has_symptom_of(draft)
             and misfit(self.runner.rules, saved.finding.case) is None
             and shrinker.adopt(saved.finding.case)
             for saved in failures.with_id(self.settings.reports, draft.target, draft.id)
@@ -161,6 +179,7 @@ class Investigator:
             (known.id == draft.id and known.reach.distance <= draft.reach.distance)
             or (known.explains(draft) and not known.accepted)
             for known in self.found
+            if known.severity is Severity.FAIL or draft.severity is Severity.WARN
         )
 
     def _draft(self, shrinker: Shrinker) -> Finding:
@@ -203,11 +222,9 @@ class Investigator:
         return self._graded(finding, symptom.mild)
 
     def _graded(self, finding: Finding, mild: bool) -> Finding:
-        saved = (each.finding for each in failures.with_id(self.settings.reports, finding.target, finding.id))
-        reasons = [
-            old.accepted for old in saved if old.accepted and old.reach.distance <= finding.reach.distance
-        ]
-        finding = replace(finding, accepted=reasons[0] if reasons else None)
+        finding = replace(
+            finding, accepted=reason_for(finding, self.runner, self.address, self.settings.reports)
+        )
         # With no passing case, a failure at other sizes than those promised says too little.
         is_unproved = self.anchor is None and finding.reach is not Reach.DECLARED
         return replace(

@@ -19,6 +19,7 @@ from warpcheck.core.vocabulary import Kind, Precision, Reach
 from warpcheck.devices import hide_all_gpus_but
 from warpcheck.devices.pretend_cuda import pretend_cuda
 from warpcheck.devices.triton_setup import prepare_triton
+from warpcheck.generate.reach import misfit
 from warpcheck.loading.explain import explain
 from warpcheck.loading.load import load_subjects
 from warpcheck.loading.subject import Subject, spaces_of
@@ -72,9 +73,11 @@ class TargetCheck:
                 if self._settings.budget is not None:
                     self._clock.start(self._subject.name, self._settings.budget / len(variants))
                 own = [each for each in saved if each.finding.case.variant == variant]
-                investigator = self._investigator(variant, any(each.finding.case.grads for each in own))
+                has_gradients = bool(self._order.replay) and any(each.finding.case.grads for each in own)
+                investigator = self._investigator(variant, has_gradients)
                 self.investigators.append(investigator)
                 try:
+                    own = self._replay_unasked_gradients(variant, own)
                     self._check_variant(investigator, variant, own, 1 / len(variants))
                 except BrokenKernel as error:
                     self._report_broken(investigator, variant, error)
@@ -88,6 +91,18 @@ class TargetCheck:
         if self._subject.from_pair_file and not self._settings.gradients and not self._order.replay:
             self.result.notes.append("gradients are not checked for a pair file unless you pass --gradients")
         return self.result
+
+    def _replay_unasked_gradients(self, variant: str, saved: list[SavedFailure]) -> list[SavedFailure]:
+        """What a pair saved under `--gradients` still counts without it. Returns the other failures."""
+        if not self._subject.from_pair_file or self._settings.gradients or self._order.replay:
+            return saved
+        for each in (each for each in saved if each.finding.case.grads):
+            investigator = self._investigator(variant, replays_gradients=True)
+            if misfit(investigator.runner.rules, each.finding.case) is None:
+                replay_alone(investigator, self.result, each)
+            else:
+                self._cannot_replay(each, "it does not fit this file's inputs")
+        return [each for each in saved if not each.finding.case.grads]
 
     def _check_variant(
         self, investigator: Investigator, variant: str, saved: list[SavedFailure], share: float
@@ -119,7 +134,7 @@ class TargetCheck:
             failures.target_folder(settings.reports, self._subject.name)
         )
         saved = []
-        for folder in folders if settings.part == 0 else ():
+        for folder in folders if settings.leads else ():
             try:
                 saved.append(failures.load(folder))
             except WarpcheckError as error:
@@ -129,7 +144,7 @@ class TargetCheck:
     def _investigator(self, variant: str, replays_gradients: bool) -> Investigator:
         subject, settings = self._subject, self._settings
         space = spaces_of(subject)[variant]
-        if subject.from_pair_file and (settings.gradients or (self._order.replay and replays_gradients)):
+        if subject.from_pair_file and (settings.gradients or replays_gradients):
             space = with_gradients(space)
         precision = settings.precision or Precision(subject.target.precision or Precision.FLOAT32)
         expectations = Expectations(

@@ -20,6 +20,8 @@ _CLEAR_RATIO = 4
 # Below this, whether a case fails can hang on its seed.
 _LUCKY_RATIO = 100
 _PLAINLY_WRONG = (Kind.MISMATCH, Kind.GRADIENT)
+_FEW_SEEDS, _MANY_SEEDS = 3, 6
+_CHEAP_ELEMENTS = 16
 _CHEAP_PROMOTIONS = 6
 _GRACE_SECONDS = 20
 _SIGNS_OF_A_RACE = {Kind.MISMATCH, Kind.GRADIENT, Kind.NON_FINITE, Kind.UNINITIALIZED}
@@ -93,6 +95,19 @@ class Shrinker:
                 is_stuck = name in self.insisted and Factor("dims", name) not in self.needed
                 if not rules.dims[name].fixed and not is_stuck:
                     self._walk_down(name)
+        self._drop_lucky_sizes()
+
+    def _drop_lucky_sizes(self) -> None:
+        """A size that only gave hard values more chances is no trigger, if the anchor's would do now."""
+        for factor in self.needed if self.case.values and self.anchor is not None else ():
+            if factor.group == "dims":
+                reset = self._reset(self.case, factor)
+                seeds = range(
+                    _MANY_SEEDS if self.runner.elements(reset) <= self.runner.ordinary.inputs else 1
+                )
+                outcomes = (self._run(replace(reset, seed=reset.seed + 2 * t), self.allowance) for t in seeds)
+                if any(map(self._is_same_fault, outcomes)):
+                    self.needed = tuple(other for other in self.needed if other != factor)
 
     def _is_just_huge(self) -> bool:
         return max(tensor_sizes(self.runner.rules, self.case), default=0) >= LARGEST_OFFSET
@@ -159,7 +174,7 @@ class Shrinker:
         if needs_control and self._run(self._control(smaller), self.allowance).failed_badly:
             self._spent += _CRASH_COST
             return False
-        return self._attempt(smaller, keep_clear=True)
+        return self._attempt_with_any_seed(smaller, keep_clear=True)
 
     def _control(self, case: Case, to: dict[str, int] | None = None) -> Case:
         assert self.anchor is not None
@@ -176,11 +191,15 @@ class Shrinker:
         reset = case.set(factor, self.anchor.get(factor))
         return replace(reset, earlier=None) if factor.group == "probe" else reset
 
-    def _attempt_with_any_seed(self, case: Case) -> None:
-        seeds = 3 if self.symptom.ratio < _LUCKY_RATIO and self.allowance is not self.runner.large else 1
-        for turn in range(seeds):
-            if self._attempt(replace(case, seed=case.seed + 2 * turn)):
-                return
+    def _attempt_with_any_seed(self, case: Case, *, keep_clear: bool = False) -> bool:
+        """Whether a small error, or one that hard values cause, is above the bound hangs on the seed."""
+        is_lucky = self.symptom.ratio < _LUCKY_RATIO or (
+            bool(case.values) and self.symptom.diagnostics is not None
+        )
+        is_cheap = self.runner.elements(case) <= _CHEAP_ELEMENTS
+        seeds = (_MANY_SEEDS if is_cheap else 1 if keep_clear else _FEW_SEEDS) if is_lucky else 1
+        turns = range(1 if self.runner.elements(case) > self.runner.ordinary.inputs else seeds)
+        return any(self._attempt(replace(case, seed=case.seed + 2 * t), keep_clear=keep_clear) for t in turns)
 
     def _attempt(self, case: Case, *, keep_clear: bool = False) -> bool:
         if self.runner.clock.interrupted:

@@ -1,26 +1,41 @@
 """What a search must say about itself as a whole: that nothing passed, or that no kernel ran."""
 
+from collections.abc import Iterable
+
 from warpcheck.core.case import Case
-from warpcheck.core.outcome import Status, Symptom
+from warpcheck.core.outcome import Outcome, Status, Symptom
 from warpcheck.core.result import Result
-from warpcheck.core.vocabulary import Kind, Reach
+from warpcheck.core.vocabulary import Kind, Reach, Severity
 from warpcheck.generate.reach import reach_of
+from warpcheck.search.allowance import Allowance
 from warpcheck.search.anchor import AnchorSearch
 from warpcheck.search.findings import Investigator
 from warpcheck.search.runner import NOT_FINITE
 
 
-def explain_missing_anchor(investigator: Investigator, result: Result, search: AnchorSearch) -> None:
+def explain_missing_anchor(
+    investigator: Investigator,
+    result: Result,
+    search: AnchorSearch,
+    still_failing: Iterable[tuple[Case, Outcome, Allowance]],
+) -> None:
     rules = investigator.runner.rules
     tried = sorted(search.tried.values(), key=lambda entry: reach_of(rules, entry[0]).distance)
-    failed = [entry for entry in tried if entry[1].symptom is not None]
+    failed = [entry for entry in (*tried, *still_failing) if entry[1].symptom is not None]
     if failed:
+        first = min(failed, key=lambda entry: (not entry[1].failed_badly, reach_of(rules, entry[0]).distance))
         investigator.runner.clock.stage = "shrinking"
-        investigator.investigate(*failed[0])
-        if reach_of(rules, failed[0][0]) is not Reach.DECLARED:
+        investigator.investigate(*first)
+        if reach_of(rules, first[0]) is not Reach.DECLARED:
             result.problems.append(
                 "no case that this device can afford passes, and it cannot afford the promised sizes, "
                 "at which the kernel may be right"
+            )
+        elif not any(finding.severity is Severity.FAIL or finding.accepted for finding in investigator.found):
+            result.problems.append("no case passes, so the search had nothing to start from")
+        else:
+            result.notes.append(
+                "no case passes, so other faults cannot be looked for until this one is fixed"
             )
         return
     for status, words in (

@@ -90,7 +90,7 @@ def save(failure: SavedFailure, tensors: bytes | None) -> Path:
     """Save a failure inside `failure.folder`, the target's folder, and return where it is.
 
     What an earlier run saved is never replaced: it is a regression case. Of two cases that one run found
-    for the same fault, the smaller stays.
+    for the same fault, the one of lower rank stays.
     """
     finding = failure.finding
     try:
@@ -101,10 +101,11 @@ def save(failure: SavedFailure, tensors: bytes | None) -> Path:
                 if old is None or not is_same_code(old.address, failure.address):
                     continue
                 if old.run == failure.run and old.finding.accepted is None:
-                    if (old.finding.size, old.finding.case.key) <= (finding.size, finding.case.key):
+                    if old.finding.rank <= finding.rank:
                         return folder
                     return _write(failure, tensors, instead_of=folder)
-                if (old.finding.case, old.finding.kind) == (finding.case, finding.kind):
+                is_as_near = old.finding.reach.distance <= finding.reach.distance
+                if is_as_near and old.finding.case == finding.case and old.finding.has_symptom_of(finding):
                     return folder
             return _write(failure, tensors)
     except OSError as error:

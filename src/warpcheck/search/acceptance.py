@@ -1,0 +1,35 @@
+"""Whether an accepted failure covers a finding. It must cover nothing but that very fault."""
+
+from pathlib import Path
+
+from warpcheck.core.address import Address
+from warpcheck.core.finding import Finding
+from warpcheck.core.outcome import Status
+from warpcheck.core.vocabulary import Kind
+from warpcheck.generate.reach import misfit
+from warpcheck.probes.registry import probe_of
+from warpcheck.search.runner import Runner
+from warpcheck.store import failures
+from warpcheck.store.addresses import is_same_code
+
+
+def reason_for(finding: Finding, runner: Runner, address: Address, reports: Path) -> str | None:
+    for saved in failures.with_id(reports, finding.target, finding.id):
+        old = saved.finding
+        is_like = old.reach.distance <= finding.reach.distance and old.has_symptom_of(finding)
+        if old.accepted and is_like and is_same_code(saved.address, address) and not _is_fixed(old, runner):
+            return old.accepted
+    return None
+
+
+def _is_fixed(old: Finding, runner: Runner) -> bool:
+    """Once its own case passes, another failure with the same triggers is a new fault."""
+    is_steady = old.recurs[0] == old.recurs[1] and old.kind is not Kind.NO_KERNEL
+    can_run = probe_of(old.case).only_on in (None, runner.device) and misfit(runner.rules, old.case) is None
+    # A refusal only fails at a promised size, which the shrunk case may have left.
+    cases = filter(None, (old.case, old.nearest_case))
+    return (
+        is_steady
+        and can_run
+        and all(runner.run(case, runner.large).status in (Status.PASSED, Status.REFUSED) for case in cases)
+    )
