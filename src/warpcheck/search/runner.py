@@ -113,8 +113,8 @@ class Runner:
         if earlier is not None and not self.run(earlier, allowance).passed:
             return Outcome(Status.REJECTED, "the call before it does not pass by itself")
         reach = reach_of(self.rules, replace(case, earlier=earlier))
+        expected, job = self._prepare(block, earlier, tiling, allowance)
         with self._whole_gpu() if tiling and self.elements(case) > self.large.inputs else nullcontext():
-            expected, job = self._prepare(block, earlier, tiling, allowance)
             reply = self._ask(job, allowance)
         cost = self.last_cost = expected.cost
         if self.device == "cuda":

@@ -14,6 +14,7 @@ from warpcheck.workers.tiling import repeated
 
 # Primes, so that an offset that wraps at a power of two lands on different values.
 _BLOCKS = (7, 3, 2)
+_QUICK_ELEMENTS = 2**25
 _TRIAL_BLOCK, _TRIAL_SIZE = 3, 8
 
 
@@ -30,17 +31,17 @@ class Tiles:
         if case.grads or case.probe or case.layouts:
             return None
         for name in case.dims:
-            for block in _BLOCKS:
-                part = case.resized(**{name: block})
-                fits = self._rules.allows(part.dims, part.choices)
-                if (
-                    fits
-                    and block < case.dims[name]
-                    and sum(tensor_sizes(self._rules, part)) <= allowance.inputs
-                ):
-                    if (axes := self.axes(name, self.small or part, allowance)) is not None:
-                        return part, Tiling(case.dims[name], block, axes)
-                    break
+            parts = [case.resized(**{name: block}) for block in _BLOCKS if block < case.dims[name]]
+            parts = [part for part in parts if self._rules.allows(part.dims, part.choices)]
+            fitting = (
+                part
+                for most in (min(allowance.inputs, _QUICK_ELEMENTS), allowance.inputs)
+                for part in (parts if most <= _QUICK_ELEMENTS else parts[::-1])
+                if sum(tensor_sizes(self._rules, part)) <= most
+            )
+            part = next(fitting, None)
+            if part is not None and (axes := self.axes(name, self.small or part, allowance)) is not None:
+                return part, Tiling(case.dims[name], part.dims[name], axes)
         return None
 
     def axes(self, name: str, small: Case, allowance: Allowance) -> dict[str, int] | None:
