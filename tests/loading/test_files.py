@@ -235,6 +235,28 @@ def test_a_file_of_targets(save):
         load_subjects(save("x = 1"))
 
 
+def test_targets_in_lists_and_dicts_are_checked_once_each(save):
+    address = save(
+        TARGETS + "def make(kernel): return wc.Target(reference=abs, kernel=kernel, space=space)\n"
+        "every = [first, make(int)]\nby_name = {'a/b': (make(str),), float: make(float)}"
+    )
+    names = [subject.name for subject in load_subjects(address)]
+    assert names == ["first", "second", "every-1", "by_name-a_b-0", "by_name-float"]
+    assert load_kernel(replace(address, name="by_name-float")) == (abs, float)
+
+
+def test_an_explained_space_still_loads_in_another_clone(save, tmp_path, monkeypatch):
+    first, second = tmp_path / "first", tmp_path / "second"
+    address = replace(save(PAIR, "first/pairs/pair.py"), root=first)
+    assert repr(str(address.file)) in explain(address)
+    with monkeypatch.context() as inside:
+        inside.chdir(first)
+        saved = save(explain(address), "first/fuzz/saved.py")
+    first.rename(second)
+    (subject,) = load_subjects(replace(saved, root=second, file=second / "fuzz/saved.py"))
+    assert subject.target.kernel()(torch.ones(1)).item() == 3
+
+
 def test_explain_gives_a_file_of_targets_with_the_same_space(save):
     address = save(PAIR.replace("torch.rand(rows)", "torch.arange(rows).float()"), "1 odd-name.py")
     (inferred,), (saved,) = load_subjects(address), load_subjects(save(explain(address), "saved.py"))
@@ -255,6 +277,12 @@ def test_explain_gives_a_file_of_targets_with_the_same_space(save):
         ("scan.py", "import warpcheck as wc\ndef make(): return wc.Target()", False),
         ("scan.py", "import warpcheck as wc\nspace = wc.Space()", False),
         ("scan.py", "class Model: pass", False),
+        ("scan.py", "\n", True),
+        ("scan.py", KERNEL, True),
+        ("imported.py", KERNEL, False),
+        ("named.py", REFERENCE, False),
+        ("imported.py", PAIR, True),
+        ("__init__.py", "", False),
         ("test_scan.py", TARGETS, False),
         ("conftest.py", TARGETS, False),
         ("README.md", REPLY, False),
@@ -263,4 +291,5 @@ def test_explain_gives_a_file_of_targets_with_the_same_space(save):
 )
 def test_which_files_are_part_of_the_gate(save, name, text, expected):
     save("import warpcheck as wc\ndef make(n): return wc.Target()", "helpers.py")
+    save("from imported import ModelNew\npair = wc.PairFile('fuzz/named.py')", "fuzz/user.py")
     assert is_gate_file(save(text, f"fuzz/{name}").file) is expected

@@ -3,6 +3,7 @@
 import keyword
 import re
 import textwrap
+from pathlib import Path
 
 from warpcheck.core.address import Address
 from warpcheck.core.errors import WarpcheckError
@@ -24,7 +25,11 @@ def explain(address: Address) -> str:
     name = re.sub(r"\W+", "_", pair_name(address), flags=re.ASCII)
     if not name.isidentifier() or keyword.iskeyword(name) or name in ("pair", "space", "torch", "wc"):
         name = f"check_{name}"
-    files = ", ".join(repr(str(file)) for file in (address.file, address.kernel_file) if file is not None)
+    files = ", ".join(
+        repr(_portable(file, address.root))
+        for file in (address.file, address.kernel_file)
+        if file is not None
+    )
     notes = [
         textwrap.fill(note, 110, initial_indent="# ", subsequent_indent="#   ") for note in inferred.notes
     ]
@@ -36,3 +41,9 @@ def explain(address: Address) -> str:
         f"{name} = wc.Target(reference=pair.reference, kernel=pair.kernel, space=space)",
     ]
     return "\n\n".join(paragraphs) + "\n"
+
+
+def _portable(file: Path, root: Path) -> str:
+    """Within the project that the user is working in, a path that holds in any clone of it."""
+    is_inside = file.is_relative_to(root) and Path.cwd().is_relative_to(root)
+    return str(file.relative_to(root) if is_inside else file)

@@ -1,7 +1,8 @@
 """An address turned into targets."""
 
 import ast
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from warpcheck.core.address import Address
@@ -9,10 +10,13 @@ from warpcheck.core.errors import BrokenKernel, BrokenReference, WarpcheckError
 from warpcheck.core.target import Target
 from warpcheck.loading.inference.infer import infer
 from warpcheck.loading.pair import Pair
+from warpcheck.loading.pair_file import project_root
 from warpcheck.loading.running import blaming, compiled, describe, make_importable, new_module
 from warpcheck.loading.script import Script, read_script
 from warpcheck.loading.sniff import looks_like_pair, pair_name
 from warpcheck.loading.subject import Subject
+
+_MAX_NESTING = 4
 
 
 def load_subjects(address: Address) -> list[Subject]:
@@ -49,6 +53,7 @@ def _targets(address: Address, blame: type[Exception]) -> dict[str, Target]:
     # The root comes first: `fuzz/kernels.py` must not hide the project's `kernels`.
     make_importable(address.root, script.path.parent)
     module = new_module(script.path)
+    project_root.set(address.root)
     with blaming(blame, script.path):
         exec(compiled(script.statements, script.path), vars(module))
     targets = _own_targets(vars(module), script)
@@ -65,10 +70,31 @@ def _targets(address: Address, blame: type[Exception]) -> dict[str, Target]:
 
 def _own_targets(names: dict[str, Any], script: Script) -> dict[str, Target]:
     """One that was imported to derive others from belongs to its own file, and is checked there."""
-    targets = {name: value for name, value in names.items() if isinstance(value, Target)}
     imports = [node for node in script.statements if isinstance(node, ast.ImportFrom)]
     imported = {alias.asname or alias.name for node in imports for alias in node.names}
-    return {name: target for name, target in targets.items() if name not in imported} or targets
+    own = {name: value for name, value in names.items() if name not in imported}
+    return _named_targets(own, script) or _named_targets(names, script)
+
+
+def _named_targets(variables: dict[str, Any], script: Script) -> dict[str, Target]:
+    """A target in a list or a dict is named after the variable and its key, unless it has its own."""
+    targets = {name: value for name, value in variables.items() if isinstance(value, Target)}
+    for variable, value in variables.items():
+        for name, target in () if variable.startswith("__") else _held(variable, value, _MAX_NESTING):
+            is_new = all(target is not known for known in targets.values())
+            if is_new and targets.setdefault(name, target) is not target:
+                raise WarpcheckError(f"{script.path}: two targets would both be named `{name}`")
+    return targets
+
+
+def _held(name: str, value: object, depth: int) -> Iterator[tuple[str, Target]]:
+    if isinstance(value, Target):
+        yield name, value
+    elif depth and isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            # The name becomes a folder's, and must be the same in every process.
+            word = re.sub(r"[^\w.]+", "_", str(getattr(key, "__name__", key))).strip("_")
+            yield from _held(f"{name}-{word}", item, depth - 1)
 
 
 def _kernel_elsewhere(*_: Any, **__: Any) -> NoReturn:

@@ -1,6 +1,7 @@
 """The public way to use a pair file in a `Target` of one's own."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,24 @@ import torch
 from warpcheck.core.address import Address
 from warpcheck.loading.pair import Pair
 
+project_root: ContextVar[Path | None] = ContextVar("project_root", default=None)
+"""That of the file of targets being loaded."""
+
+
+def _located(file: str | PathLike[str]) -> Path:
+    here = Path.cwd()
+    places = [folder / file for folder in (project_root.get() or here, here, *here.parents)]
+    return next((place for place in places if place.exists()), places[0])
+
 
 class PairFile:
-    """A `Model`/`ModelNew` file, or a reference's file and a kernel's, in any form that `check` reads."""
+    """A `Model`/`ModelNew` file, or a reference's file and a kernel's, in any form that `check` reads.
+
+    A relative path starts at the project's root, or else at the current folder or one above it.
+    """
 
     def __init__(self, file: str | PathLike[str], kernel_file: str | PathLike[str] | None = None) -> None:
-        path = Path(file).absolute()
-        kernel = None if kernel_file is None else Path(kernel_file).absolute()
+        path, kernel = _located(file), None if kernel_file is None else _located(kernel_file)
         self._pair = Pair(Address(root=path.parent, file=path, kernel_file=kernel))
 
     @property

@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from functools import lru_cache
 from pathlib import Path
 
 from warpcheck.core.address import Address
@@ -16,6 +17,7 @@ _PAIR_PART = re.compile(
     re.MULTILINE,
 )
 _IMPORTS_WARPCHECK = re.compile(r"^[ \t]*(from|import)\b.*\bwarpcheck\b", re.MULTILINE)
+_USE = re.compile(r"^[ \t]*(?:from|import)[ \t]+[\w.]+|\bPairFile\([^)]*", re.MULTILINE)
 _MAKES_TARGET = re.compile(r"\bTarget\s*\(")
 
 
@@ -27,9 +29,13 @@ def is_gate_file(path: Path) -> bool:
     if text is None:
         return True
     if looks_like_pair(text):
-        # A lone class is a helper that a file of targets imports.
-        return len(set(_PAIR_PART.findall(text))) > 1
-    return path.suffix.lower() == ".py" and _binds_target(text, path)
+        parts = set(_PAIR_PART.findall(text))
+        if parts > {"ModelNew"}:
+            return True
+        # Half a pair is a helper where a neighbour uses it. So is a lone `Model`, which holds no kernel.
+        return (len(parts) > 1 or "ModelNew" in parts) and not _is_used_by_a_neighbour(path)
+    holds_no_code = not text.strip() or "\0" in text
+    return path.suffix.lower() == ".py" and (holds_no_code or _binds_target(text, path))
 
 
 def may_hold_code(path: Path) -> bool:
@@ -54,6 +60,21 @@ def _text(path: Path) -> str | None:
         return read_text(path).replace("\r", "\n")
     except WarpcheckError:
         return None
+
+
+def _is_used_by_a_neighbour(path: Path) -> bool:
+    return bool(_users(path.parent, path.parent.stat().st_mtime_ns).get(path.stem, set()) - {path.name})
+
+
+@lru_cache(maxsize=1)
+def _users(folder: Path, _changed_at: int) -> dict[str, set[str]]:
+    """For each module, the folder's files that import it or give it to `PairFile`."""
+    users: dict[str, set[str]] = {}
+    for file in folder.glob("*.py"):
+        for line in _USE.findall(_text(file) or ""):
+            for word in re.findall(r"[\w-]+", line):
+                users.setdefault(word, set()).add(file.name)
+    return users
 
 
 def _binds_target(text: str, path: Path) -> bool:

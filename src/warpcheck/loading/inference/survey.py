@@ -143,7 +143,7 @@ class _Surveyor:
                     break
                 inside, refused = (middle, refused) if accepted else (inside, middle)
             # It is no limit of this size's own if a smaller filter or stride, or a longer table, lifts it.
-            eased = {option: 1 if sign == ">" else 4 * self._base[name] for option in options}
+            eased = dict.fromkeys(options, 1 if sign == ">" else 4 * self._base[name])
             holds = all(self._accepts({name: refused, **change}) is False for change in ({}, eased))
             if holds and (sign == ">" or refused > self._nominal[name]):
                 self._found.where.append(f"{name} {sign} {refused}")
