@@ -84,7 +84,11 @@ class Runner:
     def cases_with(self, statuses: Collection[Status]) -> list[tuple[Case, Allowance]]:
         """Among the cases that it remembers, in the order in which they first ran."""
         found = (key for key, outcome in self._outcomes.items() if outcome.status in statuses)
-        return [(Case.from_json(json.loads(key)), allowance) for key, allowance in found]
+        cases = [(Case.from_json(json.loads(key)), allowance) for key, allowance in found]
+        # A key sorts the sizes by name, and a probe picks among them in the space's order.
+        return [
+            (replace(case, dims={n: case.dims[n] for n in self.rules.dims}), limit) for case, limit in cases
+        ]
 
     def failures(self) -> dict[tuple[str, Allowance], Outcome]:
         return {key: outcome for key, outcome in self._outcomes.items() if outcome.symptom is not None}
