@@ -1,5 +1,7 @@
 """Counts cases into a tally, and works out which probes can run."""
 
+from collections.abc import Iterable
+
 from warpcheck.core.case import UPSTREAM, WEIGHTS, Case
 from warpcheck.core.outcome import Outcome, Status
 from warpcheck.core.settings import Settings
@@ -43,7 +45,7 @@ def count(tally: Tally, rules: Rules, case: Case, outcome: Outcome) -> None:
     )
     probes = {case.probe, "autotune" * bool(case.config), "large" * is_large}
     probes.add("other-dtypes" * (case.dtype not in rules.dtypes))
-    covered = {
+    covered: dict[str, Iterable[str | None]] = {
         "dtypes": {case.dtype},
         "layouts": {layout_of(rules, case, name) for name in tensors},
         "values": {case.values.get(name, USUAL) for name in tensors},

@@ -158,8 +158,8 @@ class TargetCheck:
         case = Case(dims=rules.nominal, dtype=rules.dtypes[0], variant=variant)
         tried = investigator.runner.history[-1:] or [case]
         finding = investigator.plain_finding(tried[0], Symptom(Kind.ERROR, str(error)), Reach.DECLARED)
-        paths = [str(folder) for folder in self._order.replay] or [None]
-        investigator.report(replace(finding, title="the kernel cannot be loaded or built", path=paths[0]))
+        path = str(self._order.replay[0]) if self._order.replay else None
+        investigator.report(replace(finding, title="the kernel cannot be loaded or built", path=path))
 
 
 def prepare_process(order: Order) -> None:

@@ -75,6 +75,7 @@ class DeviceBench:
         for name, value in (placed | parameters).items():
             if isinstance(value, torch.Tensor) and name not in self._job.writable and not self._job.tiling:
                 self.untouched.remember(name, value)
+        randomness: AbstractContextManager[list[Any]]
         randomness = fixed_randomness(call.case.seed) if self._job.fix_randomness else nullcontext([])
         with torch.set_grad_enabled(bool(call.case.grads)), randomness as self.draws:
             self._returned = self.forward(model, placed)
