@@ -45,6 +45,12 @@ def test_a_hard_case_passes(name):
     assert {outcome.status.name for outcome in outcomes} <= {"PASSED", "VACUOUS"}
 
 
+def test_a_tie_may_move_a_sparse_gradient():
+    values = {"x": "ties", "grad(out)": "sparse"}
+    case = Case(dims={"rows": 9, "width": 384}, dtype="bfloat16", values=values, grads=("x",), seed=904849)
+    assert Trial(ENTRIES["sort/last_of_a_tie"]).run(case).symptom is None
+
+
 def test_drawn_cases_pass_and_few_prove_nothing():
     outcomes = []
     for entry in ENTRIES.values():

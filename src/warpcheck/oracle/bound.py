@@ -169,7 +169,8 @@ class Bound:
         """A value that a tie moved elsewhere may land anywhere on its lines, sampled or not."""
         truth = self.truth[label]
         if out.shape == truth.shape and out.numel() and is_inexact(truth):
-            moved = _finite(truth.abs()) * (out.to(truth.device) == 0)
+            # What takes its place may be a nudged zero.
+            moved = _finite(truth.abs()) * (out.to(truth.device).abs() < truth.abs() * _LEAST_SHARE)
             reach = self._selections.get(label, moved)
             for axis in range(moved.dim()):
                 reach = torch.maximum(reach, moved.amax(axis, keepdim=True))
