@@ -3,7 +3,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from warpcheck.loading.models import instantiate, model_notes, move, named_weights
+from warpcheck.loading.models import copy_of, instantiate, model_notes, move, named_weights
 from warpcheck.loading.randomness import draws_random_numbers, fixed_randomness
 from warpcheck.loading.weights import match_weights
 
@@ -136,6 +136,16 @@ def test_instantiate_seeds_as_kernelbench_does_and_copies_an_instance():
     assert torch.equal(instantiate(nn.Linear, [3], {"out_features": 3}).weight, expected.weight)
     assert torch.equal(torch.get_rng_state(), state)
     assert instantiate(expected) is not expected and instantiate(abs) is abs
+
+
+def test_a_copy_does_not_reach_the_original_through_a_lambda():
+    def fill(self):
+        self.linear = nn.Linear(2, 2, bias=False)
+        self.step = lambda x: self.linear(x)
+
+    copied = copy_of(built(fill), lambda: built(fill))
+    copied.linear.weight.data.zero_()
+    assert not copied.step(torch.ones(2)).any()
 
 
 def test_move_takes_plain_attributes_along_and_keeps_aliases():

@@ -6,6 +6,7 @@ import random
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from types import FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -48,6 +49,29 @@ def _construct(side: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None)
             _random_states[made] = torch.get_rng_state()
             dropout.switch_off(made, had_rate=bool(rates or keywords))
     return made
+
+
+def copy_of(model: Callable[..., Any], rebuild: Callable[[], Callable[..., Any]]) -> Callable[..., Any]:
+    """A module that shares nothing with `model`. Copying is quicker than building, where it is right."""
+    if not isinstance(model, nn.Module):
+        return model
+    # A copy's lambdas and hooks would go on using the original's layers.
+    if any(_holds_closure(value) for part in model.modules() for value in vars(part).values()):
+        return rebuild()
+    try:
+        return copy.deepcopy(model)
+    except (RuntimeError, TypeError):
+        return rebuild()
+
+
+def _holds_closure(value: object) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(_is_closure, value.values() if isinstance(value, dict) else value))
+    return _is_closure(value)
+
+
+def _is_closure(value: object) -> bool:
+    return isinstance(value, FunctionType) and bool(value.__closure__ or value.__defaults__)
 
 
 def seed_everything(seed: int) -> None:

@@ -17,7 +17,7 @@ from warpcheck.generate.families import USUAL
 from warpcheck.generate.reach import reach_of
 from warpcheck.generate.tensors import layout_of, make_arguments, torch_dtype
 from warpcheck.generate.weights import INITIAL, vary_weights
-from warpcheck.loading.models import instantiate, model_notes, move, named_weights
+from warpcheck.loading.models import copy_of, instantiate, model_notes, move, named_weights
 from warpcheck.loading.randomness import draws_random_numbers
 from warpcheck.oracle.bound import Arithmetic
 from warpcheck.oracle.outputs import Outputs, flatten, is_inexact
@@ -26,7 +26,7 @@ from warpcheck.oracle.watch import AllocationLimit, Cost, TooCostly
 from warpcheck.probes.job import Call
 from warpcheck.search.allowance import Allowance
 from warpcheck.search.memory import bounded_memory
-from warpcheck.search.reference import ReferenceRuns, copy_of
+from warpcheck.search.reference import ReferenceRuns
 
 # Below this, one CPU core is quicker than the GPU's launches.
 _ELEMENTS_FOR_GPU = 2**19

@@ -22,13 +22,6 @@ from warpcheck.oracle.watch import Cost, Watch
 from warpcheck.probes.job import Call
 
 
-def copy_of(model: Callable[..., Any], rebuild: Callable[[], Callable[..., Any]]) -> Callable[..., Any]:
-    try:
-        return copy.deepcopy(model) if isinstance(model, nn.Module) else model
-    except (RuntimeError, TypeError):
-        return rebuild()
-
-
 @contextmanager
 def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
     before = torch.get_default_dtype()
