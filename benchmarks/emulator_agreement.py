@@ -15,8 +15,9 @@ import socket
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import chdir, closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from warpcheck.core.address import Address
@@ -107,7 +108,12 @@ def run_files(folder: Path, device: str, cases: dict[str, list[Case] | None]) ->
                 return []
             return rows
 
-    with start_server() as server, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+    with (
+        start_server() as server,
+        TemporaryDirectory() as scratch,
+        chdir(scratch),  # Some files write their sources where they run.
+        ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads,
+    ):
         return dict(zip(cases, threads.map(run_file, cases), strict=True))
 
 

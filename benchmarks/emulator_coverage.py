@@ -2,9 +2,9 @@
 
     python -m benchmarks.emulator_coverage FILE... > results.jsonl
 
-Each file is built and called once, at the first small size at which it launches a kernel, with the search
-for races on. Whether its answer is right is not asked. Only nvcc can say whether a file that is
-`not built` is the emulator's failure or its own.
+Each file is built and called once, at the first small size and mode (training, then evaluation) in which it
+launches a kernel, with the search for races on. Whether its answer is right is not asked. Only nvcc can say
+whether a file that is `not built` is the emulator's failure or its own.
 """
 
 import json
@@ -12,9 +12,12 @@ import multiprocessing
 import os
 import sys
 from collections import Counter
+from contextlib import chdir
+from itertools import product
 from math import prod
 from multiprocessing.connection import Connection
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 import torch._dynamo  # Inference needs it, and each file's process would otherwise import it again.
@@ -35,6 +38,7 @@ from warpcheck.search.anchor import towards
 
 SIZES = (4, 8, 16, 32, 64, 128, 256, 1024)
 MOST_ELEMENTS = 2**22
+EFFORT = 8  # What the search grants a large case.
 SECONDS_A_FILE = 900
 
 
@@ -45,21 +49,21 @@ def try_file(path: Path, device: Device) -> tuple[str, str]:
     rules = Rules(spaces_of(load_subjects(address)[0])[""])
     free = {name: size.nominal for name, size in rules.dims.items() if not size.fixed}
     reason = "its inputs cannot be made small"
-    for size in SIZES:
+    for size, training in product(SIZES, (True, False)):
         dims = towards(rules, rules.nominal, {name: min(size, nominal) for name, nominal in free.items()})
         known = rules.known(dims, {})
         shapes = [rules.shape(name, known) for name, part in rules.inputs.items() if isinstance(part, Tensor)]
         if sum(map(prod, shapes)) > MOST_ELEMENTS:
             break
-        device.begin(Conditions(find_races=True))
+        device.begin(Conditions(find_races=True, effort=EFFORT))
         error = None
         try:
             arguments = make_arguments(rules, Case(dims=dims, dtype="float32")).values()
-            args, kwargs = rules.init_arguments(known)
+            model = instantiate(kernel, *rules.init_arguments(known))
+            if isinstance(model, torch.nn.Module):
+                model.train(training)
             with torch.no_grad():
-                instantiate(kernel, args, kwargs)(
-                    *(x.clone() if torch.is_tensor(x) else x for x in arguments)
-                )
+                model(*(x.clone() if torch.is_tensor(x) else x for x in arguments))
         except Exception as raised:
             error = raised
         seen = device.finish(error)
@@ -106,4 +110,6 @@ def main(paths: list[Path]) -> None:
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    main([Path(name).absolute() for name in sys.argv[1:]])
+    files = [Path(name).absolute() for name in sys.argv[1:]]
+    with TemporaryDirectory() as scratch, chdir(scratch):  # Some files write their sources where they run.
+        main(files)
