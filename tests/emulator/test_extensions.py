@@ -40,6 +40,10 @@ def test_dispatch_accessors_and_guards(device, dtype):
     assert run.seen.launches == 1
 
 
+def test_a_toolkit_seems_to_be_there(device):
+    assert Path(cpp_extension.CUDA_HOME, "include").is_dir()
+
+
 def test_a_checked_launch_error_is_a_refusal(device):
     module = extension()
     run = device.observe(lambda: module.row_sums(torch.ones(1025, 1, device="cuda"), 0))

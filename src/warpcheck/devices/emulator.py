@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from torch.utils import cpp_extension
 
 from warpcheck.builds.request import Toolchain
 from warpcheck.core.errors import Unsupported
@@ -12,7 +13,7 @@ from warpcheck.core.observation import Conditions, DeviceFault, Observation
 from warpcheck.core.vocabulary import Kind
 from warpcheck.devices.pretend_cuda import pretend_cuda
 from warpcheck.emulator.binding import Runtime
-from warpcheck.emulator.compiler import find_compiler
+from warpcheck.emulator.compiler import PACKAGE, find_compiler
 from warpcheck.emulator.toolchain import EmulatorToolchain
 
 # About a second's worth.
@@ -30,6 +31,8 @@ class EmulatorDevice:
         self.toolchain: Toolchain = EmulatorToolchain(compiler)
         self._runtime = Runtime(compiler.runtime())
         pretend_cuda(on_stream=self._runtime.set_stream, on_wait=self._runtime.wait)
+        # Some files build their kernel only where torch has found a toolkit.
+        cpp_extension.CUDA_HOME = cpp_extension.CUDA_HOME or str(PACKAGE)
 
     def begin(self, conditions: Conditions) -> None:
         self._runtime.begin(

@@ -45,8 +45,8 @@ bool is_spinning() {
 
 void stop_as_unaffordable(const char* what, double steps) {
   stop({"unaffordable",
-        format("%s needs about %.2g emulated steps, and the case may take %.2g", what, steps,
-               double(this_case.budget)),
+        format("with %s, the case needs about %.2g emulated steps, and may take %.2g", what,
+               double(this_case.steps) + steps, double(this_case.budget)),
         {},
         cudaErrorLaunchTimeout});
 }
