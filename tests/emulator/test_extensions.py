@@ -40,6 +40,11 @@ def test_dispatch_accessors_and_guards(device, dtype):
     assert run.seen.launches == 1
 
 
+def test_an_operator_registered_for_cuda(device):
+    extension()
+    assert torch.ops.conformance.row_sums(torch.ones(2, 3, device="cuda")).tolist() == [3, 3]
+
+
 def test_a_toolkit_seems_to_be_there(device):
     assert Path(cpp_extension.CUDA_HOME, "include").is_dir()
 

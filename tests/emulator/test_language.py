@@ -43,6 +43,11 @@ def test_more_shared_memory_on_request(device):
     assert device.run("language.large_shared", x, shared=100_004).error
 
 
+def test_asynchronous_copies(device):
+    x = torch.randn(32)
+    assert_close(run(device, "asynchronous_copy", x), x.flip(0))
+
+
 def test_barriers_that_vote(device):
     assert_close(run(device, "barrier_votes", torch.arange(100.0) - 29), torch.full((100,), 1070.0))
     assert_close(run(device, "barrier_votes", torch.ones(100)), torch.full((100,), 11100.0))

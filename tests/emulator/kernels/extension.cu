@@ -36,3 +36,7 @@ std::tuple<torch::Tensor, int64_t> upload(at::IntArrayRef sizes, std::optional<t
       torch::from_blob(const_cast<float*>(values.data()), {int64_t(values.size())}).to(torch::kCUDA);
   return {scale ? blob * *scale : blob, at::cuda::getCurrentDeviceProperties()->warpSize};
 }
+
+TORCH_LIBRARY(conformance, m) { m.def("row_sums(Tensor x) -> Tensor"); }
+static torch::Tensor whole_row_sums(const torch::Tensor& x) { return row_sums(x, 0); }
+TORCH_LIBRARY_IMPL(conformance, CUDA, m) { m.impl("row_sums", whole_row_sums); }

@@ -1,4 +1,6 @@
 // Launch syntax, shared memory, barriers, atomics and the runtime's calls.
+#include <cuda_pipeline.h>
+
 #include "entry.cuh"
 
 __global__ void indices_kernel(ARGUMENTS) {
@@ -78,6 +80,16 @@ HOST(large_shared) {
   LAUNCH(large_shared_kernel);
   return message_of(cudaGetLastError());
 }
+
+__global__ void asynchronous_copy_kernel(ARGUMENTS) {
+  __shared__ float values[32];
+  __pipeline_memcpy_async(&values[threadIdx.x], &x[threadIdx.x], sizeof(float));
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+  __syncthreads();
+  y[threadIdx.x] = values[31 - threadIdx.x];
+}
+ENTRY(asynchronous_copy)
 
 __global__ void barrier_votes_kernel(ARGUMENTS) {
   const bool positive = x[threadIdx.x] > 0;
