@@ -130,3 +130,11 @@ def test_plain_pytorch_is_no_kernel(faulty, check):
 def test_a_failure_that_the_search_only_met_in_passing_is_still_reported(faulty, check):
     """So short a search runs this shape only to see whether it could come before another call."""
     assert check(faulty("out += x.shape == (6, 5)"), pytorch=True, cases=20).verdict == "fail"
+
+
+def test_ordinary_sizes_that_leave_an_empty_output_fail_nothing(faulty, check):
+    cropping = "def reference(x): return x[:, 2:] * 2"
+    result = check(
+        faulty("if x.numel() and not out.numel(): os.abort()", after=cropping), pytorch=True, cases=60
+    )
+    assert (result.verdict, result.findings) == ("pass", [])

@@ -17,5 +17,9 @@ class Unsupported(WarpcheckError):
     """The device cannot run this kernel, through no fault of the kernel's."""
 
 
+class DeviceBusy(WarpcheckError):
+    """The GPU cannot be opened, perhaps only while others hold its memory."""
+
+
 class BrokenKernel(Exception):
     """The kernel cannot be loaded or built. That is a failure, with exit code 1."""

@@ -7,7 +7,7 @@ import torch
 
 from warpcheck.builds.nvcc import NvccToolchain
 from warpcheck.builds.request import Toolchain
-from warpcheck.core.errors import WarpcheckError
+from warpcheck.core.errors import DeviceBusy
 from warpcheck.core.observation import Conditions, Observation
 from warpcheck.devices.cuda_driver import Driver, cuda_major
 from warpcheck.devices.cuda_launches import LaunchReport, watch_launches
@@ -36,7 +36,7 @@ class CudaDevice:
                 self.memory.serve_torch()
             torch.cuda.synchronize()
         except (OSError, RuntimeError, AssertionError) as error:
-            raise WarpcheckError(f"the GPU cannot be opened: {error}") from None
+            raise DeviceBusy(f"the GPU cannot be opened: {error}") from None
         watched = None if is_under_sanitizer() else watch_launches(f"libcupti.so.{cuda_major()}")
         self._counts_launches = watched is not None
         self._report = watched or LaunchReport()

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from warpcheck.builds.toolkit import find_toolkit, wheel_folders
-from warpcheck.core.errors import WarpcheckError
+from warpcheck.core.errors import DeviceBusy, WarpcheckError
 from warpcheck.devices.native import load_native
 
 _HOOKS = {
@@ -26,7 +26,7 @@ class GuardedMemory:
         self.library.warpcheck_held_bytes.restype = ctypes.c_size_t
         self.library.warpcheck_failure.restype = ctypes.c_char_p
         if code := self.library.warpcheck_open():
-            raise WarpcheckError(f"the GPU cannot be opened: the driver returned error {code}")
+            raise DeviceBusy(f"the GPU cannot be opened: the driver returned error {code}")
 
     def serve_torch(self) -> None:
         """This must come before torch's first allocation."""

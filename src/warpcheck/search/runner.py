@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -33,6 +33,8 @@ NOT_FINITE = "the reference gives NaN"
 _SMALL_INPUTS, _SMALL_WORK = 2**15, 2**21
 _REMEMBERED_OUTCOMES = 4096
 _RACE_SLOWDOWN = 8
+# The float64 runs of a case this large take a good part of a GPU's memory.
+_HEAVY_ELEMENTS = 2**27
 
 
 class _Skip(Exception):
@@ -116,9 +118,20 @@ class Runner:
         earlier = earlier_of(case)
         if earlier is not None and not self.run(earlier, allowance).passed:
             return Outcome(Status.REJECTED, "the call before it does not pass by itself")
+        with self._whole_gpu(self.elements(block) > _HEAVY_ELEMENTS):
+            return self._judge(case, block, tiling, allowance)
+
+    def _judge(self, case: Case, block: Case, tiling: Tiling | None, allowance: Allowance) -> Outcome:
+        earlier = earlier_of(case)
         reach = reach_of(self.rules, replace(case, earlier=earlier))
         expected, job = self._prepare(block, earlier, tiling, allowance)
-        with self._whole_gpu() if tiling and self.elements(case) > self.large.inputs else nullcontext():
+        is_ordinary = reach is not Reach.EXTREME and 0 not in tensor_sizes(self.rules, case)
+        if is_ordinary and not any(truth.numel() for truth in expected.runs.truth.values()):
+            # Ordinary sizes can still crop everything away, and an empty tensor is an extreme.
+            return Outcome(Status.REJECTED, "the reference's output is empty")
+        with self._whole_gpu(
+            self.elements(block) <= _HEAVY_ELEMENTS and self.elements(case) > self.large.inputs
+        ):
             reply = self._ask(job, allowance)
         cost = self.last_cost = expected.cost
         if self.device == "cuda":
@@ -129,7 +142,9 @@ class Runner:
             return outcome_of(
                 reply, expected, reach, slow_is_hung=slow_is_hung, is_emulated=self.device == "emulator"
             )
-        except (MemoryError, torch.OutOfMemoryError):
+        except (MemoryError, RuntimeError) as error:
+            if not _is_out_of_memory(error):
+                raise
             return Outcome(Status.UNAFFORDABLE, "out of memory")
         finally:
             if self.device == "cuda" and cost.inputs + cost.weights > ORDINARY.weights:
@@ -214,13 +229,16 @@ class Runner:
         except (TooCostly, MemoryError, torch.OutOfMemoryError):
             raise _Skip(Outcome(Status.UNAFFORDABLE, TOO_LARGE)) from None
         except (Exception, SystemExit) as error:
-            if "allocate memory" in str(error):
+            if _is_out_of_memory(error):
                 raise _Skip(Outcome(Status.UNAFFORDABLE, TOO_LARGE)) from None
             raise _Skip(Outcome(Status.REJECTED, describe(error, self.expectations.file))) from None
 
     @contextmanager
-    def _whole_gpu(self) -> Iterator[None]:
+    def _whole_gpu(self, is_needed: bool) -> Iterator[None]:
         """Huge cases take turns across the machine, and hand their memory back at once."""
+        if not is_needed or self.device != "cuda":
+            yield
+            return
         lock = FileLock(lock_path("huge-case"))
         while not lock.is_locked:
             with suppress(Timeout):
@@ -231,6 +249,13 @@ class Runner:
         finally:
             self.pool.retire()
             lock.release()
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    """torch has no one type for it: opening a context and the CPU's allocator raise `RuntimeError`."""
+    return isinstance(error, MemoryError) or any(
+        w in str(error) for w in ("allocate memory", "out of memory")
+    )
 
 
 def _is_plain(value: Any) -> bool:

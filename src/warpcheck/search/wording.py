@@ -76,6 +76,8 @@ def title(rules: Rules, case: Case, kind: Kind, needed: Sequence[Factor]) -> str
     clauses = ["when " + " and ".join(condition(rules, case, factor) for factor in told)] if told else []
     if told and max(tensor_sizes(rules, case), default=0) >= LARGEST_OFFSET:
         clauses = ["when a tensor has more than 2^31 elements"]
+    if clauses and probe and probe[0].startswith("when"):
+        clauses = [clauses[0].replace("when", "and", 1)]
     return " ".join([_KINDS[kind], *probe, *clauses])
 
 

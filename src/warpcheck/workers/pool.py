@@ -1,10 +1,12 @@
 """A searcher's kernel workers: starts them, replaces dead ones, and words their deaths."""
 
+import time
 from collections.abc import Callable
 from contextlib import closing
 
 import psutil
 
+from warpcheck.core.errors import DeviceBusy
 from warpcheck.core.observation import DeviceFault, Observation
 from warpcheck.core.vocabulary import Kind
 from warpcheck.probes.base import WorkerKind
@@ -20,11 +22,14 @@ IMPORT_LIMITS = Limits(seconds=30, memory=4 * GIB)
 _FIRST_CALL_SECONDS = 2
 # A kernel that has cost this many CUDA contexts will cost more, so the next one is opened ahead of need.
 _LOSSES_BEFORE_A_SPARE = 2
+# Another check's large case may have filled the GPU for a moment.
+_OPENING_RETRIES, _SECONDS_BETWEEN_RETRIES = 10, 1.0
 
 
 class WorkerPool:
     def __init__(self, spawner: Spawner, setup: Setup, waiting: Callable[[bool], None]) -> None:
         self._arguments = (spawner, setup, waiting)
+        self._waiting = waiting
         self._worker: KernelProcess | None = None
         self._spare: KernelProcess | None = None
         self._sanitized: list[SanitizedRun] = []
@@ -74,6 +79,16 @@ class WorkerPool:
         self._spare, self._sanitized = None, []
 
     def _start(self) -> KernelProcess:
+        for _ in range(_OPENING_RETRIES):
+            try:
+                return self._start_once()
+            except DeviceBusy:
+                self.retire()
+                time.sleep(_SECONDS_BETWEEN_RETRIES)
+                self._waiting(False)
+        return self._start_once()
+
+    def _start_once(self) -> KernelProcess:
         worker = self._worker = self._spare or KernelProcess(*self._arguments)
         wants_spare = self._has_gpu and self._losses >= _LOSSES_BEFORE_A_SPARE
         self._spare = KernelProcess(*self._arguments) if wants_spare else None
