@@ -19,6 +19,7 @@ PYTHON = VENV / "bin" / "python"
 # Named to come last, so that this checkout wins over another one that is installed there.
 INHERITED = Path(sysconfig.get_path("purelib", "venv", {"base": str(VENV)})) / "zz-inherited.pth"
 TORCH = "torch==2.13.0"
+SETUPTOOLS = "setuptools>=77"
 HAS_TORCH = (
     "import importlib.metadata as m; assert tuple(map(int, m.version('torch').split('.')[:2])) >= (2, 11)"
 )
@@ -47,12 +48,13 @@ def main() -> int:
             return 2
         create()
     project = f"{ROOT}[{','.join(sys.argv[1:])}]" if sys.argv[1:] else str(ROOT)
-    install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", project]
-    if succeeds(*install, "--no-index", "--no-build-isolation"):
+    install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    # pip's isolated build would see the inherited setuptools too, and prefer it however old it is.
+    editable = [*install, "--no-build-isolation", "--editable", project]
+    if succeeds(*editable, "--no-index"):
         return 0
-    return subprocess.run(
-        [PYTHON, *install, *([] if succeeds("-c", HAS_TORCH) else [TORCH])], check=False
-    ).returncode
+    first = [*install, SETUPTOOLS, *([] if succeeds("-c", HAS_TORCH) else [TORCH])]
+    return subprocess.call([PYTHON, *first]) or subprocess.call([PYTHON, *editable])
 
 
 if __name__ == "__main__":
