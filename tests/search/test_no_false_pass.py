@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -29,10 +30,18 @@ def test_an_accepted_failure_covers_no_other_symptom_with_the_same_triggers(faul
     (finding,) = check(faulty("out += x.shape[1] == 33"), pytorch=True, cases=60).findings
     failures.accept(Path(finding.path), "known")
     assert check(faulty("out += x.shape[1] == 33"), pytorch=True, cases=60).verdict == "pass"
-    both = faulty("out += x.shape[1] == 33\nif x.shape[1] == 1: os.abort()")
-    assert check(both, pytorch=True, cases=60).verdict == "fail"
-    moved = faulty("out += x.shape[1] == 1")
-    assert check(moved, pytorch=True, cases=60).verdict == "fail"
+
+    def verdict_of(fault):
+        """Each starts from the accepted failure alone."""
+        verdict = check(faulty(fault), pytorch=True, cases=90).verdict
+        for other in set(Path(finding.path).parent.iterdir()) - {Path(finding.path)}:
+            shutil.rmtree(other)
+        return verdict
+
+    assert verdict_of("out += x.shape[1] == 33\nif x.shape[1] == 129: os.abort()") == "fail"
+    assert verdict_of("out += x.shape[1] in (2, 33)") == "fail"
+    assert verdict_of("out += x.shape[1] == 65") == "fail"
+    assert check(faulty("os.abort()"), replay=[finding.path]).verdict == "fail"
 
 
 def test_a_pairs_saved_gradient_failure_counts_without_the_flag(write, check):

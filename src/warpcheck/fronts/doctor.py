@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -19,7 +20,7 @@ from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.vocabulary import DeviceChoice, Verdict
 from warpcheck.devices import discovery, sanitizer
 from warpcheck.fronts import flags
-from warpcheck.fronts.options import resolve
+from warpcheck.fronts.options import configured_device, resolve
 from warpcheck.fronts.running import working_root
 from warpcheck.reporting.findings import plain
 
@@ -159,6 +160,9 @@ _CHECKS = (
 
 def doctor(device: flags.Device = None) -> None:
     """Check the compiler, toolkit, driver, GPU and cache. Exits with 2 if the gate could not run."""
+    # A configuration that cannot be read gets its own line below.
+    with suppress(WarpcheckError):
+        device = device or configured_device(working_root())
     if (device := device or DeviceChoice.AUTO) not in list(DeviceChoice):
         raise WarpcheckError(f"--device must be one of {', '.join(DeviceChoice)}, not {device!r}")
     found = discovery.survey()

@@ -1,5 +1,6 @@
 """The gate: each file in `fuzz/` as a fixed number of pytest items, and their results merged."""
 
+import copy
 import os
 import shutil
 import sys
@@ -153,7 +154,12 @@ class Gate:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         results = self._sorted_results()
-        for result in (result for result in results if result.device):
+        # Targets of one name in several files share a folder under `reports/`, and so one record.
+        by_name: dict[str, Result] = {}
+        for result in (copy.deepcopy(result) for result in results if result.device):
+            if by_name.setdefault(result.target, result) is not result:
+                by_name[result.target].add(result)
+        for result in by_name.values():
             runs.record(self._settings.reports, result)
         only_ours = (
             session.exitstatus == pytest.ExitCode.TESTS_FAILED and session.testsfailed == self._failed_parts

@@ -28,6 +28,11 @@ def _files(folder: Path) -> dict[Path, Path]:
     return found
 
 
+def _is_other_code(path: Path, source: Path) -> bool:
+    is_operator = path.stem == "rms_norm" and path.parent.name != "fuzz"
+    return is_operator and path.is_file() and path.read_bytes() != source.read_bytes()
+
+
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The project's root.")] = Path(),
 ) -> None:
@@ -46,4 +51,9 @@ def init(
             print(plain(f"wrote  {shown_path(path)}"))
         except FileExistsError:
             print(plain(f"kept   {shown_path(path)}, which was there"))
+    if differing := [path for path, source in files.items() if _is_other_code(path, source)]:
+        names = ", ".join(map(shown_path, differing))
+        print(plain(f"\nThe starter's other files import {names}, which you have changed or had already."))
+    if (folder / "pyproject.toml").exists() or (folder / "setup.py").exists():
+        print("\nIf setuptools finds your packages by itself, list them now: it refuses several at the top.")
     print(plain(_NEXT.format(where="" if folder.resolve() == Path.cwd() else f" in {shown_path(folder)}")))

@@ -75,6 +75,10 @@ def _configured(root: Path) -> dict[str, Any]:
     return options | ({"reports": root / options["reports"]} if "reports" in options else {})
 
 
+def configured_device(root: Path) -> str:
+    return _configured(root).get("device", DeviceChoice.AUTO)
+
+
 def resolve(
     flags: Mapping[str, Any],
     root: Path,

@@ -17,6 +17,9 @@ def reason_for(finding: Finding, runner: Runner, address: Address, reports: Path
     for saved in failures.with_id(reports, finding.target, finding.id):
         old = saved.finding
         is_like = old.reach.distance <= finding.reach.distance and old.has_symptom_of(finding)
+        # The accepted case is the smallest that failed, so a failure below it is a new one.
+        sizes = old.conditions & old.case.dims.keys() & finding.case.dims.keys()
+        is_like &= all(finding.case.dims[name] >= old.case.dims[name] for name in sizes)
         if old.accepted and is_like and is_same_code(saved.address, address) and not _is_fixed(old, runner):
             return old.accepted
     return None

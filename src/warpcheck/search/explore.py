@@ -199,7 +199,11 @@ class Explorer:
         proof = self.investigator.investigate(case, outcome, allowance)
         self._runner.clock.stage = "searching"
         if proof is not None and is_ordinary:
-            self._regions.hit(case, proof.needed)
+            # A size whose only known fault is accepted stays open to new ones.
+            names = {factor.name for factor in proof.needed if factor.group == "dims"}
+            about = [finding for finding in self.investigator.found if names & set(finding.involved)]
+            if not about or not all(finding.accepted for finding in about):
+                self._regions.hit(case, proof.needed)
 
     def _learn_refusal(self, case: Case) -> None:
         for factor in case.differences(self._anchor):

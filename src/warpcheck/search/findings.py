@@ -122,6 +122,9 @@ class Investigator:
         if not claim(self.settings.claims, self.settings.part, self.address, draft):
             self.found.append(draft)
             return True
+        # A new fault must not shrink into an accepted one.
+        saved = failures.with_id(self.settings.reports, draft.target, draft.id)
+        shrinker.keep_kind |= not draft.accepted and any(each.finding.accepted for each in saved)
         proven = shrinker.case, shrinker.outcome, shrinker.nearest
         if not self._reuse_saved(shrinker, draft):
             shrinker.shrink()
@@ -169,6 +172,7 @@ class Investigator:
         return any(
             is_same_code(saved.address, self.address)
             and saved.finding.has_symptom_of(draft)
+            and (draft.accepted or not saved.finding.accepted)
             and misfit(self.runner.rules, saved.finding.case) is None
             and shrinker.adopt(saved.finding.case)
             for saved in failures.with_id(self.settings.reports, draft.target, draft.id)

@@ -13,6 +13,7 @@ from warpcheck.probes.registry import probe_of
 from warpcheck.search import coverage, evidence
 from warpcheck.search.allowance import NETWORK, Allowance
 from warpcheck.search.findings import Investigator, severity_of
+from warpcheck.store.addresses import is_same_code
 from warpcheck.store.failures import SavedFailure
 
 _FLAKY_RUNS = 10
@@ -65,8 +66,13 @@ def replay(investigator: Investigator, result: Result, saved: SavedFailure) -> R
             case,
             outcome if outcome.judged else Outcome(Status.PASSED),
         )
-        if outcome.symptom is None and saved.finding.accepted and saved.finding.kind is not Kind.NO_KERNEL:
-            result.notes.append(f"the accepted failure {saved.folder} is fixed; delete its accepted.txt")
+        old = saved.finding
+        if outcome.symptom is None and old.accepted and old.kind is not Kind.NO_KERNEL:
+            is_same_device = (old.device == "emulator") == (investigator.runner.device == "emulator")
+            is_same = is_same_device and is_same_code(saved.address, investigator.address)
+            is_fixed = is_same and old.recurs[0] == old.recurs[1]
+            news = "is fixed; delete its accepted.txt" if is_fixed else "passes in this run"
+            result.notes.append(f"the accepted failure {saved.folder} {news}")
     return chosen
 
 
@@ -97,5 +103,7 @@ def replay_alone(investigator: Investigator, result: Result, saved: SavedFailure
         lines=symptom.lines,
         device=investigator.settings.device_label,
     )
+    if not (old.has_symptom_of(finding) and is_same_code(saved.address, investigator.address)):
+        finding = replace(finding, accepted=None)
     severity = severity_of(finding, investigator.subject, investigator.settings, mild=symptom.mild)
     investigator.emit(Found(replace(finding, severity=Severity(severity))))

@@ -70,7 +70,11 @@ def write_script(scene: Scene) -> Exported:
         "torch.backends.cudnn.allow_tf32 = False",
         *[_POISON] * (finding.kind is Kind.UNINITIALIZED),
         *[_PIN.format(config=finding.case.config)] * bool(finding.case.config),
-        *[f"data = ({source.path(scene.folder.resolve() / SCRIPT_DATA)}).read_bytes()"]
+        *[
+            f"beside = Path(sys.argv[0]).with_name({SCRIPT_DATA!r})\n"
+            f"data = (beside if beside.exists() else {source.path(scene.folder.resolve() / SCRIPT_DATA)})"
+            ".read_bytes()"
+        ]
         * bool(steps.literals.data),
     ]
     imports = sorted({"import sys", "from pathlib import Path", *steps.literals.imports} - {"import torch"})
