@@ -92,11 +92,13 @@ class Gate:
     def _claims(self) -> Path:
         return cache_root() / "claims" / self._run
 
-    def exit_if_unusable(self) -> None:
+    def problem(self) -> str | None:
+        """Why the options cannot be used."""
         try:
             self._settings  # noqa: B018
         except WarpcheckError as error:
-            pytest.exit(f"warpcheck: {error}", returncode=Verdict.UNCHECKED.exit_code)
+            return str(error)
+        return None
 
     def collector(self, path: Path, parent: pytest.Collector) -> GateFile:
         file = GateFile.from_parent(parent, path=path)

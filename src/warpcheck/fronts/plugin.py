@@ -6,11 +6,13 @@ pytest loads this in every project, so the gate itself is only imported for a ru
 from __future__ import annotations
 
 import secrets
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from warpcheck.core.vocabulary import Verdict
 from warpcheck.fronts.help import HELP
 
 if TYPE_CHECKING:
@@ -40,24 +42,32 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(_Results(config))
 
 
+def _flags(config: pytest.Config) -> dict[str, Any]:
+    return {name: config.getoption(f"--warpcheck-{name}") for name in HELP}
+
+
 def _gate(config: pytest.Config) -> Gate:
     if _GATE not in config.stash:
         from warpcheck.fronts.gate import Gate
 
-        flags = {name: config.getoption(f"--warpcheck-{name}") for name in HELP}
-        config.stash[_GATE] = gate = Gate(config, flags, **config.stash[_SHARED])
+        config.stash[_GATE] = gate = Gate(config, _flags(config), **config.stash[_SHARED])
         config.add_cleanup(gate.close)
         config.pluginmanager.register(gate)
     return config.stash[_GATE]
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_sessionstart(session: pytest.Session) -> None:
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
     """A bad option gets one message, before any worker starts."""
-    config = session.config
-    is_wanted = any(config.getoption(f"--warpcheck-{name}") is not None for name in HELP)
-    if is_wanted and not hasattr(config, "workerinput"):
-        _gate(config).exit_if_unusable()
+    flags = _flags(config)
+    if hasattr(config, "workerinput") or all(value is None for value in flags.values()):
+        return None
+    from warpcheck.fronts.gate import Gate
+
+    if (problem := Gate(config, flags, seed=0, run="").problem()) is None:
+        return None
+    print(f"warpcheck: {problem}", file=sys.stderr)
+    return Verdict.UNCHECKED.exit_code
 
 
 @pytest.hookimpl(optionalhook=True)
