@@ -9,7 +9,7 @@ from warpcheck.core.case import UPSTREAM, Case, Factor
 from warpcheck.core.outcome import Outcome, Status
 from warpcheck.core.result import Result
 from warpcheck.core.settings import DEFAULT_CASES, Settings
-from warpcheck.core.vocabulary import Kind, Reach, Severity
+from warpcheck.core.vocabulary import Kind, Reach
 from warpcheck.generate.noise import derive_seed
 from warpcheck.generate.reach import reach_of
 from warpcheck.search import coverage
@@ -97,6 +97,7 @@ class Explorer:
         usual = min(usual, _CASES_WHEN_COMPILING) if self._runner.uses_triton else usual
         total = settings.cases or (math.inf if is_limited else usual)
         quota = total * self.share / settings.parts
+        plan_quota = quota if is_limited else math.inf
         seed = derive_seed(settings.seed, self.variant, settings.part)
         mixed = mixed_cases(plan, search.breaks, self._regions, seed)
         slow = plan.slow_steps(large="large" not in self._excused, sanitizer="sanitizer" not in self._excused)
@@ -109,9 +110,9 @@ class Explorer:
                     self._try(*planned)
         steps = [step() for step in self._own(plan.steps())]
         # Round-robin, so that a run which stops early has still touched every factor.
-        self._run_all(_round_robin(steps, mixed if is_limited else None), quota if is_limited else math.inf)
+        self._run_all(_round_robin(steps, mixed if is_limited else None), plan_quota)
         for step in slow:
-            self._run_all(step(), quota if is_limited else math.inf)
+            self._run_all(step(), plan_quota)
         # However little of the budget is left, a failure that has been seen must not end as a pass.
         for case, outcome, allowance in search.tried.values() if settings.leads else ():
             if outcome.symptom is not None:
@@ -131,8 +132,7 @@ class Explorer:
             and reach_of(self._rules, case).distance <= line
         ]
         for case, allowance in stray[:_MOST_STRAYS]:
-            is_red = any(finding.severity is Severity.FAIL for finding in self.investigator.found)
-            if not is_red and not self._runner.clock.interrupted:
+            if not self.investigator.is_red and not self._runner.clock.interrupted:
                 self._try(case, allowance)
 
     def _own(self, steps: list[Step], *, from_last: bool = False) -> list[Step]:
@@ -185,14 +185,13 @@ class Explorer:
                 return
             self._mild_kinds.add(outcome.symptom.kind)
         is_nearer = all(reach.distance < finding.reach.distance for finding in self.investigator.found)
-        for region in self._regions.around(case) if is_ordinary and not is_nearer else ():
+        # An accepted fault must not swallow a new one, so there each failure is looked into.
+        may_be_repeat = self.investigator.is_red or not self.investigator.has_accepted
+        for region in self._regions.around(case) if is_ordinary and may_be_repeat and not is_nearer else ():
             alone = replace(self._anchor, seed=case.seed, grads=case.grads)
             for factor in region.factors:
                 alone = alone.set(factor, case.get(factor))
-            # An accepted fault must not swallow a new one, so there each failure is looked into.
-            is_red = any(finding.severity is Severity.FAIL for finding in self.investigator.found)
-            has_accepted = any(finding.accepted for finding in self.investigator.found)
-            if (is_red or not has_accepted) and self._runner.run(alone, allowance).failed_badly:
+            if self._runner.run(alone, allowance).failed_badly:
                 self._regions.hit(case, region.factors)
                 return
         self._runner.clock.stage = "shrinking"

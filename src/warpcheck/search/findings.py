@@ -60,6 +60,14 @@ class Investigator:
     leftovers: int = 0
     """Failures that only the state left by a known fault explains."""
 
+    @property
+    def is_red(self) -> bool:
+        return any(finding.severity is Severity.FAIL for finding in self.found)
+
+    @property
+    def has_accepted(self) -> bool:
+        return any(finding.accepted for finding in self.found)
+
     def investigate(
         self, case: Case, outcome: Outcome, allowance: Allowance, *, keep_kind: bool = False
     ) -> Shrinker | None:

@@ -7,7 +7,7 @@ from warpcheck.core.case import Case
 from warpcheck.core.events import Found
 from warpcheck.core.outcome import Outcome, Status, Symptom
 from warpcheck.core.result import Result
-from warpcheck.core.vocabulary import Kind, Severity
+from warpcheck.core.vocabulary import Kind
 from warpcheck.generate.reach import misfit
 from warpcheck.probes.registry import probe_of
 from warpcheck.search import coverage, evidence
@@ -106,4 +106,4 @@ def replay_alone(investigator: Investigator, result: Result, saved: SavedFailure
     if not (old.has_symptom_of(finding) and is_same_code(saved.address, investigator.address)):
         finding = replace(finding, accepted=None)
     severity = severity_of(finding, investigator.subject, investigator.settings, mild=symptom.mild)
-    investigator.emit(Found(replace(finding, severity=Severity(severity))))
+    investigator.emit(Found(replace(finding, severity=severity)))

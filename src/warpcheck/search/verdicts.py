@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from warpcheck.core.case import Case
 from warpcheck.core.outcome import Outcome, Status, Symptom
 from warpcheck.core.result import Result
-from warpcheck.core.vocabulary import Kind, Reach, Severity
+from warpcheck.core.vocabulary import Kind, Reach
 from warpcheck.generate.reach import reach_of
 from warpcheck.search.allowance import Allowance
 from warpcheck.search.anchor import AnchorSearch
@@ -31,7 +31,7 @@ def explain_missing_anchor(
                 "no case that this device can afford passes, and it cannot afford the promised sizes, "
                 "at which the kernel may be right"
             )
-        elif not any(finding.severity is Severity.FAIL or finding.accepted for finding in investigator.found):
+        elif not (investigator.is_red or investigator.has_accepted):
             result.problems.append("no case passes, so the search had nothing to start from")
         else:
             result.notes.append(
