@@ -14,11 +14,13 @@ from typing import Any, Literal
 
 import psutil
 
+from warpcheck.core.errors import WarpcheckError
 from warpcheck.workers.spawning import STATUS, Spawned
 
 GIB = 2**30
 MOST_OUTPUT = 64 * 2**20
 _POLL_MILLISECONDS = 50
+_SECONDS_TO_EXIT = 10
 # A process that sleeps uses no CPU time, and a busy machine makes any process slow.
 _WALL_SECONDS_PER_CPU_SECOND = 4
 
@@ -116,14 +118,21 @@ class Child:
         if seconds > limits.seconds:
             raise Stopped("time", f"was stopped at its time limit of {limits.seconds:.0f} s")
 
-    def _ending(self) -> Stopped:
+    def _exit_status(self) -> int | None:
+        """None while the child still runs. A child dies with its server, which is no fault of its own."""
         control = self._spawned.control
-        control.settimeout(10)
+        control.settimeout(_SECONDS_TO_EXIT)
         try:
             (status,) = STATUS.unpack(control.recv(STATUS.size, socket.MSG_WAITALL))
-            how = f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with code {status}"
-        except (OSError, struct.error, ValueError):
-            status, how = 0, "stopped answering"
+        except TimeoutError:
+            return None
+        except (OSError, struct.error):
+            raise WarpcheckError("warpcheck's fork server has gone, and its processes with it") from None
+        return int(status)
+
+    def _ending(self) -> Stopped:
+        status = self._exit_status()
+        how = _in_words(status)
         size = os.fstat(self._spawned.log.fileno()).st_size
         tail = os.pread(self._spawned.log.fileno(), 2000, max(size - 2000, 0)).decode(errors="replace")
         last_words = tail.strip().rpartition("\n")[2][:300]
@@ -131,3 +140,12 @@ class Child:
             how += f"; its last output was: {last_words}"
         # Only the system sends a SIGKILL that we did not ask for, and it does so to free memory.
         return Stopped("memory" if status == -signal.SIGKILL else "ended", how)
+
+
+def _in_words(status: int | None) -> str:
+    if status is None:
+        return "stopped answering"
+    if status >= 0:
+        return f"exited with code {status}"
+    names = {known.value: known.name for known in signal.Signals}
+    return f"died of {names.get(-status, f'signal {-status}')}"

@@ -27,6 +27,8 @@ def messages(server: ForkServer, asked: MutationOrder, module: str = TRIALS) -> 
                     inbox.put(message)
         except Stopped as stopped:
             inbox.put(WarpcheckError(f"{asked.order.address.file}: the process that mutates it {stopped}"))
+        except WarpcheckError as error:
+            inbox.put(error)
         finally:
             inbox.put(Done())
 
