@@ -7,7 +7,7 @@ import warpcheck as wc
 from warpcheck.core.case import Case
 from warpcheck.core.parts import FLOAT_DTYPES, LAYOUTS
 from warpcheck.core.space import Rules
-from warpcheck.generate import layouts
+from warpcheck.generate import layouts, noise, tensors
 from warpcheck.generate.families import families_of
 from warpcheck.generate.tensors import make_arguments
 
@@ -72,3 +72,15 @@ def test_a_layout_keeps_the_values_and_poisons_its_gaps(layout):
     storage = torch.empty(0).set_(placed.untyped_storage())
     assert int((~storage.isnan()).sum()) == values.numel() // (2 if layout == "expanded" else 1)
     assert storage[-1] == 29
+
+
+@pytest.mark.parametrize("domain", [wc.values.normal(), *(domain for domain, _ in DOMAINS.values())])
+def test_repeating_a_block_gives_the_values_of_a_whole_draw(domain, monkeypatch):
+    monkeypatch.setattr(noise, "BLOCK", 41)
+    for family in families_of(domain):
+        whole = drawn(domain, family, "float16")
+        with monkeypatch.context() as patch:
+            patch.setattr(tensors, "BLOCK", 41)
+            torch.testing.assert_close(
+                drawn(domain, family, "float16"), whole, rtol=0, atol=0, equal_nan=True
+            )

@@ -26,6 +26,8 @@ class Family:
     words: str
     fill: Callable[[Draw], Any]
     extreme: bool = False
+    needs_shape: bool = False
+    """Whether a value depends on its place, and not only on the noise there."""
 
 
 def _usual_real(draw: Draw) -> Array:
@@ -88,7 +90,7 @@ _REAL = {
     "huge-mean": Family("mean 10,000 and spread 1", lambda d: 10000 + d.noise.normal()),
     "far-negative": Family("values near -120", lambda d: 4 * d.noise.normal() - 120),
     "wide": Family("magnitudes from 1e-3 to 100", lambda d: d.noise.normal() * d.noise.powers_of_two(-10, 6)),
-    "huge-then-small": Family("huge values followed by small ones", _huge_then_small),
+    "huge-then-small": Family("huge values followed by small ones", _huge_then_small, needs_shape=True),
     "sparse": Family("mostly zeros", lambda d: _sprinkled(d, 0.1, d.noise.normal(), 0.0)),
     "ties": Family("a few whole numbers, often tied", lambda d: d.noise.whole(-2, 3)),
     "constant": Family("one value throughout", lambda d: d.noise.full(0.3 + d.noise.one(64) / 37)),
@@ -166,6 +168,10 @@ _BY_DOMAIN = {
 
 def families_of(domain: Domain) -> dict[str, Family]:
     return _BY_DOMAIN[domain.kind]
+
+
+def repeats_with_noise(family: str, domain: Domain) -> bool:
+    return domain.kind not in ("unit_norm", "cu_seqlens") and not families_of(domain)[family].needs_shape
 
 
 def fill(family: str, draw: Draw) -> Array:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 # Larger tensors repeat a block. Its length is prime, so the repeats line up with no axis.
-_BLOCK = 1_048_573
+BLOCK = 1_048_573
 
 
 def derive_seed(*parts: object) -> int:
@@ -24,7 +24,7 @@ class Noise:
     def __init__(self, shape: tuple[int, ...], *seed: object) -> None:
         self.shape = shape
         self._bits = np.random.Philox(key=derive_seed(*seed))
-        self._count = min(math.prod(shape), _BLOCK)
+        self._count = min(math.prod(shape), BLOCK)
 
     def uniform(self) -> Array:
         """Strictly between 0 and 1."""
@@ -49,4 +49,4 @@ class Noise:
         return np.full(self.shape, value, dtype=np.float64)
 
     def _spread(self, block: Array) -> Array:
-        return block.reshape(self.shape) if block.size < _BLOCK else np.resize(block, self.shape)
+        return block.reshape(self.shape) if block.size < BLOCK else np.resize(block, self.shape)

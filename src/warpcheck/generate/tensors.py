@@ -1,5 +1,6 @@
 """A case turned into tensors. They are contiguous and on the CPU; `layouts` places them."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,9 +13,9 @@ from warpcheck.core.errors import SpaceError
 from warpcheck.core.formulas import evaluate
 from warpcheck.core.parts import Choice, Tensor
 from warpcheck.core.space import Rules
-from warpcheck.generate.families import USUAL, Draw, fill
+from warpcheck.generate.families import USUAL, Draw, fill, repeats_with_noise
 from warpcheck.generate.layouts import CONTIGUOUS, EXPANDED
-from warpcheck.generate.noise import Array, Noise
+from warpcheck.generate.noise import BLOCK, Array, Noise
 
 UPSTREAM_DOMAIN = normal()
 
@@ -38,10 +39,10 @@ def make_arguments(rules: Rules, case: Case) -> dict[str, Any]:
         elif case.values.get(name) == ABSENT:
             arguments[name] = None
         else:
-            noise = Noise(rules.shape(name, known), case.seed, name)
+            shape, family = rules.shape(name, known), case.values.get(name, USUAL)
             limit = int(evaluate(part.values.limit or "0", known))
             dtype = torch_dtype(part.dtype or case.dtype)
-            made = _draw(noise, part.values, case.values.get(name, USUAL), limit, dtype)
+            made = _whole(shape, (case.seed, name), part.values, family, limit, dtype)
             if part.transform is not None:
                 made = _transformed(name, part, made, {**known, **arguments})
             arguments[name] = _fit_layout(made, layout_of(rules, case, name))
@@ -50,8 +51,24 @@ def make_arguments(rules: Rules, case: Case) -> dict[str, Any]:
 
 def make_upstream(case: Case, label: str, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
     family = case.values.get(UPSTREAM, USUAL)
-    made = _draw(Noise(shape, case.seed, UPSTREAM, label), UPSTREAM_DOMAIN, family, 0, dtype)
+    made = _whole(shape, (case.seed, UPSTREAM, label), UPSTREAM_DOMAIN, family, 0, dtype)
     return _fit_layout(made, case.layouts.get(UPSTREAM, CONTIGUOUS))
+
+
+def _whole(
+    shape: tuple[int, ...],
+    seed: tuple[object, ...],
+    domain: Domain,
+    family: str,
+    limit: int,
+    dtype: torch.dtype,
+) -> torch.Tensor:
+    count = math.prod(shape)
+    if count <= BLOCK or not repeats_with_noise(family, domain):
+        return _draw(Noise(shape, *seed), domain, family, limit, dtype)
+    # The same values, without several float64 arrays of the full size on the way.
+    block = _draw(Noise((BLOCK,), *seed), domain, family, limit, dtype)
+    return torch.cat([*[block] * (count // BLOCK), block[: count % BLOCK]]).view(shape)
 
 
 def _draw(noise: Noise, domain: Domain, family: str, limit: int, dtype: torch.dtype) -> torch.Tensor:
