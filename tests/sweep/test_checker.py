@@ -52,6 +52,16 @@ def test_one_kernel_does_not_disturb_another(checker, pairs, tmp_path, monkeypat
     assert not list(tmp_path.iterdir())
 
 
+def test_kernels_that_write_the_same_file_each_keep_their_own(checker, pairs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    writes = "if not os.path.exists('floor.txt'): open('floor.txt', 'w').write('{}')"
+    reads = "return x.clamp(min=int(open('floor.txt').read()))"
+    with checker() as warm:
+        verdicts = [warm.check(pairs.pair(reads, writes.format(floor)))["verdict"] for floor in (1, 0)]
+    assert verdicts == ["fail", "pass"]
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_kernel_that_takes_too_long_is_unchecked(checker, pairs):
     with checker(time_limit=0.5) as warm:
         row = warm.check(pairs.pair(pairs.right, "time.sleep(1000)"))

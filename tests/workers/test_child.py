@@ -35,3 +35,13 @@ def test_a_child_that_dies_with_its_server_is_not_blamed(waiting_child):
     psutil.Process(pid).parent().kill()
     with pytest.raises(WarpcheckError, match="fork server has gone"):
         child.receive(Limits(30))
+
+
+def test_a_relative_cache_stays_put_in_a_child_that_works_elsewhere(write, tmp_path, monkeypatch):
+    code = "from warpcheck.builds.cache import cache_root\ndef main(channel, _): channel.send(cache_root())"
+    folder = write("elsewhere/tells.py", code).parent
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("WARPCHECK_CACHE", "cache")
+    with ForkServer(()) as server, closing(Child(server.spawn("tells", directory=folder))) as child:
+        assert child.receive(Limits(30)) == tmp_path / "cache"

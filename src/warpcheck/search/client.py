@@ -41,6 +41,8 @@ class Search:
     listener: Callable[[Event], None] = lambda _: None
     waiting: Callable[[bool], None] = lambda _: None
     """Called between events. Like the listener, it may end the search by raising `WarpcheckError`."""
+    directory: Path | None = None
+    """Where the user's code runs, if not here."""
     results: dict[str, Result] = field(default_factory=dict)
     """By target. They hold what was found even after Ctrl-C."""
     explanation: str | None = None
@@ -50,7 +52,7 @@ class Search:
         self._judged = 0
 
     def carry_out(self) -> list[Result]:
-        with closing(Child(self.server.spawn(_SEARCHER))) as searcher:
+        with closing(Child(self.server.spawn(_SEARCHER, directory=self.directory))) as searcher:
             try:
                 searcher.send(self.order)
                 self._listen(searcher)

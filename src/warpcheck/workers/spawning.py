@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
 
+from warpcheck.builds.cache import cache_root
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.workers.channel import Channel
 
@@ -56,13 +57,15 @@ class Spawner:
         self._server = server
         self._environment = dict(os.environ) if freeze_environment else os.environ
 
-    def spawn(self, module: str, wrapper: Sequence[str] = ()) -> Spawned:
+    def spawn(self, module: str, wrapper: Sequence[str] = (), directory: Path | None = None) -> Spawned:
+        # A relative path would lead elsewhere once the child changes its directory.
+        cache = {"WARPCHECK_CACHE": str(cache_root())} if self._environment.get("WARPCHECK_CACHE") else {}
         request = Request(
             module=module,
             wrapper=wrapper,
-            directory=Path.cwd(),
-            environment={**self._environment, **_ENVIRONMENT},
-            path=list(sys.path),
+            directory=directory or Path.cwd(),
+            environment={**self._environment, **_ENVIRONMENT, **cache},
+            path=[str(Path(entry).absolute()) for entry in sys.path],
         )
         control, their_control = socket.socketpair()
         data, their_data = socket.socketpair()
@@ -103,8 +106,8 @@ class ForkServer(Spawner):
             )
         self._has_children = False
 
-    def spawn(self, module: str, wrapper: Sequence[str] = ()) -> Spawned:
-        spawned = super().spawn(module, wrapper)
+    def spawn(self, module: str, wrapper: Sequence[str] = (), directory: Path | None = None) -> Spawned:
+        spawned = super().spawn(module, wrapper, directory)
         self._has_children = True
         return spawned
 

@@ -46,6 +46,11 @@ class Stages:
     settings: Settings
     building: float = 0
 
+    @property
+    def _directory(self) -> Path | None:
+        """Pair files write their sources where they run, and many choose the same names."""
+        return self.scratch / "work" if self.task.is_pair else None
+
     def build(self) -> None:
         """Raises `OutOfTime`. Any other failure is for the check to meet again, and to word."""
         start = time.monotonic()
@@ -73,7 +78,7 @@ class Stages:
                 keep_time(False)
 
         order = Order(address=self.address, settings=self.settings)
-        results = Search(self.server, order, new_run_id(), listen, keep_time).carry_out()
+        results = Search(self.server, order, new_run_id(), listen, keep_time, self._directory).carry_out()
         for result in results:
             # A search that is cut short sends no tally.
             result.tally.counts["judged"] = result.tally.counts["judged"] or judged.get(result.target, 0)
@@ -96,7 +101,7 @@ class Stages:
             return None, str(error)
 
     def _ask(self, module: str, limits: Limits, waiting: Callable[[bool], None]) -> Any:
-        with closing(Child(self.server.spawn(module))) as child:
+        with closing(Child(self.server.spawn(module, directory=self._directory))) as child:
             child.send(Setup(address=self.address, device=self.settings.device, gpu=self.settings.gpu))
             return child.receive(limits, waiting)
 
@@ -122,6 +127,7 @@ class Stages:
 def stages_of(task: Task, server: ForkServer, memory: float) -> Iterator[Stages]:
     with tempfile.TemporaryDirectory(prefix="warpcheck-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder)
+        (scratch / "work").mkdir()
         address = replace(task.address, shares_builds=True)
         _write(scratch / "reports", task.saved)
         if task.files is not None:
