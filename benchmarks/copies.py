@@ -1,10 +1,10 @@
 """Checks each of a folder's KernelBench-style problems against a copy of its own `Model`.
 
-    python benchmarks/copies.py FOLDER --results results.jsonl [--jobs N]
+    python benchmarks/copies.py FOLDER --results results.jsonl [--jobs N] [--copy exact|scaled]
 
 An exact copy should get 50 judged cases and no finding. With its output scaled by 1.01, it should get a
-mismatch. A second run with the same results file carries on where the first stopped.
-The files are run as they are, so give it only files that you trust.
+mismatch, and its check ends there. A second run with the same results file carries on where the first
+stopped. The files are run as they are, so give it only files that you trust.
 """
 
 import argparse
@@ -17,7 +17,10 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from warpcheck.core.address import Address
+from warpcheck.core.errors import WarpcheckError
+from warpcheck.core.events import Event, Found
 from warpcheck.core.settings import Settings
+from warpcheck.core.vocabulary import Kind
 from warpcheck.search.client import Search, start_server
 from warpcheck.search.order import Order
 from warpcheck.workers.spawning import ForkServer
@@ -38,6 +41,11 @@ class ModelNew(Model):
 Row = dict[str, Any]
 
 
+def stop_at_mismatch(event: Event) -> None:
+    if isinstance(event, Found) and event.finding.kind is Kind.MISMATCH:
+        raise WarpcheckError("stopped at its first mismatch")
+
+
 def check(server: ForkServer, file: Path, copy: str) -> Row:
     start = time.monotonic()
     with tempfile.TemporaryDirectory() as reports:
@@ -50,7 +58,8 @@ def check(server: ForkServer, file: Path, copy: str) -> Row:
             skip_probes=("launch-count",),
         )
         address = Address(root=file.parent, file=file, kernel_source=COPIES[copy])
-        (result,) = Search(server, Order(address=address, settings=settings), "copies").carry_out()
+        order = Order(address=address, settings=settings)
+        (result,) = Search(server, order, "copies", stop_at_mismatch).carry_out()
     return {**result.to_json(), "copy": copy, "seconds": round(time.monotonic() - start, 1)}
 
 
@@ -81,13 +90,14 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--results", type=Path, required=True)
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--copy", choices=COPIES, help="both by default")
     arguments = parser.parse_args()
     done = {(row["target"], row["copy"]) for row in read(arguments.results)}
     waiting: SimpleQueue[tuple[Path, str]] = SimpleQueue()
     # The last level holds whole networks, which should not be left to run alone at the end.
     for file in sorted(arguments.folder.absolute().rglob("*.py"), reverse=arguments.jobs > 1):
         for copy in COPIES:
-            if (file.stem, copy) not in done:
+            if (file.stem, copy) not in done and arguments.copy in (copy, None):
                 waiting.put((file, copy))
     with ThreadPoolExecutor(arguments.jobs) as pool:
         for job in [pool.submit(work, waiting, arguments.results) for _ in range(arguments.jobs)]:
