@@ -5,10 +5,11 @@ import pickle
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock, FileLock
 
 from warpcheck.core.address import Address
 from warpcheck.core.finding import Finding
+from warpcheck.search.clock import Interrupted
 from warpcheck.search.runner import Runner
 from warpcheck.store.files import write_atomically
 
@@ -46,13 +47,10 @@ class SharedCrashes:
         folder, self._folder = self._folder, None
         if folder is None:
             return
-        with suppress(OSError):
+        with suppress(OSError, Interrupted):
             file = _file(folder, *self._about)
             lock = FileLock(file.with_suffix(".lock"))
-            while not lock.is_locked and not self._runner.clock.interrupted:
-                with suppress(Timeout):
-                    lock.acquire(timeout=0.2)
-                self._runner.clock.beat()
+            self._runner.clock.wait_for(lock)
             if file.exists():
                 lock.release()
                 self._runner.remember(pickle.loads(file.read_bytes()))

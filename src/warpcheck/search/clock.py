@@ -3,6 +3,8 @@
 import math
 import time
 
+from filelock import BaseFileLock, Timeout
+
 from warpcheck.core.events import Progress, Stage
 from warpcheck.workers.channel import Channel
 
@@ -43,6 +45,14 @@ class Clock:
         self.beat(compiling)
         if self.interrupted:
             raise Interrupted
+
+    def wait_for(self, lock: BaseFileLock) -> None:
+        """Raises `Interrupted` only while another process holds the lock."""
+        while not lock.is_locked:
+            try:
+                lock.acquire(timeout=_SECONDS_BETWEEN_BEATS)
+            except Timeout:
+                self.wait()
 
     @property
     def interrupted(self) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from warpcheck.core.case import UPSTREAM, WEIGHTS, Case
 from warpcheck.core.outcome import Outcome, Status
@@ -240,10 +240,7 @@ class Runner:
             yield
             return
         lock = FileLock(lock_path("huge-case"))
-        while not lock.is_locked:
-            with suppress(Timeout):
-                lock.acquire(timeout=0.2)
-            self.clock.wait()
+        self.clock.wait_for(lock)
         try:
             yield
         finally:
