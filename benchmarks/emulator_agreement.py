@@ -1,12 +1,13 @@
 """Do the emulator and a GPU give the same outcome on the same cases?
 
-    python -m benchmarks.emulator_agreement draw FOLDER              on the emulator; writes cases.json
-    python -m benchmarks.emulator_agreement replay FOLDER OUT.json   on the GPU, or else the emulator
-    python -m benchmarks.emulator_agreement compare FOLDER OUT.json
+    python -m benchmarks.emulator_agreement draw FOLDER               on the emulator; writes cases.jsonl
+    python -m benchmarks.emulator_agreement replay FOLDER OUT.jsonl   on the GPU, or else the emulator
+    python -m benchmarks.emulator_agreement compare FOLDER OUT.jsonl
 
-FOLDER/list.txt names pair files. Each gets the search's first small case and a few mixed ones around it,
+Each pair file in FOLDER gets the search's first small case and a few mixed ones around it,
 which vary sizes, dtypes, layouts and values. A case is kept if the emulator passes, fails or refuses it,
 and a file if it launches a kernel. Outcomes are the oracle's; a mere warning counts as a pass.
+A run that is cut short goes on from what it has written.
 """
 
 import json
@@ -14,8 +15,9 @@ import os
 import socket
 import sys
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import chdir, closing
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -30,6 +32,7 @@ from warpcheck.workers.channel import Channel
 from warpcheck.workers.child import GIB, Child, Limits, Stopped
 from warpcheck.workers.spawning import Spawner
 
+CASES = "cases.jsonl"
 MIXED_CASES = 11
 ANSWERS = ("passed", "failed", "refused")
 Rows = list[dict[str, Any]]
@@ -85,68 +88,75 @@ def main(front: Channel, server: int) -> None:
     front.send(rows)
 
 
-def listed(folder: Path) -> dict[str, Path]:
-    return {Path(line).name: folder / line for line in (folder / "list.txt").read_text().splitlines()}
+def read(path: Path) -> dict[str, Rows]:
+    lines = path.read_text().splitlines() if path.exists() else []
+    return {entry["file"]: entry["rows"] for entry in map(json.loads, lines)}
 
 
-def run_files(folder: Path, device: str, cases: dict[str, list[Case] | None]) -> dict[str, Rows]:
+def run_files(folder: Path, device: str, cases: Mapping[str, list[Case] | None], out: Path) -> None:
+    """Appends a line for each file as it ends, and leaves out the files that `out` has already."""
     settings = Settings(device=device, device_label=device, seed=0, reports=folder)
 
-    def run_file(name: str) -> Rows:
-        with closing(Child(server.spawn("benchmarks.emulator_agreement"))) as child:
-            child.send(
-                (
-                    Order(address=Address(root=folder, file=listed(folder)[name]), settings=settings),
-                    cases[name],
-                )
-            )
+    def run_file(name: str) -> dict[str, Any]:
+        with (
+            TemporaryDirectory() as scratch,  # Some files write their sources where they run.
+            closing(Child(server.spawn("benchmarks.emulator_agreement", directory=Path(scratch)))) as child,
+        ):
+            # As in a sweep, so that the two share their builds.
+            address = Address(root=folder, file=folder / name, shares_builds=True)
+            child.send((Order(address=address, settings=settings), cases[name]))
             try:
-                while not isinstance(rows := child.receive(Limits(180, 8 * GIB), lambda _: None), list):
+                while not isinstance(rows := child.receive(Limits(180, 8 * GIB)), list):
                     pass
             except Stopped as stopped:
                 print(f"{name}: its process {stopped}", file=sys.stderr)
-                return []
-            return rows
+                rows = []
+        return {"file": name, "rows": rows}
 
     with (
-        start_server() as server,
-        TemporaryDirectory() as scratch,
-        chdir(scratch),  # Some files write their sources where they run.
         ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads,
+        start_server() as server,
+        out.open("a", buffering=1) as lines,
     ):
-        return dict(zip(cases, threads.map(run_file, cases), strict=True))
+        waiting = sorted(cases.keys() - read(out).keys())
+        for done in as_completed(threads.submit(run_file, name) for name in waiting):
+            print(json.dumps(done.result()), file=lines)
+
+
+def drawn(folder: Path) -> dict[str, Rows]:
+    return {
+        name: [row for row in rows if row["outcome"] in ANSWERS]
+        for name, rows in read(folder / CASES).items()
+        if any(row["launches"] for row in rows)
+    }
 
 
 def draw(folder: Path) -> None:
-    """Files that cases.json has already are left as they are."""
-    path = folder / "cases.json"
-    saved = json.loads(path.read_text()) if path.exists() else {}
-    names = sorted(listed(folder).keys() - saved.keys())
-    for name, rows in run_files(folder, "emulator", dict.fromkeys(names)).items():
-        if any(row["launches"] for row in rows):
-            saved[name] = [row for row in rows if row["outcome"] in ANSWERS]
-    path.write_text(json.dumps(saved))
+    run_files(folder, "emulator", dict.fromkeys(file.name for file in folder.glob("*.py")), folder / CASES)
 
 
 def replay(folder: Path, out: Path) -> None:
-    saved = json.loads((folder / "cases.json").read_text())
-    cases = {name: [Case.from_json(row["case"]) for row in rows] for name, rows in saved.items()}
-    out.write_text(json.dumps(run_files(folder, choose_device("auto")[0], dict(cases))))
+    cases = {name: [Case.from_json(row["case"]) for row in rows] for name, rows in drawn(folder).items()}
+    run_files(folder, choose_device("auto")[0], cases, out)
 
 
 def compare(folder: Path, out: Path) -> None:
-    saved, replayed = json.loads((folder / "cases.json").read_text()), json.loads(out.read_text())
-    counts: Counter[str] = Counter()
-    for name in filter(replayed.get, saved):
-        counts["files"] += 1
+    saved, replayed = drawn(folder), read(out)
+    names = [name for name in saved if replayed.get(name)]
+    counts: Counter[tuple[str, str]] = Counter()
+    for name in names:
         for first, second in zip(saved[name], replayed[name], strict=True):
-            same = first["outcome"] == second["outcome"]
-            counts["same" if same else "different"] += 1
-            if not same:
+            counts[first["outcome"], second["outcome"]] += 1
+            if first["outcome"] != second["outcome"]:
                 print(name, json.dumps(first["case"]))
                 for label, row in (("saved", first), ("replayed", second)):
                     print(f"  {label}: {row['outcome']} {row['kind'] or ''} {row['why'][:300]}")
-    print(dict(counts), f"of {len(saved)} files")
+    print(
+        f"{len(names)} of {len(saved)} files were replayed; {len(replayed) - len(names)} more gave no answer"
+    )
+    same, refused = sum(counts[answer, answer] for answer in ANSWERS), counts["refused", "refused"]
+    print(f"{same} of {counts.total()} cases agree")
+    print(f"{same - refused} of {counts.total() - refused}, leaving out those that both sides refuse")
 
 
 if __name__ == "__main__":
