@@ -138,3 +138,20 @@ def test_ordinary_sizes_that_leave_an_empty_output_fail_nothing(faulty, check):
         faulty("if x.numel() and not out.numel(): os.abort()", after=cropping), pytorch=True, cases=60
     )
     assert (result.verdict, result.findings) == ("pass", [])
+
+
+def test_a_compiled_backward_pass_that_cannot_keep_its_graph_passes(write, check):
+    file = write(
+        "compiled.py",
+        """
+        import torch, warpcheck as wc
+        def reference(x):
+            return torch.nn.functional.layer_norm(x * 2, x.shape[-1:]).tanh()
+        space = wc.Space(dims={"n": wc.dim(64, min=2)}, inputs={"x": wc.tensor("3 n", grad=True)})
+        kernel = torch.compile(reference, backend="aot_eager", dynamic=True)
+        op = wc.Target(reference=reference, kernel=kernel, space=space)
+        """,
+    )
+    result = check(file, pytorch=True, cases=20)
+    assert (result.verdict, result.findings) == ("pass", [])
+    assert result.tally.covered["gradients"] == {"x"}

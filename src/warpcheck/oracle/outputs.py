@@ -44,14 +44,18 @@ def is_inexact(value: object) -> bool:
 
 
 def gradients(
-    outputs: Sequence[torch.Tensor], upstream: Sequence[torch.Tensor], leaves: Mapping[str, torch.Tensor]
+    outputs: Sequence[torch.Tensor],
+    upstream: Sequence[torch.Tensor],
+    leaves: Mapping[str, torch.Tensor],
+    *,
+    keep_graph: bool = False,
 ) -> Outputs:
-    """The graph is kept, so that a second backward pass can follow. No gradient counts as zeros."""
+    """No gradient counts as zeros. Keep the graph only where needed: `torch.compile` may refuse to."""
     found: Sequence[torch.Tensor | None] = [None] * len(leaves)
     if outputs and leaves:
         wanted = list(leaves.values())
         found = torch.autograd.grad(
-            list(outputs), wanted, list(upstream), retain_graph=True, allow_unused=True
+            list(outputs), wanted, list(upstream), retain_graph=keep_graph, allow_unused=True
         )
     return {
         gradient_label(name): torch.zeros_like(leaf) if gradient is None else gradient

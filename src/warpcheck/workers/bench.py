@@ -87,8 +87,8 @@ class DeviceBench:
         if call.upstream:
             leaves = {name: placed[name] for name in call.case.grads if placed.get(name) is not None}
             leaves |= parameters if WEIGHTS in call.case.grads else {}
-            for _ in range(backward_passes):
-                outputs |= self._backward(call, leaves)
+            for passes_left in reversed(range(backward_passes)):
+                outputs |= self._backward(call, leaves, keep_graph=passes_left > 0)
         self.untouched.look_again()
         return outputs
 
@@ -110,7 +110,7 @@ class DeviceBench:
             if output.device.type != self._device.torch_device.type and (output.dim() or output.is_meta):
                 raise Seen(Symptom(Kind.WRONG_OUTPUT, f"{label} is on the device {output.device}"))
 
-    def _backward(self, call: Call, leaves: dict[str, torch.Tensor]) -> Outputs:
+    def _backward(self, call: Call, leaves: dict[str, torch.Tensor], *, keep_graph: bool) -> Outputs:
         layout = call.case.layouts.get(UPSTREAM, CONTIGUOUS)
         upstream = {}
         for label, values in call.upstream.items():
@@ -122,5 +122,6 @@ class DeviceBench:
             upstream[label] = lay_out(values.to(output.dtype), layout, self._device.torch_device)
             if UPSTREAM not in self._job.writable:
                 self.untouched.remember(f"the upstream gradient of {label}", upstream[label])
-        found = gradients([self._returned[label] for label in upstream], list(upstream.values()), leaves)
+        outputs = [self._returned[label] for label in upstream]
+        found = gradients(outputs, list(upstream.values()), leaves, keep_graph=keep_graph)
         return {label: gradient.detach().clone() for label, gradient in found.items()}

@@ -86,9 +86,10 @@ class Steps:
         if call.upstream:
             leaves = ", ".join(self._leaves(call, inputs, model).values())
             arguments = f"[{', '.join(call.upstream)}], [{leaves}], upstream"
-            lines += [
-                f"grads = torch.autograd.grad({arguments}, retain_graph=True, materialize_grads=True)"
-            ] * passes
+            lines += [f"torch.autograd.grad({arguments}, retain_graph=True, allow_unused=True)"] * (
+                passes - 1
+            )
+            lines.append(f"grads = torch.autograd.grad({arguments}, materialize_grads=True)")
         if watches:
             unchanged = 'assert memory(tensor).equal(before[name]), f"the call wrote to the memory of {name}"'
             lines.append(block("for name, tensor in watched.items():", [unchanged]))
