@@ -33,6 +33,12 @@ def test_no_gpu_is_a_problem_only_where_one_is_asked_for(examine):
     assert (code, rows["GPU"][0]) == (2, "PROBLEM")
 
 
+def test_the_configured_device_counts_as_asked_for(examine, write):
+    write("pyproject.toml", '[tool.warpcheck]\ndevice = "cuda"')
+    code, rows = examine()
+    assert (code, rows["GPU"][0]) == (2, "PROBLEM")
+
+
 @pytest.mark.parametrize(
     ("environment", "name", "fix"),
     [

@@ -150,6 +150,15 @@ def test_a_script_shows_its_fault_until_it_is_fixed(write, exported, run, fault)
     assert (failures.SCRIPT_DATA in script.read_text()) == (fault == "long")
 
 
+def test_a_script_finds_its_data_beside_it_once_both_have_moved(write, exported, run, tmp_path):
+    code, case = FAULTS["long"]
+    script = exported(write("fuzz/op.py", MODULE.format(fault=code)), **case)
+    (data,) = (tmp_path / "reports").rglob(failures.SCRIPT_DATA)
+    data.rename(tmp_path / data.name)
+    with pytest.raises(AssertionError):
+        run(script)
+
+
 def test_every_probe_with_steps_of_its_own_can_be_exported():
     own = {name for name, probe in CALL_PROBES.items() if probe.run is not call_once}
     assert own - set(probes.WAYS) == {"repeat", "second-backward"}

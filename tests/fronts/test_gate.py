@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from warpcheck.devices import gpu_count
+from warpcheck.store import runs
 
 OPERATOR = """
     import warpcheck as wc
@@ -63,6 +64,29 @@ def test_the_parts_report_a_crash_behind_one_size_once(write, command, tmp_path)
     assert [folder.name.partition("-")[0] for folder in (tmp_path / "reports" / "double").iterdir()] == [
         "crash"
     ]
+
+
+def test_workers_show_their_progress_on_a_terminal_only(write, command, tmp_path):
+    write("fuzz/double.py", OPERATOR.format(error=0))
+    write("conftest.py", "from warpcheck.reporting import terminal\nterminal._SECONDS_BEFORE_A_LINE = 0")
+    arguments = ("fuzz/double.py::part2", "-n", "1", *QUICK)
+    screen, terminal = os.openpty()
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    subprocess.run(
+        [sys.executable, "-m", "pytest", *arguments], cwd=tmp_path, env=inherited, stderr=terminal, check=True
+    )
+    os.close(terminal)
+    assert b"part2 of double: searching (0 cases judged, 0 found)" in os.read(screen, 4096)
+    os.close(screen)
+    piped = command("pytest", *arguments)
+    assert "searching" not in piped.stdout + piped.stderr
+
+
+def test_targets_of_one_name_in_two_files_are_recorded_together(write, command, tmp_path):
+    write("fuzz/first.py", OPERATOR.format(error=1))
+    write("fuzz/second.py", OPERATOR.format(error=0))
+    assert command("pytest", "fuzz/", "-k", "part1", *QUICK).returncode == 1
+    assert [result.verdict for result in runs.latest(tmp_path / "reports")] == ["fail"]
 
 
 def test_an_unchecked_target_fails_the_gate_with_code_2(write, command):

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Generator, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,7 @@ from warpcheck.fronts.options import resolve
 from warpcheck.reporting.findings import finding_text, plain
 from warpcheck.reporting.markdown import markdown_summary
 from warpcheck.reporting.results import summary_text
+from warpcheck.reporting.terminal import occasional_progress
 from warpcheck.search.client import Search, merge_findings, start_server
 from warpcheck.search.order import Order
 from warpcheck.store import runs
@@ -117,11 +119,21 @@ class Gate:
             if self._server is None or not self._server.is_running:
                 self._server = start_server()
             address = Address(root=self._root, file=file.parent.resolve() / file.name)
-            return Search(self._server, Order(address=address, settings=settings), self._run).carry_out()
+            listener = occasional_progress(lambda line: self._tell(f"part{part + 1} of {line}"))
+            return Search(
+                self._server, Order(address=address, settings=settings), self._run, listener
+            ).carry_out()
         except WarpcheckError as error:
             return [
                 Result(target=file.stem, device="", device_label="no device", seed=0, problems=[str(error)])
             ]
+
+    def _tell(self, line: str) -> None:
+        """xdist passes on nothing until an item ends, but its workers share the controller's standard error."""
+        capture = self._config.pluginmanager.getplugin("capturemanager")
+        with capture.global_and_fixture_disabled() if capture else nullcontext():
+            if sys.stderr.isatty():
+                print(f"\n{line}", end=" ", file=sys.stderr, flush=True)
 
     def take(self, report: pytest.TestReport) -> None:
         self._failed_parts += report.failed

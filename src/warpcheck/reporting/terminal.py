@@ -1,5 +1,6 @@
 """Colour and progress for a terminal. Where the output is none, there is neither."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,7 @@ from rich.text import Text
 from warpcheck.core.events import Event, Found, Progress
 from warpcheck.reporting.findings import plain
 
+_SECONDS_BEFORE_A_LINE, _SECONDS_BETWEEN_LINES = 15, 30
 _STYLES = {
     r"(?m)^FAIL\b": "bold red",
     r"(?m)^PASS\b": "bold green",
@@ -37,7 +39,24 @@ def progress() -> Iterator[Callable[[Event], None]]:
             nonlocal found
             found += isinstance(event, Found)
             if isinstance(event, Progress):
-                counts = f"{event.judged:,} cases judged, {found} found"
-                status.update(Text(plain(f"{event.target}: {event.stage} ({counts})")))
+                status.update(Text(_progress_line(event, found)))
 
         yield listen
+
+
+def occasional_progress(say: Callable[[str], None]) -> Callable[[Event], None]:
+    """A listener for a search that shares its terminal with others. A short one says nothing."""
+    due, found = time.monotonic() + _SECONDS_BEFORE_A_LINE, 0
+
+    def listen(event: Event) -> None:
+        nonlocal due, found
+        found += isinstance(event, Found)
+        if isinstance(event, Progress) and time.monotonic() >= due:
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            say(_progress_line(event, found))
+
+    return listen
+
+
+def _progress_line(event: Progress, found: int) -> str:
+    return plain(f"{event.target}: {event.stage} ({event.judged:,} cases judged, {found} found)")
