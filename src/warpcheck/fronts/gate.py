@@ -129,7 +129,7 @@ class Gate:
             ]
 
     def _tell(self, line: str) -> None:
-        """xdist passes on nothing until an item ends, but its workers share the controller's standard error."""
+        """xdist reports nothing until an item ends, but its workers share standard error."""
         capture = self._config.pluginmanager.getplugin("capturemanager")
         with capture.global_and_fixture_disabled() if capture else nullcontext():
             if sys.stderr.isatty():
