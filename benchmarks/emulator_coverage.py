@@ -28,6 +28,7 @@ from warpcheck.core.case import Case
 from warpcheck.core.observation import Conditions
 from warpcheck.core.parts import Tensor
 from warpcheck.core.space import Rules
+from warpcheck.core.vocabulary import Kind
 from warpcheck.devices import open_device
 from warpcheck.devices.base import Device
 from warpcheck.generate.tensors import make_arguments
@@ -71,6 +72,9 @@ def try_file(path: Path, device: Device) -> tuple[str, str]:
             raise failure
         if seen.unsupported:
             return "unsupported", seen.unsupported
+        if seen.fault and seen.fault.kind is Kind.ERROR:  # Such as an empty grid, which runs nothing.
+            reason = seen.fault.message
+            continue
         if seen.fault:
             return "ran", f"{seen.fault.kind} at size {size}: {seen.fault.message} {seen.fault.lines}"
         if seen.launches and not seen.unaffordable:
