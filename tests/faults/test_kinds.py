@@ -1,5 +1,9 @@
 """Each kind of fault that public bug reports show is found with its trigger, and its right twin passes."""
 
+import shutil
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from warpcheck.core.vocabulary import Reach
@@ -65,6 +69,13 @@ def test_right_twin_passes(passes, address):
 def test_right_twin_passes_the_slow_probes_too(passes):
     result = passes("addressing:right", slow=["large", "sanitizer"])
     assert {"large", "side-stream", "same-address", "guard-before"} <= result.tally.covered["probes"]
+
+
+@pytest.mark.skipif(shutil.which("nvcc") is None, reason="needs nvcc")
+@pytest.mark.parametrize("name", ["affine", "rows", "sequences"])
+def test_twins_build_for_a_gpu_too(tmp_path, name):
+    source = Path(__file__).with_name("twins") / f"{name}.cu"
+    subprocess.run(["nvcc", "-std=c++17", "-ptx", source, "-o", tmp_path / "ptx"], check=True)
 
 
 def test_variance_that_cancels(finds):

@@ -69,8 +69,9 @@ extern "C" const char* affine(const float* x, const float* scale, const float* s
   if (is_dense && (fault == kAssumesAlignment || (fault == kNone && is_aligned))) {
     by_fours<<<blocks_for(count / 4), kWarp, 0, stream>>>(p);
   } else {
-    flat < < <fault == kDropsTail && count> kWarp ? count / kWarp : blocks_for(count), kWarp, 0,
-        stream >>> (p);
+    const bool drops_tail = fault == kDropsTail && count > kWarp;
+    const unsigned blocks = drops_tail ? count / kWarp : blocks_for(count);
+    flat<<<blocks, kWarp, 0, stream>>>(p);
   }
   return launch_error();
 }
