@@ -50,6 +50,13 @@ def test_a_run_that_was_not_watched_is_not_clean(tmp_path):
     log.write_text("========= Error: Device not supported\n========= ERROR SUMMARY: 1 error\n")
     with pytest.raises(WarpcheckError, match="Device not supported"):
         sanitizer.read_faults(log)
+    log.write_text(
+        "========= Error: Race reported between Write access at sum(float *)+0xf0\n"
+        "=========     and Read access at sum(float *)+0x110 [256 hazards]\n"
+        "========= RACECHECK SUMMARY: 1 hazard displayed (1 error, 0 warnings)\n"
+    )
+    with pytest.raises(WarpcheckError, match="lineinfo"):
+        sanitizer.read_faults(log)
 
 
 def test_a_log_gives_each_of_the_user_s_faults_once(tmp_path):

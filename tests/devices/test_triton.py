@@ -76,6 +76,15 @@ def test_each_case_runs_the_pinned_configuration(name):
     assert result(kernels.tuned_without_reset, 0) == 20
 
 
+def test_the_interpreter_changes_the_order_and_owns_up_to_tracking_no_races():
+    device, kernels = start("emulator")
+    out = torch.zeros(1, dtype=torch.int32)
+    for conditions, last in ((Conditions(find_races=True), 4), (Conditions(schedule="reversed"), 0)):
+        device.begin(conditions)
+        kernels.sign_last[(5,)](out)
+        assert (bool(device.finish(None).unsupported), out.item()) == (conditions.find_races, last)
+
+
 def test_the_interpreter_s_own_limits_are_never_faults():
     device, kernels = start("emulator")
     x = torch.ones(16)

@@ -43,6 +43,11 @@ def add_value(out, VALUE: tl.constexpr):
     tl.atomic_add(out, VALUE)
 
 
+@triton.jit
+def sign_last(out):
+    tl.store(out, tl.program_id(0))
+
+
 CONFIGS = [triton.Config({"VALUE": value}) for value in (10, 20, 30)]
 tuned = triton.autotune(CONFIGS, key=[], reset_to_zero=["out"])(add_value)
 tuned_without_reset = triton.autotune(CONFIGS, key=[])(add_value)

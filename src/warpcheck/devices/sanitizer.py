@@ -19,6 +19,7 @@ _MARKER = "WARPCHECK_UNDER_SANITIZER"
 _FOREIGN_KERNELS = ("2at6native", "at_cuda_detail", "cudnn", "cublas", "xmma", "nvjet")
 _REPORT = re.compile(r"^=+ (?=\S)(.*(?:\n=+  .*)*)", re.MULTILINE)
 _SITE = re.compile(r"\bat (?P<function>.+?)(?:\+0x[0-9a-f]+)? in (?P<line>.+?:\d+)")
+_ANY_FAULT = re.compile(r"^=+ (Error: Race reported|Invalid __)", re.MULTILINE)
 _ACCESS = re.compile(r"(Read|Write) access")
 
 
@@ -52,7 +53,7 @@ def is_under_sanitizer() -> bool:
 def read_faults(log: Path) -> list[DeviceFault]:
     """The distinct faults in kernels that have line information, which the user's have and NVIDIA's lack.
 
-    Raises `WarpcheckError` if the sanitizer did not watch the run, since no faults would mean nothing.
+    Raises `WarpcheckError` where no faults would mean nothing: it did not watch, or cannot say whose.
     """
     try:
         text = log.read_text(errors="replace")
@@ -66,6 +67,8 @@ def read_faults(log: Path) -> list[DeviceFault]:
     if not faults and (refusal or "SUMMARY" not in text):
         reason = refusal[1] if refusal else "it was stopped early"
         raise WarpcheckError(f"compute-sanitizer could not check the run: {reason}")
+    if not faults and _ANY_FAULT.search(text):
+        raise WarpcheckError("compute-sanitizer saw a fault in code that was built without -lineinfo")
     return list(faults.values())
 
 

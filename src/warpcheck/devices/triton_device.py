@@ -17,8 +17,9 @@ class Record:
     def __init__(self) -> None:
         self.reset(math.inf)
 
-    def reset(self, steps: float) -> None:
+    def reset(self, steps: float, *, reverses: bool = False) -> None:
         self.steps_left = steps
+        self.reverses = reverses
         self.launches = 0
         self.fault: DeviceFault | None = None
         self.unaffordable: str | None = None
@@ -40,13 +41,17 @@ class WithInterpretedTriton:
         self.name = emulator.name
         self.torch_device = emulator.torch_device
         self.toolchain = emulator.toolchain
+        self._wants_races = False
 
     def begin(self, conditions: Conditions) -> None:
-        record.reset(STEPS_AT_EFFORT_ONE * conditions.effort)
+        record.reset(STEPS_AT_EFFORT_ONE * conditions.effort, reverses=conditions.schedule != "forward")
+        self._wants_races = conditions.find_races
         self._emulator.begin(conditions)
 
     def finish(self, error: BaseException | None) -> Observation:
         seen = self._emulator.finish(error)
+        if self._wants_races and record.launches and not (seen.launches or seen.fault or record.fault):
+            record.unsupported = record.unsupported or "Triton's interpreter has no threads to track"
         return replace(
             seen,
             launches=(seen.launches or 0) + record.launches if record.launches else seen.launches,

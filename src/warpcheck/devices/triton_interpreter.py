@@ -42,6 +42,7 @@ def patch_interpreter() -> None:
     builder = interpreter.InterpreterBuilder
     for name, (verb, pointers, mask) in _ACCESSES.items():
         _before(builder, name, lambda *args, v=verb, p=pointers, m=mask: _check_access(v, args[p], args[m]))
+    builder.set_grid_idx = _in_the_case_s_order(builder.set_grid_idx)
     _before(builder, "set_grid_idx", lambda *index: _spend(1))
     _before(builder, "create_int_to_ptr", _forget_extents)
     for name in ("cast_impl", "create_fp_to_fp"):
@@ -61,6 +62,14 @@ def _before(owner: type, name: str, check: Callable[..., None]) -> None:
         return method(self, *args, **kwargs)
 
     setattr(owner, name, checked)
+
+
+def _in_the_case_s_order(start_program: Callable[..., None]) -> Callable[..., None]:
+    def start(builder: Any, *index: int) -> None:
+        mirrored = (size - 1 - at for size, at in zip(builder.grid_dim, index, strict=True))
+        start_program(builder, *(mirrored if record.reverses else index))
+
+    return start
 
 
 def _watched(launch: Callable[..., None]) -> Callable[..., None]:
