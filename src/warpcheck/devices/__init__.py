@@ -50,9 +50,11 @@ def open_device(name: str, gpu: int = 0, stock_allocator: bool = False) -> Devic
         device = CudaDevice(stock_allocator=stock_allocator)
     elif name == "emulator":
         from warpcheck.devices.emulator import EmulatorDevice
+        from warpcheck.devices.pretend_operators import serve_cuda_operators
         from warpcheck.devices.triton_device import WithInterpretedTriton
 
         device = WithInterpretedTriton(EmulatorDevice())
+        serve_cuda_operators()
     else:
         raise WarpcheckError(f"there is no device {name!r} to open; choose cuda or emulator")
     from warpcheck.builds.intercept import build_extensions_with
