@@ -46,6 +46,10 @@ def test_launch_on_the_default_stream(finds):
     assert finds("hidden_state:default_stream", "stream").case.probe in ("side-stream", "cuda-graph")
 
 
+def test_backward_pass_on_the_default_stream(finds):
+    assert finds("backward:default_stream", "stream", cases=80).case.probe == "side-stream"
+
+
 def test_launch_on_a_private_stream(twin, on_gpu):
     if not on_gpu:
         pytest.skip("the emulator runs every stream's work at once")
@@ -64,4 +68,6 @@ def test_trial_runs_that_are_not_undone(finds):
 
 @needs_triton
 def test_right_tuned_kernel_passes(passes):
-    assert "autotune" in passes("tuned:right").tally.covered["probes"]
+    tally = passes("tuned:right").tally
+    assert "autotune" in tally.covered["probes"]
+    assert "race" in tally.not_run

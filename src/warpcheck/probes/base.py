@@ -46,11 +46,22 @@ class Bench(Protocol):
     def forward(self, model: Model, placed: Placed) -> Outputs:
         """The kernel's own output tensors, with nothing checked or copied."""
 
-    def run(self, model: Model, placed: Placed, call: Call, *, backward_passes: int = 1) -> Outputs:
-        """Copies of the outputs and gradients as they are when the call returns."""
+    def run(
+        self,
+        model: Model,
+        placed: Placed,
+        call: Call,
+        *,
+        backward_passes: int = 1,
+        before_backward: Callable[[], object] = ...,
+    ) -> Outputs:
+        """Copies of the outputs and gradients as they are when the call returns.
+
+        `before_backward` runs once the upstream gradients are on the device.
+        """
 
     def returned(self) -> Outputs:
-        """The kernel's own output tensors from the latest `run`."""
+        """The kernel's own outputs and gradients from the latest `run`."""
 
     def busy_side_stream(self) -> AbstractContextManager[None]: ...
 

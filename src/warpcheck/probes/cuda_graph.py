@@ -11,6 +11,9 @@ def _run(bench: Bench) -> list[Outputs]:
     model, placed = bench.model(bench.call), bench.place(bench.earlier)
     # The warm-up also gives the gradients, since only the forward pass is captured.
     warm_up = bench.run(model, bench.place(bench.call), bench.call)
+    # With no gradients it may have other code to compile. And nothing that it keeps may suit the replay.
+    with torch.no_grad():
+        bench.forward(model, bench.place(bench.earlier))
     graph = torch.cuda.CUDAGraph()
     with torch.no_grad(), torch.cuda.graph(graph):
         outputs = bench.forward(model, placed)

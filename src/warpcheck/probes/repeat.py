@@ -1,5 +1,7 @@
 """The same call many times on the GPU, where a race shows as a result that differs now and then."""
 
+from time import monotonic
+
 import torch
 
 from warpcheck.core.vocabulary import Trigger
@@ -7,19 +9,29 @@ from warpcheck.oracle.outputs import Outputs
 from warpcheck.probes.base import Bench, Probe, call_once
 
 _RUNS = 20
+# All the runs count as one call, and a large model or a slow kernel must not be taken for a hang.
+_SECONDS = 1
+
+
+def _as_real(value: torch.Tensor) -> torch.Tensor:
+    return (torch.view_as_real(value.resolve_conj()) if value.is_complex() else value).double()
 
 
 def _distance(first: Outputs, other: Outputs) -> float:
-    gaps = [
-        (other[label].to(torch.complex128) - value).abs().nan_to_num(torch.inf)[other[label] != value].sum()
-        for label, value in first.items()
-    ]
-    return float(sum(gaps))
+    total = 0.0
+    for label, value in first.items():
+        was, now = _as_real(value), _as_real(other[label])
+        differs = (was != now) & ~(was.isnan() & now.isnan())
+        total += float((now - was).abs().nan_to_num(torch.inf)[differs].sum())
+    return total
 
 
 def _run(bench: Bench) -> list[Outputs]:
     """Atomics may differ from run to run and still be right, so the furthest result goes to the oracle."""
-    first, *others = (call_once(bench)[0] for _ in range(_RUNS))
+    (first,) = call_once(bench)
+    deadline, others = monotonic() + _SECONDS, call_once(bench)
+    while 1 + len(others) < _RUNS and monotonic() < deadline:
+        others += call_once(bench)
     return [first, max(others, key=lambda other: _distance(first, other))]
 
 

@@ -1,10 +1,10 @@
 """Carries out a probe's steps on the device."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
-from torch import nn
 
 from warpcheck.core.case import UPSTREAM, WEIGHTS
 from warpcheck.core.outcome import Symptom
@@ -12,15 +12,27 @@ from warpcheck.core.vocabulary import Kind
 from warpcheck.devices.base import Device
 from warpcheck.generate.layouts import CONTIGUOUS, lay_out, write
 from warpcheck.generate.tensors import torch_dtype
-from warpcheck.loading.models import move, named_weights
+from warpcheck.loading.models import move
 from warpcheck.loading.randomness import fixed_randomness
 from warpcheck.loading.weights import Matching
-from warpcheck.oracle.outputs import OddOutput, Outputs, flatten, gradients
+from warpcheck.oracle.outputs import OddOutput, Outputs, flatten, gradient_label, gradients
 from warpcheck.probes.base import Model, Placed, Seen
 from warpcheck.probes.job import Call, Job, Unsendable
-from warpcheck.workers.models import Models, give_weights
+from warpcheck.workers.models import Instance, Models, give_weights
 from warpcheck.workers.tiling import repeated
 from warpcheck.workers.untouched import Untouched
+
+
+class _Intermediate(torch.autograd.Function):
+    """The same memory, as an earlier layer's result: autograd lets no operator overwrite a leaf."""
+
+    @staticmethod
+    def forward(ctx: Any, leaf: torch.Tensor) -> torch.Tensor:
+        return leaf.detach()
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: torch.Tensor) -> torch.Tensor:
+        return upstream[0]
 
 
 class DeviceBench:
@@ -35,15 +47,18 @@ class DeviceBench:
         self._device = device
         self._models = models
         self._job = job
+        self._instances: dict[int, Instance] = {}
         self._returned: Outputs = {}
 
     def model(self, call: Call) -> Model:
-        model, self.matching = self._models.build(call)
+        instance = self._models.build(call)
+        model, self.matching = instance.model, instance.matching
+        self._instances[id(model)] = instance
         self.set_weights(model, call, in_place=False)
         return move(model, self._device.torch_device, torch_dtype(call.case.dtype))
 
     def set_weights(self, model: Model, call: Call, *, in_place: bool) -> None:
-        give_weights(model, self.matching, call.weights, in_place=in_place)
+        give_weights(model, self._instances[id(model)].matching, call.weights, in_place=in_place)
 
     def place(self, call: Call) -> Placed:
         placed, tiling, device = dict(call.arguments), self._job.tiling, self._device.torch_device
@@ -63,16 +78,28 @@ class DeviceBench:
                 write(placed[name], value)
 
     def forward(self, model: Model, placed: Placed) -> Outputs:
+        arguments = [
+            _Intermediate.apply(value) if name in self._job.writable and _has_gradient(value) else value
+            for name, value in placed.items()
+        ]
         try:
-            return flatten(model(*placed.values()))
+            return flatten(model(*arguments))
         except OddOutput as odd:
             raise Seen(Symptom(Kind.WRONG_OUTPUT, str(odd))) from None
 
-    def run(self, model: Model, placed: Placed, call: Call, *, backward_passes: int = 1) -> Outputs:
-        parameters = self._parameters(model)
-        if call.case.grads and isinstance(model, nn.Module):
-            model.requires_grad_(WEIGHTS in call.case.grads)
-        for name, value in (placed | parameters).items():
+    def run(
+        self,
+        model: Model,
+        placed: Placed,
+        call: Call,
+        *,
+        backward_passes: int = 1,
+        before_backward: Callable[[], object] = lambda: None,
+    ) -> Outputs:
+        instance = self._instances[id(model)]
+        for weight in instance.trainable if call.case.grads else ():
+            weight.requires_grad_(WEIGHTS in call.case.grads)
+        for name, value in (placed | instance.parameters()).items():
             if isinstance(value, torch.Tensor) and name not in self._job.writable and not self._job.tiling:
                 self.untouched.remember(name, value)
         randomness: AbstractContextManager[list[Any]]
@@ -86,9 +113,15 @@ class DeviceBench:
         outputs = {label: output.detach().clone() for label, output in self._returned.items()}
         if call.upstream:
             leaves = {name: placed[name] for name in call.case.grads if placed.get(name) is not None}
-            leaves |= parameters if WEIGHTS in call.case.grads else {}
+            weights = instance.leaves() if WEIGHTS in call.case.grads else {}
+            found: Outputs = {}
             for passes_left in reversed(range(backward_passes)):
-                outputs |= self._backward(call, leaves, keep_graph=passes_left > 0)
+                found = self._backward(call, leaves | weights, before_backward, keep_graph=passes_left > 0)
+            # The kernel may keep a weight in another shape than the reference does.
+            shapes = {gradient_label(name): instance.trained[name] for name in weights}
+            for label, gradient in found.items():
+                self._returned[label] = gradient.reshape(shapes.get(label, gradient.shape))
+                outputs[label] = self._returned[label].detach().clone()
         self.untouched.look_again()
         return outputs
 
@@ -98,19 +131,15 @@ class DeviceBench:
     def busy_side_stream(self) -> AbstractContextManager[None]:
         return self._device.busy_side_stream()
 
-    def _parameters(self, model: Model) -> dict[str, torch.Tensor]:
-        """By the reference's names."""
-        theirs = named_weights(model)
-        found = {name: theirs.get(own[0]) for name, own in self.matching.pairs.items()}
-        return {name: weight for name, weight in found.items() if isinstance(weight, nn.Parameter)}
-
     def _check_device(self, outputs: Outputs) -> None:
         for label, output in outputs.items():
             # A Python number becomes a tensor with no axes on the CPU.
             if output.device.type != self._device.torch_device.type and (output.dim() or output.is_meta):
                 raise Seen(Symptom(Kind.WRONG_OUTPUT, f"{label} is on the device {output.device}"))
 
-    def _backward(self, call: Call, leaves: dict[str, torch.Tensor], *, keep_graph: bool) -> Outputs:
+    def _backward(
+        self, call: Call, leaves: dict[str, torch.Tensor], before: Callable[[], object], *, keep_graph: bool
+    ) -> Outputs:
         layout = call.case.layouts.get(UPSTREAM, CONTIGUOUS)
         upstream = {}
         for label, values in call.upstream.items():
@@ -123,5 +152,9 @@ class DeviceBench:
             if UPSTREAM not in self._job.writable:
                 self.untouched.remember(f"the upstream gradient of {label}", upstream[label])
         outputs = [self._returned[label] for label in upstream]
-        found = gradients(outputs, list(upstream.values()), leaves, keep_graph=keep_graph)
-        return {label: gradient.detach().clone() for label, gradient in found.items()}
+        before()
+        return gradients(outputs, list(upstream.values()), leaves, keep_graph=keep_graph)
+
+
+def _has_gradient(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.requires_grad

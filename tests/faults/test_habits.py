@@ -1,0 +1,57 @@
+"""Modules and autograd functions as people write them, and the GPU's probes as far as a CPU can run them."""
+
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from warpcheck.probes import repeat
+
+QUICK = {"pytorch": True, "cases": 50}
+
+
+@pytest.mark.parametrize(
+    ("name", "probes"),
+    [
+        ("right_adapters", {"load-state-dict", "weights-in-place", "new-size"}),
+        ("right_buffer", {"second-call"}),
+        ("right_in_place", {"same-address", "second-backward"}),
+    ],
+)
+def test_right_habit_passes(passes, name, probes):
+    tally = passes(f"habits:{name}", **QUICK).tally
+    assert probes <= tally.covered["probes"]
+    assert "x" in tally.covered["gradients"]
+
+
+def test_operators_run_their_cuda_versions(passes):
+    passes("habits:right_operators", pytorch=True, cases=5)
+
+
+@pytest.mark.parametrize("name", ["saves_outside_its_context", "shares_gradient"])
+def test_backward_pass_that_shares_memory_between_calls(finds, name):
+    assert finds(f"habits:{name}", "state", **QUICK).case.probe == "second-call"
+
+
+def test_weight_that_only_the_kernel_freezes(finds):
+    assert finds("habits:freezes_an_adapter", "", pytorch=True, cases=5).kind == "gradient"
+
+
+def _bench(results):
+    return SimpleNamespace(call=None, model=id, place=id, run=lambda *_: {"out": next(results)})
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"), [([True], [False]), ([1j], [-1j]), ([torch.nan, 1.0], [torch.nan, 2.0])]
+)
+def test_repeat_picks_the_odd_result_out(monkeypatch, usual, odd):
+    monkeypatch.setattr(repeat, "monotonic", lambda: 0)
+    _, furthest = repeat.PROBE.run(_bench(torch.tensor(odd if run == 7 else usual) for run in count()))
+    assert furthest["out"][-1] == odd[-1]
+
+
+def test_repeat_of_a_slow_kernel_ends_before_it_counts_as_a_hang(monkeypatch):
+    monkeypatch.setattr(repeat, "monotonic", count(step=3).__next__)
+    _, last = repeat.PROBE.run(_bench(map(torch.tensor, count(1))))
+    assert last["out"] == 2
