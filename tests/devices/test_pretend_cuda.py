@@ -16,7 +16,7 @@ def scripted(x):
 def test_code_that_asks_for_a_gpu_takes_its_cuda_path():
     pretend_cuda()
     x = torch.randn(3, 4, device="cuda", generator=torch.Generator("cuda"))
-    assert torch.cuda.is_available() and x.is_cuda and x.device.type == "cuda"
+    assert torch.cuda.is_available() and x.is_cuda and not x.is_cpu and x.device.type == "cuda"
     assert x.cuda() is x and x.to(x.device) is x and x.to(device=0, dtype=torch.half).dtype == torch.half
     layer = copy.deepcopy(torch.nn.Linear(4, 4, device="cuda:0").cuda().to("cuda"))
     with torch.autocast("cuda"):

@@ -147,6 +147,7 @@ def _patch_tensors() -> None:
         "cuda": cuda,
         "device": property(device),
         "is_cuda": property(lambda self: self.is_cpu and _asked_by_user()),
+        "is_cpu": property(lambda self: real.is_cpu.__get__(self) and not _asked_by_user()),
         "get_device": lambda self: 0 if self.is_cpu else -1,
         "pin_memory": lambda self, *args, **kwargs: self,
         "record_stream": lambda self, stream: None,

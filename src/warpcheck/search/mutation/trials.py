@@ -82,6 +82,7 @@ class Trials:
         return replace(tried, seconds=max(time.monotonic() - started - building, 0))
 
     def _run_cases(self, tried: Tried, runners: list[Runner]) -> Tried:
+        has_run = False
         for runner, cases in zip(runners, self.cases, strict=True):
             for case, allowance in cases:
                 outcome = runner.run(case, allowance)
@@ -89,7 +90,9 @@ class Trials:
                     # A busy machine can pass for a hang once.
                     outcome = runner.run_afresh(case, allowance)
                 tried = replace(tried, cases=tried.cases + 1)
-                if outcome.status is Status.UNSUPPORTED or runner.last_reply.build_failed:
+                # As in the gate, a case that the device cannot run is skipped once another has run.
+                has_run |= outcome.status is not Status.UNSUPPORTED
+                if not has_run or runner.last_reply.build_failed:
                     raise Unsupported(outcome.reason or "its build failed")
                 if (symptom := outcome.symptom) is None:
                     continue
