@@ -64,7 +64,7 @@ def main(front: Channel, server: int) -> None:
     clock.start(subject.name, None)
     setup = Setup(address=order.address, device=device, gpu=0, memory=None)
     expectations = Expectations(
-        subject.target, rules, order.address.file, Precision.FLOAT32, device == "cuda"
+        subject.target, rules, order.address.file, Precision.FLOAT32, device == "cuda", from_pair_file=True
     )
     with closing(WorkerPool(spawner, setup, clock.wait)) as pool:
         runner = Runner(expectations, pool, clock, device)

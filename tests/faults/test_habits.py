@@ -25,8 +25,26 @@ def test_right_habit_passes(passes, name, probes):
     assert "x" in tally.covered["gradients"]
 
 
+@pytest.mark.parametrize("name", ["step", "running_peak", "penalty", "float8", "fixed_size"])
+def test_unusual_reference_passes_its_right_kernel(passes, name):
+    assert passes(f"habits:right_{name}", **QUICK).tally.counts["judged"] >= QUICK["cases"]
+
+
+@pytest.mark.parametrize(
+    ("name", "output"),
+    [("forgets_residual", "inputs['x']"), ("wrong_gradient_in_place", "grad(x)"), ("wrong_float8", "out")],
+)
+def test_every_result_of_the_reference_is_compared(finds, name, output):
+    assert finds(f"habits:{name}", "", pytorch=True, cases=10).diagnostics.output == output
+
+
+def test_a_short_run_lists_the_probes_that_it_never_reached(passes):
+    tally = passes("habits:right_buffer", pytorch=True, cases=3).tally
+    assert tally.not_run["second-backward"] == "no case of it was judged"
+
+
 def test_operators_run_their_cuda_versions(passes):
-    passes("habits:right_operators", pytorch=True, cases=5)
+    passes("registered:right", pytorch=True, cases=5)
 
 
 @pytest.mark.parametrize("name", ["saves_outside_its_context", "shares_gradient"])

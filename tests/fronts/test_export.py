@@ -63,6 +63,7 @@ space = wc.Space(
 )
 op = wc.Target(reference=Reference, kernel=Kernel, space=space)
 """
+TWICE = {"grads": ("x",), "probe": "second-call"}
 STALE_WEIGHTS = "w = kept.setdefault('w', w.clone())"
 FAULTS = {
     "strides": ("x = x.as_strided(x.shape, (x.shape[1], 1))", {"layouts": {"x": "transposed"}}),
@@ -157,6 +158,23 @@ def test_a_script_finds_its_data_beside_it_once_both_have_moved(write, exported,
     data.rename(tmp_path / data.name)
     with pytest.raises(AssertionError):
         run(script)
+
+
+@pytest.mark.parametrize(
+    ("faulty", "right", "case"),
+    [
+        ("forgets_residual", "right_step", {}),
+        ("wrong_gradient_in_place", "right_in_place", {"grads": ("x",)}),
+        ("saves_outside_its_context", "right_in_place", {**TWICE, "kind": Kind.GRADIENT}),
+        ("shares_gradient", "right_in_place", TWICE),
+    ],
+)
+def test_a_script_calls_as_training_code_does(write, exported, run, faulty, right, case):
+    file = write("op.py", (Path(__file__).parents[1] / "faults/twins/habits.py").read_text())
+    with pytest.raises(AssertionError):
+        run(exported(file, name=faulty, dims={"rows": 3}, **case))
+    shutil.rmtree(file.with_name("reports"))
+    run(exported(file, name=right, dims={"rows": 3}, **case))
 
 
 def test_every_probe_with_steps_of_its_own_can_be_exported():

@@ -101,6 +101,8 @@ class Rules:
         return tuple(int(evaluate(axis, known)) for axis in self.tensors[name].shape)
 
     def allows(self, dims: Mapping[str, int], choices: Mapping[str, int] | None = None) -> bool:
+        if any(size.fixed and dims[name] != size.nominal for name, size in self.dims.items()):
+            return False
         try:
             known = self.known(dims, choices)
             return all(evaluate(condition, known) for condition in self.where) and all(

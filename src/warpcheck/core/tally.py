@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+NEVER_JUDGED = "no case of it was judged"
+
 
 @dataclass
 class Tally:
@@ -29,7 +31,9 @@ class Tally:
         for group, names in other.covered.items():
             self.covered.setdefault(group, set()).update(names)
         ran = self.covered.get("probes", set())
-        self.not_run = {name: why for name, why in (other.not_run | self.not_run).items() if name not in ran}
+        known = {name: why for name, why in self.not_run.items() if why != NEVER_JUDGED}
+        reasons = self.not_run | other.not_run | known
+        self.not_run = {name: why for name, why in reasons.items() if name not in ran}
         self.nominal_ran |= other.nominal_ran
 
     def to_json(self) -> dict[str, Any]:

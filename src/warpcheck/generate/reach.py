@@ -100,7 +100,6 @@ def misfit(rules: Rules, case: Case) -> str | None:
     words = {case.dtype, case.weights, case.probe, *case.layouts.values()}
     if unknown := words - {*FLOAT_DTYPES, INITIAL, *WEIGHT_FAMILIES, None, *PROBES, *LAYOUTS}:
         return f"`{unknown.pop()}` is no dtype, layout, weight family or probe"
-    moved = any(size.fixed and case.dims[name] != size.nominal for name, size in rules.dims.items())
-    if moved or not rules.allows(case.dims, case.choices):
+    if not rules.allows(case.dims, case.choices):
         return "the space rules out its sizes"
     return None if case.earlier is None else misfit(rules, case.earlier)

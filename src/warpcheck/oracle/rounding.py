@@ -44,7 +44,7 @@ _TAKEN_APART = frozenset({
     "native_layer_norm", "native_layer_norm_backward", "native_group_norm", "native_group_norm_backward",
     "native_batch_norm", "native_batch_norm_backward",
 })  # fmt: skip
-# So does any operation that makes integers or booleans of floats.
+# So does any operation that makes integers, booleans or 8-bit floats of floats.
 _JUMPS = (
     "floor", "ceil", "round", "trunc", "sign", "sgn", "remainder", "fmod", "frac", "heaviside", "threshold",
     "hard", "leaky_relu_backward", "_prelu_kernel_backward", "elu_backward", "histc", "grid_sampler",
@@ -53,6 +53,10 @@ _WITH_TANH = ("tanh", "gelu", "mish")
 # With fast math, tanh is one instruction, and far coarser than the other intrinsics.
 _TANH_ROUNDINGS = 128
 _SOFTMAXES = frozenset({"_softmax", "_safe_softmax", "_log_softmax"})
+
+
+def _is_smooth(result: torch.Tensor) -> bool:
+    return is_inexact(result) and result.itemsize > 1
 
 
 class Rounding(TorchDispatchMode):
@@ -90,8 +94,8 @@ class Rounding(TorchDispatchMode):
             ]
             if parts and parts[0].numel():
                 self.longest_sum = max(self.longest_sum, terms_added(name, args, parts[0]))
-                self.may_jump |= name.startswith(_JUMPS) or not all(map(is_inexact, parts))
-                for part in filter(is_inexact, parts[:1] if name == "log_sigmoid_forward" else parts):
+                self.may_jump |= name.startswith(_JUMPS) or not all(map(_is_smooth, parts))
+                for part in filter(_is_smooth, parts[:1] if name == "log_sigmoid_forward" else parts):
                     self._move(name, part, first)
             return result
 

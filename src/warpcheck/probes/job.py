@@ -23,6 +23,8 @@ class Call:
     weights: Mapping[str, torch.Tensor] = field(default_factory=dict)
     """By the reference's names. The others keep the reference's initial values."""
     upstream: Outputs = field(default_factory=dict)
+    written: frozenset[str] = frozenset()
+    """The arguments whose values after the call count as outputs."""
 
 
 class Unsendable:

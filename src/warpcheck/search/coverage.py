@@ -6,7 +6,7 @@ from warpcheck.core.case import UPSTREAM, WEIGHTS, Case
 from warpcheck.core.outcome import Outcome, Status
 from warpcheck.core.settings import Settings
 from warpcheck.core.space import Rules
-from warpcheck.core.tally import Tally
+from warpcheck.core.tally import NEVER_JUDGED, Tally
 from warpcheck.core.target import Target
 from warpcheck.devices.sanitizer import find_sanitizer
 from warpcheck.generate.families import USUAL
@@ -55,6 +55,13 @@ def count(tally: Tally, rules: Rules, case: Case, outcome: Outcome) -> None:
     }
     for group, names in covered.items():
         tally.covered.setdefault(group, set()).update(filter(None, names))
+
+
+def note_probes_not_run(tally: Tally, offered: Iterable[str], excused: dict[str, str]) -> None:
+    ran = tally.covered.get("probes", set())
+    ran.difference_update(excused)
+    unreached = (probe for probe in (*offered, "sanitizer", "large") if probe not in ran)
+    tally.not_run = dict.fromkeys(unreached, NEVER_JUDGED) | tally.not_run | excused
 
 
 def excused_probes(target: Target, settings: Settings) -> dict[str, str]:

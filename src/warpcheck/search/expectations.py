@@ -44,7 +44,15 @@ class Expectation:
 
 
 class Expectations:
-    def __init__(self, target: Target, rules: Rules, file: Path, precision: Precision, has_gpu: bool) -> None:
+    def __init__(
+        self,
+        target: Target,
+        rules: Rules,
+        file: Path,
+        precision: Precision,
+        has_gpu: bool,
+        from_pair_file: bool = False,
+    ) -> None:
         self.target, self.rules, self.file = target, rules, file
         self.notes: dict[str, None] = {}
         self.draws_random_numbers = False
@@ -53,6 +61,10 @@ class Expectations:
         self._precision, self._has_gpu = precision, has_gpu
         self._needs_gpu = False
         self._built: dict[str, Callable[..., Any]] = {}
+        # A pair's `Model` may overwrite an input to save memory, and its harness looks at the output alone.
+        self._may_hold_results = frozenset(
+            name for name, part in rules.tensors.items() if not (part.scratch or from_pair_file)
+        )
         self._labels = frozenset(
             name for name, part in rules.tensors.items() if part.values.is_discrete or part.transform
         )
@@ -106,6 +118,7 @@ class Expectations:
                 call=call,
                 labels=self._labels,
                 shared=shared,
+                may_hold_results=self._may_hold_results,
                 device=device,
                 fix_randomness=self.draws_random_numbers,
             )
@@ -143,25 +156,28 @@ class Expectations:
         inputs = max(inputs, as_inputs)
         spent = Cost(runs.watch.operations, runs.watch.elements)
         cost = Allowance(inputs=inputs, weights=weights, reference=spent)
-        call = replace(call, upstream=runs.upstream)
+        call = replace(call, upstream=runs.upstream, written=runs.results_in_place)
         return Expectation(call, runs, self._arithmetic(call, built, runs), cost)
 
     def keeps_state(self, case: Case, allowance: Allowance) -> bool:
-        """Whether the reference's own second call differs from its first."""
+        """Whether the reference's call depends on an earlier one, or overwrites its result."""
         if not isinstance(self.model(case, allowance), nn.Module) or self.draws_random_numbers:
             return False
         device = _GPU if self._needs_gpu else _CPU
-        model = move(instantiate(self.target.reference, *self._init(case)), device, torch_dtype(case.dtype))
 
-        def once() -> Outputs:
-            made = make_arguments(self.rules, case).values()
+        def in_turn(*seeds: int) -> list[Outputs]:
+            model = instantiate(self.target.reference, *self._init(case))
+            move(model, device, torch_dtype(case.dtype))
+            calls = (make_arguments(self.rules, replace(case, seed=seed)).values() for seed in seeds)
             with torch.no_grad():
-                outputs = flatten(model(*(v.to(device) if isinstance(v, torch.Tensor) else v for v in made)))
-            return {label: output.clone() for label, output in outputs.items()}
+                return [
+                    flatten(model(*(v.to(device) if isinstance(v, torch.Tensor) else v for v in made)))
+                    for made in calls
+                ]
 
         try:
-            first, second = once(), once()
-            torch.testing.assert_close(first, second, equal_nan=True)
+            one, other = case.seed, case.seed + 1
+            torch.testing.assert_close(in_turn(one, other), in_turn(other, one)[::-1], equal_nan=True)
         except AssertionError:
             return True
         except Exception:

@@ -72,12 +72,10 @@ class Explorer:
         if settings.leads:
             self._report_backward(search.backward_failures)
         bases = Bases(self._runner, nominal, search.anchor, search.insisted)
-        self._run_plan(
-            Plan(self._runner, bases, full_menu(self._runner, search.anchor, self._excused)), search
-        )
+        menu = full_menu(self._runner, search.anchor, self._excused)
+        self._run_plan(Plan(self._runner, bases, menu), search)
         self._pursue_stray_failures()
-        self.result.tally.not_run |= self._excused
-        self.result.tally.covered.get("probes", set()).difference_update(self._excused)
+        coverage.note_probes_not_run(self.result.tally, menu.get(Factor("probe"), ()), self._excused)
         if settings.leads:
             conclude(self.investigator, self.result, search, nominal, self._excused)
 

@@ -14,6 +14,7 @@ from warpcheck.generate.layouts import CONTIGUOUS, lay_out
 from warpcheck.generate.tensors import make_upstream, torch_dtype
 from warpcheck.loading.models import move, named_weights
 from warpcheck.loading.randomness import fixed_randomness
+from warpcheck.oracle.in_place import has_changed, overwritable, written_outputs
 from warpcheck.oracle.nudge import Nudge
 from warpcheck.oracle.outputs import Outputs, flatten, gradients, is_inexact
 from warpcheck.oracle.precision import widened
@@ -47,12 +48,14 @@ class ReferenceRuns:
         call: Call,
         labels: frozenset[str],
         shared: frozenset[str],
+        may_hold_results: frozenset[str],
         device: torch.device,
         fix_randomness: bool,
     ) -> None:
         """Whole values in the arguments `labels` are labels or masks. The kernel has the weights `shared`."""
         self._target, self._new_model, self._call = target, new_model, call
         self._labels, self._shared = labels, shared
+        self._may_hold_results = may_hold_results
         self._device, self._fix_randomness = device, fix_randomness
         self._dtype = torch_dtype(call.case.dtype)
         self._native: Outputs = {}
@@ -60,6 +63,7 @@ class ReferenceRuns:
         self.truth: Outputs = {}
         self.upstream: Outputs = {}
         self.written: set[str] = set()
+        self.results_in_place: frozenset[str] = frozenset()
         self.draws: list[Any] = []
         self.watch = Watch(Cost(), promote=True)
 
@@ -111,6 +115,11 @@ class ReferenceRuns:
         leaves = {name: given[name].requires_grad_() for name in case.grads if name in given}
         if WEIGHTS in case.grads:
             leaves |= {n: w for n, w in parameters.items() if n in self._shared and w.requires_grad}
+        else:
+            # As in the kernel worker, so that the same outputs carry gradients on both sides.
+            for weight in parameters.values():
+                weight.requires_grad_(False)
+        passed = [overwritable(value) for value in arguments.values()]
         with ExitStack() as stack:
             stack.enter_context(torch.set_grad_enabled(bool(case.grads)))
             stack.enter_context(_default_dtype(wide or torch.float32))
@@ -118,8 +127,15 @@ class ReferenceRuns:
                 self.draws = stack.enter_context(fixed_randomness(case.seed))
             stack.enter_context(watch or nullcontext())
             stack.enter_context(rounding or nullcontext())
-            outputs = flatten(model(*arguments.values()))
+            outputs = flatten(model(*passed))
         self.written |= {name for name, tensor in given.items() if tensor._version != versions[name]}
+        if not self.truth:
+            sent = self._call.arguments
+            self.written |= {
+                name for name in given.keys() & sent.keys() if has_changed(given[name], sent[name])
+            }
+            self.results_in_place = self._may_hold_results & self.written
+        outputs |= written_outputs(arguments, self.results_in_place)
         if leaves:
             upstream = self._upstream_for(outputs, nudge)
             if upstream:

@@ -148,7 +148,12 @@ class TargetCheck:
             space = with_gradients(space)
         precision = settings.precision or Precision(subject.target.precision or Precision.FLOAT32)
         expectations = Expectations(
-            subject.target, Rules(space), self._address.file, precision, settings.device == "cuda"
+            subject.target,
+            Rules(space),
+            self._address.file,
+            precision,
+            settings.device == "cuda",
+            subject.from_pair_file,
         )
         runner = Runner(expectations, self._pool, self._clock, settings.device)
         return Investigator(runner, subject, self._address, settings, self._front.send)

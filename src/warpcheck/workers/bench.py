@@ -15,24 +15,13 @@ from warpcheck.generate.tensors import torch_dtype
 from warpcheck.loading.models import move
 from warpcheck.loading.randomness import fixed_randomness
 from warpcheck.loading.weights import Matching
+from warpcheck.oracle.in_place import overwritable, written_outputs
 from warpcheck.oracle.outputs import OddOutput, Outputs, flatten, gradient_label, gradients
 from warpcheck.probes.base import Model, Placed, Seen
 from warpcheck.probes.job import Call, Job, Unsendable
 from warpcheck.workers.models import Instance, Models, give_weights
 from warpcheck.workers.tiling import repeated
 from warpcheck.workers.untouched import Untouched
-
-
-class _Intermediate(torch.autograd.Function):
-    """The same memory, as an earlier layer's result: autograd lets no operator overwrite a leaf."""
-
-    @staticmethod
-    def forward(ctx: Any, leaf: torch.Tensor) -> torch.Tensor:
-        return leaf.detach()
-
-    @staticmethod
-    def backward(ctx: Any, *upstream: torch.Tensor) -> torch.Tensor:
-        return upstream[0]
 
 
 class DeviceBench:
@@ -79,11 +68,10 @@ class DeviceBench:
 
     def forward(self, model: Model, placed: Placed) -> Outputs:
         arguments = [
-            _Intermediate.apply(value) if name in self._job.writable and _has_gradient(value) else value
-            for name, value in placed.items()
+            overwritable(value) if name in self._job.writable else value for name, value in placed.items()
         ]
         try:
-            return flatten(model(*arguments))
+            return flatten(model(*arguments)) | written_outputs(placed, self.call.written)
         except OddOutput as odd:
             raise Seen(Symptom(Kind.WRONG_OUTPUT, str(odd))) from None
 
@@ -154,7 +142,3 @@ class DeviceBench:
         outputs = [self._returned[label] for label in upstream]
         before()
         return gradients(outputs, list(upstream.values()), leaves, keep_graph=keep_graph)
-
-
-def _has_gradient(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and value.requires_grad

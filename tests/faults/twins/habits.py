@@ -89,21 +89,52 @@ class SharesGradient(torch.autograd.Function):
         return torch.mul(upstream, 2, out=kept.setdefault(key, upstream.new_empty(upstream.shape)))
 
 
-library = torch.library.Library("habits", "DEF")
-for name, keys in {"only": ["CUDA"], "first": ["CUDA", "CPU"], "last": ["CPU", "CUDA"]}.items():
-    library.define(f"{name}(Tensor x) -> Tensor")
-    for key in keys:
-        library.impl(name, {"CUDA": torch.neg, "CPU": torch.zeros_like}[key], key)
+def _steps(x):
+    x.data.add_(x.flip(0), alpha=0.5)
 
 
-def _cuda_versions(x):
-    return torch.ops.habits.only(x), torch.ops.habits.first(x), torch.ops.habits.last(x)
+def _adds_residual(x):
+    return x.add_(1) * 2
 
 
-right_operators = _target(lambda x: (-x, -x, -x), _cuda_versions, grad=False)
+class RunningPeak(nn.Module):
+    peak = 0
+
+    def forward(self, x):
+        self.peak = max(self.peak, x.abs().sum().item())
+        return x * self.peak
+
+
+class WithPenalty(Adapters):
+    def forward(self, x):
+        return super().forward(x), self.adapters[0].square().sum()
+
+
+class WrongInPlace(InPlace):
+    @staticmethod
+    def backward(ctx, upstream):
+        return upstream
+
+
+def _quantized(x):
+    return (x / 3).to(torch.float8_e5m2)
+
+
 right_adapters = _target(Adapters, FlatAdapters, init=["rows"], weight_grads=True)
 freezes_an_adapter = _target(Adapters, FrozenAdapter, init=["rows"], weight_grads=True)
 right_buffer = _target(RefreshesItsBuffer, RefreshesItsBuffer)
 right_in_place = _target(torch.tanh, InPlace, scratch=True)
 saves_outside_its_context = _target(torch.square, SavesOutsideItsContext)
 shares_gradient = _target(lambda x: 2 * x, SharesGradient)
+right_step = _target(_steps, lambda x: (x.add_(x.flip(0) / 2), None)[1], grad=False)
+right_running_peak = _target(RunningPeak, RunningPeak, grad=False)
+right_penalty = _target(WithPenalty, WithPenalty, init=["rows"], weight_grads=True)
+right_float8 = _target(_quantized, lambda x: (x * (1 / 3)).to(torch.float8_e5m2), grad=False)
+right_fixed_size = wc.Target(
+    reference=lambda x: x.sum(1),
+    kernel=lambda x: x[:, :4].mean(1) * 4,
+    space=wc.Space(dims={"rows": 3, "n": wc.dim(4, fixed=True)}, inputs={"x": wc.tensor("rows n")}),
+)
+forgets_residual = _target(_adds_residual, lambda x: (x + 1) * 2, grad=False)
+wrong_gradient_in_place = _target(lambda x: x.tanh_(), WrongInPlace)
+wrong_float8 = _target(_quantized, lambda x: _quantized(x * 1.1), grad=False)

@@ -45,7 +45,7 @@ class _Exporter:
         device = order.settings.device
         precision = Precision(self._saved.precision or subject.target.precision or Precision.FLOAT32)
         self._expectations = Expectations(
-            subject.target, rules, order.address.file, precision, device == "cuda"
+            subject.target, rules, order.address.file, precision, device == "cuda", subject.from_pair_file
         )
         self._allowance = LARGE[device].at_least(NETWORK)
         self._kernel = Kernel(order.address, subject)

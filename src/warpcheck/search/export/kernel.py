@@ -102,7 +102,10 @@ class Kernel:
                     loaded.append(f"{own!r}: {text},".replace("\n", "\n    "))
                 else:
                     copied.append(f"{attribute(model, own)}.detach().copy_({text})")
-        loading = "\n    ".join([f"{model}.load_state_dict({{", *loaded]) + "\n}, strict=False)"
+        loading = (
+            "\n    ".join([f"{model}.load_state_dict({model}.state_dict() | {{", *loaded])
+            + "\n}, strict=False)"
+        )
         return [loading] * bool(loaded) + copied
 
 

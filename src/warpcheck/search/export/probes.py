@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from warpcheck.core.vocabulary import Kind
 from warpcheck.probes.job import Call
 from warpcheck.search.export.steps import Steps, block
 
@@ -18,8 +19,12 @@ def _once(steps: Steps, call: Call, _: Call) -> list[str]:
 def _after(steps: Steps, call: Call, earlier: Call) -> list[str]:
     is_shared = repr(earlier.init) == repr(call.init)
     first = "model" if is_shared else "earlier_model"
-    outputs = ", ".join(label for label in steps.scene.expected if label.startswith("out"))
+    returned = [label for label in steps.scene.expected if label.startswith("out")]
+    outputs = ", ".join([*returned, *["*grads"] * bool(earlier.upstream)])
     keeps = call.case.probe == "second-call"
+    in_between = []
+    if keeps and steps.scene.finding.kind is Kind.GRADIENT:
+        in_between = [steps.inputs(earlier, "between"), steps.forward(earlier, "between")]
     unchanged = "torch.testing.assert_close(first, copies, rtol=0, atol=0, equal_nan=True, msg=overwritten)"
     return [
         *steps.model(call),
@@ -28,7 +33,7 @@ def _after(steps: Steps, call: Call, earlier: Call) -> list[str]:
         *steps.run(earlier, "earlier", first),
         *[f"first = [{outputs}]\ncopies = [torch.as_tensor(output).clone() for output in first]"] * keeps,
         steps.inputs(call),
-        *steps.run(call),
+        *steps.run(call, before_backward=in_between),
         *['overwritten = "the second call overwrote the first call\'s output"', unchanged] * keeps,
         *steps.checks(),
     ]
@@ -73,7 +78,7 @@ def _warm_up(steps: Steps, call: Call, earlier: Call) -> list[str]:
 def _side_stream(steps: Steps, call: Call, earlier: Call) -> list[str]:
     warm_up = _warm_up(steps, call, earlier)
     busy = f"torch.cuda._sleep({_BUSY_CYCLES:_})  # A launch on another stream now reads the old values."
-    inside = [busy, "refill(inputs, later)", *steps.run_again(call), *steps.checks()]
+    inside = [busy, "refill(inputs, later)", *steps.run_again(call, before_backward=[busy]), *steps.checks()]
     return [*warm_up, block("with torch.cuda.stream(torch.cuda.Stream()):", inside)]
 
 

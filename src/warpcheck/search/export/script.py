@@ -33,6 +33,13 @@ def refill(inputs, later):
 def repeat(block, axis, size):
     times = [-(-size // n) if each == axis else 1 for each, n in enumerate(block.shape)]
     return block.to(device).repeat(times).narrow(axis, 0, size).contiguous()""",
+    "overwritable": '''\
+def overwritable(leaf):
+    """The same memory, as an earlier layer's result: autograd lets no operator overwrite a leaf."""
+    class Intermediate(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, leaf: leaf.detach())
+        backward = staticmethod(lambda ctx, upstream: upstream)
+    return Intermediate.apply(leaf)''',
     "memory": """\
 def memory(tensor):
     return torch.empty(0, dtype=torch.uint8, device=device).set_(tensor.untyped_storage()).clone()""",

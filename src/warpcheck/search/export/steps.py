@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections.abc import Sequence
 
 import torch
 
@@ -55,11 +56,29 @@ class Steps:
         ]
         return [block("upstream = [", placed, "]")] if placed else []
 
-    def run(self, call: Call, inputs: str = "inputs", model: str = "model", passes: int = 1) -> list[str]:
-        return [*self.upstream(call), *self.run_again(call, inputs, model, passes)]
+    def forward(self, call: Call, inputs: str, model: str = "model") -> str:
+        if overwritten := sorted(self.scene.writable & set(call.case.grads) & call.arguments.keys()):
+            each = f"overwritable(value) if name in {overwritten} else value"
+            return f"{model}(*({each} for name, value in {inputs}.items()))"
+        return f"{model}(*{inputs}.values())"
+
+    def run(
+        self,
+        call: Call,
+        inputs: str = "inputs",
+        model: str = "model",
+        passes: int = 1,
+        before_backward: Sequence[str] = (),
+    ) -> list[str]:
+        return [*self.upstream(call), *self.run_again(call, inputs, model, passes, before_backward)]
 
     def run_again(
-        self, call: Call, inputs: str = "inputs", model: str = "model", passes: int = 1
+        self,
+        call: Call,
+        inputs: str = "inputs",
+        model: str = "model",
+        passes: int = 1,
+        before_backward: Sequence[str] = (),
     ) -> list[str]:
         """Leaves the results in `out` and `grads`. No copy from the CPU makes it wait for the stream."""
         watches, lines = self._watches_inputs and call is self.scene.call, []
@@ -79,11 +98,12 @@ class Steps:
                 f"watched = {{{', '.join(watched)}}}",
                 "before = {name: memory(tensor) for name, tensor in watched.items()}",
             ]
-        forward = f"out = {model}(*{inputs}.values())"
+        forward = f"out = {self.forward(call, inputs, model)}"
         if call.case.grads and WEIGHTS not in call.case.grads and self._parameters(call, model):
             lines.append(f"{model}.requires_grad_(False)")
         lines.append(forward if call.case.grads else block("with torch.no_grad():", [forward]))
         if call.upstream:
+            lines += before_backward
             leaves = ", ".join(self._leaves(call, inputs, model).values())
             arguments = f"[{', '.join(call.upstream)}], [{leaves}], upstream"
             lines += [f"torch.autograd.grad({arguments}, retain_graph=True, allow_unused=True)"] * (

@@ -1,0 +1,33 @@
+"""Operators that write to their arguments, in the same way for the reference and for the kernel."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+
+from warpcheck.oracle.outputs import Outputs, flatten
+
+
+class _Intermediate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, leaf: torch.Tensor) -> torch.Tensor:
+        return leaf.detach()
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: torch.Tensor) -> torch.Tensor:
+        return upstream[0]
+
+
+def overwritable(value: Any) -> Any:
+    """The same memory, as an earlier layer's result: autograd lets no operator overwrite a leaf."""
+    return _Intermediate.apply(value) if isinstance(value, torch.Tensor) and value.requires_grad else value
+
+
+def has_changed(now: torch.Tensor, was: torch.Tensor) -> bool:
+    """A write through `.data` leaves a tensor's version as it was, so only the values can tell."""
+    was = was.to(now.device)
+    return now.shape != was.shape or bool(((now != was) & (was == was)).any())
+
+
+def written_outputs(arguments: Mapping[str, Any], names: Iterable[str]) -> Outputs:
+    return flatten({name: arguments[name].detach() for name in sorted(names)}, "inputs")
