@@ -85,6 +85,20 @@ def test_what_is_missing_is_named(device):
     assert "aten::cudnn_affine_grid_generator" in cuda_only.seen.unsupported, cuda_only
 
 
+@pytest.mark.parametrize(
+    ("value", "n", "named"),
+    [(3e9, 1, "a cast"), (torch.nan, 1, "a cast"), (1, 32, "a shift"), (1, 0, "without returning")],
+)
+def test_what_a_gpu_would_compute_differently_is_named(device, value, n, named):
+    run = device.run("faults.undefined", value * X, n=n, threads=1)
+    assert named in run.seen.unsupported and "faults.cu:" in run.seen.unsupported, run
+    assert device.run("faults.undefined", -2e9 * X, n=31, threads=1).result[:2].tolist() == [-2e9, 2**31]
+
+
+def test_a_cast_of_unwritten_shared_memory_is_still_a_fault(device):
+    assert_fault(device.run("faults.stale_cast", X, n=20), "uninitialized", "int(values[")
+
+
 @pytest.mark.parametrize("waits", range(4), ids=["never", "before", "after", "both"])
 def test_the_default_stream_is_in_order_between_two_waits(device, waits):
     def on_side_stream():

@@ -85,3 +85,19 @@ def test_allocations_copies_and_fills(device):
 def test_code_for_a_recent_gpu_is_chosen_and_unreached_ptx_is_harmless(device):
     x = torch.randn(8)
     assert_close(run(device, "architecture", x), x)
+
+
+def test_host_code_has_no_architecture(device):
+    assert (run(device, "host_architecture", torch.ones(8)) == 2).all()
+
+
+def test_a_limit_on_shared_memory_may_be_below_the_default(device):
+    assert run(device, "lowered_limit", torch.ones(8), shared=1024).all()
+    assert device.run("language.lowered_limit", torch.ones(8), shared=1028).error
+
+
+@pytest.mark.emulated  # Within a warp, a GPU may hold the last thread back until the first has its answer.
+@pytest.mark.parametrize("threads", [32, 64])
+@pytest.mark.parametrize("way", range(4), ids=["atomicCAS", "atomicMax", "ldcv", "fence"])
+def test_a_thread_that_polls_lets_the_others_run(device, way, threads):
+    assert device.run("language.waiting", torch.ones(threads), out=2, n=way).result[0] == 1

@@ -37,6 +37,11 @@ def test_16_bit_arithmetic_rounds_each_result(device):
     assert_close(found, expected, rtol=0, atol=0)
 
 
+def test_16_bit_floats_that_are_volatile_converted_or_clamped(device):
+    found = device.run("numbers.more_halves", torch.tensor([-2.5]), out=5).result
+    assert found.tolist() == [-3, 0, 1, 0, 1], found
+
+
 def test_fast_and_special_functions(device):
     a = torch.linspace(0.01, 0.99, 32)
     turns = 3 * math.pi * a
@@ -46,8 +51,8 @@ def test_fast_and_special_functions(device):
 
 
 def test_integer_intrinsics(device):
-    found = device.run("numbers.integers", torch.zeros(12), n=1).result
-    assert found.tolist() == [4, 31, 32, 4, 128, 3, 0x5522, 2, -3, 1, 2, 15], found
+    found = device.run("numbers.integers", torch.zeros(14), n=1).result
+    assert found.tolist() == [4, 31, 32, 4, 128, 3, 0x5522, 2, -3, 1, 2, 15, 271, 14], found
 
 
 def test_integer_division_by_zero_does_not_trap(device):
@@ -69,6 +74,12 @@ def test_gemm_refuses_a_short_leading_dimension(device):
 def test_batched_gemm(device):
     x = torch.randn(3, 4, 4)
     assert_close(device.run("libraries.batched_gemm", x).result, x @ x)
+    assert_close(device.run("libraries.mixed_gemm", x[0]).result, x[0] @ x[0])
+
+
+def test_vectors_with_a_negative_step_or_none(device):
+    x = torch.randn(5)
+    assert_close(device.run("libraries.odd_steps", x).result, x.flip(0) + 2 * x[0])
 
 
 def test_vector_routines(device):

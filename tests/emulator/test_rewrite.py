@@ -39,6 +39,8 @@ def test_tokens_join_to_the_text_they_came_from(text):
         "__global__ void declared(int n);",
         'asm volatile("" ::: "memory");',
         'TORCH_CHECK(sizes.is_cpu(), "cuda or not");',
+        "TORCH_CHECK(sizes.device() == torch::kCPU);",
+        "auto host = torch::kCPU; if (backend == Backend::CPU) x.to(at::kCPU);",
     ],
 )
 def test_what_only_looks_like_cuda_is_left_alone(rewrite, text):
@@ -69,6 +71,8 @@ def test_a_kernel_whose_branches_open_the_same_brace(rewrite):
         ("if (x.type().is_cuda())", "if (x.device().is_cpu())"),
         ("plans[x.device().index()]", "plans[x.device().index() * 0]"),
         ("if (x.is_cpu())", "if (x.is_xla())"),
+        ("if (x.device() == torch::kCPU)", "if (x.device() == torch::kXLA)"),
+        ("CHECK(type != c10::DeviceType::CPU)", "CHECK(type != c10::DeviceType::XLA)"),
         ("x.to(at::DeviceType::CUDA).cuda()", "x.to(at::DeviceType::CPU).cpu()"),
         ('options.device("cuda:0")', 'options.device("cpu")'),
         ("TORCH_LIBRARY_IMPL(ops, CUDA, m)", "TORCH_LIBRARY_IMPL(ops, CPU, m)"),

@@ -68,3 +68,19 @@ def test_cub_scans_loads_and_stores(device):
 def test_cub_on_whole_arrays(device):
     x = whole_numbers(1001)
     assert_close(run(device, "cub_device", x, out=1002), torch.cat([x.sum()[None], x.cumsum(0)]))
+
+
+def test_cub_without_temporary_storage(device):
+    x = whole_numbers(64)
+    assert_close(run(device, "cub_own_storage", x, out=65), torch.cat([x.sum()[None], x.cumsum(0)]))
+
+
+@pytest.mark.emulated  # A GPU is free to leave the warp divided.
+def test_a_divided_warp_comes_together_again(device):
+    found = run(device, "reunion", torch.ones(32), out=(32, 4), n=8)
+    assert found.tolist() == [[32, 32, 40, 32]] * 8 + [[0, 32, 32, 32]] * 24, found
+
+
+def test_a_tile_whose_last_lanes_have_exited(device):
+    x = whole_numbers(32)
+    assert_close(run(device, "short_tile", x, out=1, n=11)[0], x[:11].sum())

@@ -24,11 +24,12 @@ COMMON_FLAGS = ("-std=c++20", "-fPIC", "-fno-strict-aliasing", f"-I{INCLUDE}")
 # -O1 drops dead loads as nvcc does. The rest keep C++'s undefined cases close to what a GPU makes of them.
 _KERNEL_FLAGS = """
     -O1 -w -fwrapv -fno-math-errno -ffp-contract=fast -fno-plt -fno-stack-protector -fsigned-char
-    -fno-finite-loops -U_FORTIFY_SOURCE -gdwarf-4 -fsanitize=thread,alignment -fsanitize-coverage=trace-pc
+    -fno-finite-loops -U_FORTIFY_SOURCE -gdwarf-4 -fsanitize-coverage=trace-pc
+    -fsanitize=thread,alignment,float-cast-overflow,shift-exponent,return
 """
 _GCC_FLAGS = """
     -g1 -Wno-narrowing -fno-gnu-unique -fno-aggressive-loop-optimizations -finline-functions
-    -finline-small-functions -fexpensive-optimizations -U__SANITIZE_THREAD__
+    -finline-small-functions -fexpensive-optimizations -fno-thread-jumps -U__SANITIZE_THREAD__
     --param=tsan-instrument-func-entry-exit=0 --param=tsan-distinguish-volatile=1
 """
 _CLANG_FLAGS = """

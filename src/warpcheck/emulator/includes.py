@@ -15,6 +15,7 @@ _STAND_INS = {
     r"cuda_pipeline(_primitives)?\.h": "pipeline.h",
     r"ATen/cuda/(Atomic|CUDAApplyUtils)\.cuh|THC/THCAtomics\.cuh": "torch_atomics.h",
     r"ATen/cuda/detail/KernelUtils\.h": "torch_kernel_loops.h",
+    r"cuda/std/(array|cmath|cstdint|functional|limits|type_traits|utility)": "cuda_std.h",
     r"mma\.h|thrust/.*": "namespaces.h",
     r"cuda(_\w+)?\.h(pp)?|cuda/.*|(cudnn|curand|cusparse|cusolver|cublas)\w*\.h|nvToolsExt\.h|nvtx3/.*": None,
     r"(device|vector|math|sm_\d+)_(\w*functions|launch_parameters|constants|intrinsics)\.h": None,
@@ -46,7 +47,8 @@ _MISSING_FEATURES = {
     r"cudaTexture|tex[123]D": "textures",
     r"__nv_fp8": "8-bit floats",
     r"cudaLaunchCooperativeKernel|this_cluster|__cluster_dims__": "cooperative launches and clusters",
-    r"'cuda' has not been declared|undeclared identifier 'cuda'": "libcu++ (the cuda:: namespace)",
+    r"'cuda' has not been declared|undeclared identifier 'cuda'"
+    r"|(member of|in namespace) 'cuda'": "libcu++ (the cuda:: namespace)",
 }
 
 

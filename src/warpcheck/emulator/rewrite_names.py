@@ -14,15 +14,31 @@ _CUDA_NAMES = {
 }
 _TORCH_NAMES = {"kCUDA": "kCPU", "from_blob": "warpcheck_from_blob"}
 _DISPATCH_KEYS = {"CUDA": "CPU", "AutogradCUDA": "AutogradCPU"}
+# As with `is_cpu()`, a test for the CPU must fail, so it asks about a device that no tensor is on.
+_CPU_NAMES = {"kCPU": "kXLA", "CPU": "XLA"}
 _DEVICE_STRING = re.compile(r'"cuda(:0)?"')
 
 
 def rewrite_cuda_names(tokens: Tokens) -> None:
     for token in tokens:
         token.output = _CUDA_NAMES.get(token.text, token.output)
+    for at in tokens.find("__CUDA_ARCH__"):
+        if _is_in_launcher(tokens, at):
+            tokens[at].output = tokens[at].text  # nvcc leaves it undefined in host code.
     for line in tokens.directives("pragma"):
         if tokens.text(line.start + 2) in ("unroll", "nounroll"):
             tokens.replace(line.start, line.stop)
+
+
+def _is_in_launcher(tokens: Tokens, position: int) -> bool:
+    """Whether the function around this position launches a kernel, and has no device code of its own."""
+    for opener in (at + 1 for at in tokens.find(")", "{") if at < position):
+        closer = tokens.closer(opener)
+        if closer is not None and closer > position:
+            function = range(tokens.statement_start(opener), closer)
+            is_host = not any(tokens.text(at) in ("__global__", "__device__") for at in function)
+            return is_host and any(tokens.reads(at, "<", "<", "<") for at in function)
+    return False
 
 
 def rewrite_torch_names(tokens: Tokens) -> None:
@@ -34,6 +50,8 @@ def rewrite_torch_names(tokens: Tokens) -> None:
             token.output = _TORCH_NAMES[text]
         elif text in _DISPATCH_KEYS and (before == "::" or tokens.text(at - 4) == "TORCH_LIBRARY_IMPL"):
             token.output = _DISPATCH_KEYS[text]
+        elif text in _CPU_NAMES and _is_compared(tokens, at) and not _is_demanded(tokens, at):
+            token.output = _CPU_NAMES[text]
         elif tokens.reads(at - 2, "torch", "::", "cuda"):
             token.output = "warpcheck_cuda"
         elif before in ("(", ",") and _DEVICE_STRING.fullmatch(text):
@@ -50,8 +68,21 @@ def _rewrite_method(tokens: Tokens, at: int) -> None:
         tokens[at + 2].output += " * 0"  # The CPU's index is -1.
     elif name == "cuda":
         tokens[at].output = "cpu"
+    elif name == "pin_memory" and tokens.text(at + 2) == ")":  # Only a driver can pin memory.
+        tokens[at].output = "clone"
+    elif name == "pinned_memory" and tokens.text(at + 2) == "true":
+        tokens[at + 2].output = "false"
     elif name == "is_cpu" and not _is_demanded(tokens, at):
         tokens[at].output = "is_xla"
+
+
+def _is_compared(tokens: Tokens, at: int) -> bool:
+    """Whether this is torch's name for a device, after `==` or `!=`."""
+    if tokens.text(at - 2) not in ("torch", "at", "c10") and not tokens.reads(at - 2, "DeviceType", "::"):
+        return False
+    while tokens.text(at - 1) == "::":
+        at -= 2
+    return tokens.reads(at - 2, "=", "=") or tokens.reads(at - 2, "!", "=")
 
 
 def _is_demanded(tokens: Tokens, at: int) -> bool:

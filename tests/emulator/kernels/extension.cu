@@ -19,7 +19,7 @@ __global__ void sum_rows(const Matrix<T> x, T* sums, int extra) {
 
 torch::Tensor row_sums(const torch::Tensor& x, int extra) {
   TORCH_CHECK(x.is_cuda() && x.device().type() == torch::kCUDA, "x must be on the GPU");
-  if (x.is_cpu()) return x;
+  if (x.is_cpu() || x.device().type() == torch::kCPU) return x;
   const at::cuda::OptionalCUDAGuard guard(device_of(x));
   auto sums = torch::zeros({x.size(0)}, torch::dtype(x.scalar_type()).device(torch::kCUDA));
   AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, x.scalar_type(), "row_sums", [&] {
@@ -34,7 +34,9 @@ std::tuple<torch::Tensor, int64_t> upload(at::IntArrayRef sizes, std::optional<t
   const std::vector<float> values(sizes.begin(), sizes.end());
   const auto blob =
       torch::from_blob(const_cast<float*>(values.data()), {int64_t(values.size())}).to(torch::kCUDA);
-  return {scale ? blob * *scale : blob, at::cuda::getCurrentDeviceProperties()->warpSize};
+  const auto pinned = torch::zeros({1}, torch::TensorOptions().pinned_memory(true)).pin_memory();
+  const auto sum = blob + pinned.to(torch::kCUDA);
+  return {scale ? sum * *scale : sum, at::cuda::getCurrentDeviceProperties()->warpSize};
 }
 
 TORCH_LIBRARY(conformance, m) { m.def("row_sums(Tensor x) -> Tensor"); }

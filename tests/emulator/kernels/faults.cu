@@ -132,3 +132,19 @@ ENTRY(recursion)
 
 __global__ void heap_kernel(ARGUMENTS) { *reinterpret_cast<void**>(y) = malloc(n); }
 ENTRY(heap)
+
+__device__ float store_and_forget(float* y) { y[0] = 1; }
+__global__ void undefined_kernel(ARGUMENTS) {
+  y[0] = int(x[0]);
+  y[1] = (1u << n) - 1;
+  if (n == 0) store_and_forget(y);
+}
+ENTRY(undefined)
+
+__global__ void stale_cast_kernel(ARGUMENTS) {
+  __shared__ float values[32];
+  if (threadIdx.x < n) values[threadIdx.x] = x[threadIdx.x];
+  __syncthreads();
+  y[threadIdx.x] = int(values[threadIdx.x]);
+}
+ENTRY(stale_cast)

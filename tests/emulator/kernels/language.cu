@@ -157,6 +157,8 @@ HOST(constants) {
 }
 
 HOST(copies) {
+  int least, greatest;
+  cudaDeviceGetStreamPriorityRange(&least, &greatest);
   float *scratch, first;
   cudaMalloc(&scratch, n * sizeof(float));
   cudaMemcpyAsync(scratch, x, n * sizeof(float), cudaMemcpyDeviceToDevice, stream);
@@ -175,3 +177,32 @@ __global__ void architecture_kernel(ARGUMENTS) {
   if (n < 0) asm volatile("trap;");
 }
 ENTRY(architecture)
+
+__global__ void fill_kernel(float* y, float value) { y[threadIdx.x] = value; }
+HOST(host_architecture) {
+#if __CUDA_ARCH__ >= 700
+  fill_kernel<<<1, n, 0, stream>>>(y, 1);
+#else
+  fill_kernel<<<1, n, 0, stream>>>(y, 2);
+#endif
+  return nullptr;
+}
+
+HOST(lowered_limit) {
+  cudaFuncSetAttribute(fill_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, 1024);
+  fill_kernel<<<1, n, shape[3], stream>>>(y, 1);
+  return message_of(cudaGetLastError());
+}
+
+// The first thread waits for the last, in the way that `n` picks.
+__global__ void waiting_kernel(ARGUMENTS) {
+  int* flag = reinterpret_cast<int*>(y + 1);
+  if (threadIdx.x == blockDim.x - 1) atomicExch(flag, __popc(__activemask()));
+  if (threadIdx.x != 0) return;
+  while (n == 0 && atomicCAS(flag, 0, 0) == 0) continue;
+  while (n == 1 && atomicMax(flag, 0) == 0) continue;
+  while (n == 2 && __ldcv(flag) == 0) continue;
+  while (n == 3 && *flag == 0) __threadfence();
+  y[0] = 1;
+}
+ENTRY(waiting)

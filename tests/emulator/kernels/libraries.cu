@@ -20,6 +20,12 @@ HOST(gemm) {
   return status ? "cuBLAS refused" : nullptr;
 }
 
+HOST(mixed_gemm) {
+  cublasSgemmEx(blas(stream), CUBLAS_OP_N, CUBLAS_OP_N, 4, 4, 4, &kOne, x, CUDA_R_32F, 4, x, CUDA_R_32F, 4,
+                &kZero, y, CUDA_R_32F, 4);
+  return nullptr;
+}
+
 HOST(batched_gemm) {
   cublasGemmStridedBatchedEx(blas(stream), CUBLAS_OP_N, CUBLAS_OP_N, 4, 4, 4, &kOne, x, CUDA_R_32F, 4, 16, x,
                              CUDA_R_32F, 4, 16, &kZero, y, CUDA_R_32F, 4, 16, n / 16, CUBLAS_COMPUTE_32F,
@@ -33,6 +39,12 @@ HOST(vector_routines) {
   cublasSaxpy(blas(stream), 3, &kTwo, x, 4, y, 1);
   cublasSscal(blas(stream), 3, &kTwo, y, 1);
   cublasSger(blas(stream), 4, 3, &kOne, x + 12, 1, y, 1, y + 3, 4);
+  return nullptr;
+}
+
+HOST(odd_steps) {
+  cublasScopy(blas(stream), n, x, -1, y, 1);
+  cublasSaxpy(blas(stream), n, &kTwo, x, 0, y, 1);
   return nullptr;
 }
 

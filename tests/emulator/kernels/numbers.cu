@@ -2,6 +2,8 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <cuda/std/limits>
+
 #include "entry.cuh"
 
 __global__ void vectors_kernel(ARGUMENTS) {
@@ -62,7 +64,9 @@ __global__ void integers_kernel(ARGUMENTS) {
                      __float2int_rd(-2.5f * n),
                      __float2int_rz(1e20f * n) == 0x7fffffff,
                      int(min(-n, 2u)),
-                     __dp4a(0x01FF0203 * n, 0x01010101, 10)};
+                     __dp4a(0x01FF0203 * n, 0x01010101, 10),
+                     int(__dp4a(0x01FF0203u * n, 0x01010101u, 10u)),
+                     __dp4a(make_char4(3, 2, -n, 1), make_char4(1, 1, 2, 1), 10)};
   y[threadIdx.x] = all[threadIdx.x];
 }
 ENTRY(integers)
@@ -74,3 +78,18 @@ __global__ void divide_kernel(ARGUMENTS) {
   y[1] = quotient + remainder;
 }
 ENTRY(divide)
+
+__global__ void more_halves_kernel(ARGUMENTS) {
+  __shared__ __half slots[1];
+  volatile __half* slot = slots;
+  *slot = __float2half(x[0]);
+  __half a = *slot;
+  const __half_raw raw = a;
+  a = raw;
+  y[0] = __half2int_rd(a);
+  y[1] = __half2uint_rn(a);
+  y[2] = __half2float(__hfma_relu(a, __uint2half_rn(2), __short2half_rn(6)));
+  y[3] = __half2float(__hfma_relu(a, __ll2half_rn(4), a));
+  y[4] = __hisnan(__hmax_nan(a, __float2half(cuda::std::numeric_limits<float>::quiet_NaN())));
+}
+ENTRY(more_halves)

@@ -133,3 +133,33 @@ HOST(cub_device) {
   cub::DeviceScan::InclusiveSum(storage, for_scan, x, y + 1, int(n), stream);
   return message_of(cudaFree(storage));
 }
+
+__global__ void cub_own_storage_kernel(ARGUMENTS) {
+  cub::BlockScan<float, 64>().InclusiveSum(x[threadIdx.x], y[1 + threadIdx.x]);
+  const float sum = cub::BlockReduce<float, 64>().Sum(x[threadIdx.x]);
+  if (threadIdx.x == 0) y[0] = sum;
+}
+ENTRY(cub_own_storage)
+
+// Each __activemask follows a different kind of divergence.
+__global__ void reunion_kernel(ARGUMENTS) {
+  const int t = threadIdx.x;
+  float* row = y + 4 * t;
+  float value = 0;
+  if (t < n) value = x[t];
+  const int after_branch = __popc(__activemask());
+  if (t < n) row[0] = after_branch * value;
+  if (t < 16) value = __shfl_xor_sync(0xffff, value, 1);
+  row[1] = __popc(__activemask());
+  for (int i = t; i < 32 + n; i += 32) row[2] += __popc(__activemask());
+  row[3] = __popc(__activemask());
+}
+ENTRY(reunion)
+
+__global__ void short_tile_kernel(ARGUMENTS) {
+  const auto tile = cg::tiled_partition<32>(cg::this_thread_block());
+  if (threadIdx.x >= n) return;
+  const int sum = cg::reduce(tile, int(x[threadIdx.x]), cg::plus<int>());
+  if (threadIdx.x == 0) y[0] = sum;
+}
+ENTRY(short_tile)

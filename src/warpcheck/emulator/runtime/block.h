@@ -14,6 +14,9 @@ constexpr int kStepsToStartThread = 8;
 constexpr int kStepsToSwitch = 6;
 constexpr int kStepsToLookForRace = 4;
 
+// A thread that has polled this often in a row is taken to wait for another.
+constexpr uint32_t kPollsOfASpin = 1000;
+
 struct Thread {
   Context context;
   uint3 index;

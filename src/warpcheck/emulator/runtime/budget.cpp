@@ -10,8 +10,6 @@
 namespace warpcheck {
 namespace {
 
-constexpr uint32_t kPollsOfASpin = 1000;
-
 // A generous bound on what one thread could have to do: a pass over all the launch's data for each
 // count of its largest integer argument, or a product of matrices.
 double most_steps_of_one_thread() {
@@ -55,11 +53,12 @@ void run_out_of_steps() {
   if (!running) return;
   const dim3 grid = warpcheck_grid_size;
   const double steps = double(steps_of_running_thread());
-  if (is_spinning() && (grid.x > 1 || grid.y > 1 || grid.z > 1)) {
+  // Threads that loop round a barrier share the steps, so it is their block that must have used them.
+  const bool block_is_to_blame = block.fuel_at_start > this_case.budget / 2;
+  if (block_is_to_blame && is_spinning() && (grid.x > 1 || grid.y > 1 || grid.z > 1)) {
     unsupported("a block that waits for another block, since blocks run one at a time");
   }
-  // Threads that loop round a barrier share the steps, so it is their block that must have used them.
-  if (block.fuel_at_start > this_case.budget / 2 && steps > most_steps_of_one_thread()) {
+  if (block_is_to_blame && steps > most_steps_of_one_thread()) {
     stop({"hang",
           format("%s has not finished after %.2g steps, far more than its inputs explain",
                  describe_running_thread().c_str(), steps),

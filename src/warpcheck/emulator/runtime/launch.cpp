@@ -49,16 +49,18 @@ std::string why_not_a_shape(dim3 grid, dim3 size) {
   return "";
 }
 
+// A limit that was set for a kernel replaces the default, even where it is lower.
 bool shared_memory_fits(size_t dynamic_bytes, size_t all_bytes) {
-  if (all_bytes <= kDefaultSharedBytes) return true;
   if (all_bytes - dynamic_bytes > kDefaultSharedBytes) {
     unsupported(kTooMuchStaticShared);
     return false;
   }
+  if (!dynamic_bytes) return true;
   const auto allowed =
       allowed_shared_bytes.find(_Unwind_FindEnclosingFunction(const_cast<void*>(staged.inside)));
-  if (allowed != allowed_shared_bytes.end() && dynamic_bytes <= allowed->second &&
-      all_bytes <= kMaxSharedBytes) {
+  if (allowed == allowed_shared_bytes.end()
+          ? all_bytes <= kDefaultSharedBytes
+          : dynamic_bytes <= allowed->second && all_bytes <= kMaxSharedBytes) {
     return true;
   }
   record_launch_error(

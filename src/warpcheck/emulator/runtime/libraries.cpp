@@ -1,5 +1,6 @@
 #include "warpcheck/libraries.h"
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
@@ -22,7 +23,9 @@ bool check_side(const Transform& transform, const Transform::Side& side) {
 bool check_matrix(const Matrix& matrix, int64_t rows, int64_t columns) {
   if (!rows || !columns) return true;
   const int64_t last = (rows - 1) * matrix.row_stride + (columns - 1) * matrix.column_stride;
-  return check_library_operand("cuBLAS", matrix.data, (last + 1) * bytes_of(matrix.type));
+  const int64_t bytes = bytes_of(matrix.type);
+  const char* lowest = static_cast<const char*>(matrix.data) + std::min<int64_t>(last, 0) * bytes;
+  return check_library_operand("cuBLAS", lowest, (std::abs(last) + 1) * bytes);
 }
 
 double element(const Matrix& matrix, int64_t row, int64_t column) {

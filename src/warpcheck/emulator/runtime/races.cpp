@@ -104,7 +104,7 @@ bool wrote_the_same(const WordHistory& word) {
 
 void reset_races() { write_announced = fenced = signalled = false; }
 
-void fence() { fenced = true; }
+void note_fence() { fenced = true; }
 
 void note_signal() { signalled = true; }
 

@@ -47,5 +47,6 @@ inline void settle_write() {
 
 // An atomic or a volatile write. With a fence, it can order accesses in ways that are not followed here.
 void note_signal();
+void note_fence();
 
 }  // namespace warpcheck

@@ -41,8 +41,7 @@ void on_signal(int number, siginfo_t* details, void* context) {
   if (number == SIGFPE && skip_division(context)) return;
   // No backtrace: the stack is not to be trusted.
   stop({"crash",
-        describe_running_thread() + " overran a local array, overflowed its stack or reached the end of a "
-                                    "function that must return a value",
+        describe_running_thread() + " overran a local array or overflowed its stack",
         {},
         cudaErrorIllegalAddress});
 }

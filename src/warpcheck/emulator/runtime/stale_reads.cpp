@@ -90,6 +90,8 @@ void note_stale_read(const Region& region, char* address, size_t size, const voi
                       trials < kMaxTrials ? this_site() : Site{caller}});
 }
 
+bool block_has_read_stale_memory() { return !suspects.empty(); }
+
 void reset_stale_reads() { trials = 0; }
 
 void run_block_watching_stale_reads(void (*thread)(), bool is_last) {

@@ -45,6 +45,7 @@ inline void log_for_undo(const Region& region, char* address, size_t size) {
 // The address may lie outside the region: on a GPU that reads a neighbour, and does not fault.
 void note_stale_read(const Region& region, char* address, size_t size, const void* caller);
 
+bool block_has_read_stale_memory();
 void reset_stale_reads();
 void run_block_watching_stale_reads(void (*thread)(), bool is_last);
 

@@ -47,6 +47,25 @@ uint32_t meet(uint32_t mask, uint64_t value, const void* caller) {
   __builtin_unreachable();
 }
 
+// A divided warp comes together again on a GPU, so the lanes that are furthest behind in the code go first.
+void tell_who_is_active(Warp& warp, const Thread* lanes) {
+  // Lanes that are still under way may yet join those that ask, unless it is for them that they wait.
+  bool others_may_join = false;
+  for_each_lane(warp.paused,
+                [&](int lane) { others_may_join |= lanes[lane].fruitless_polls <= kPollsOfASpin; });
+  if (others_may_join) return;
+  uintptr_t earliest = UINTPTR_MAX;
+  uint32_t group = 0;
+  for_each_lane(warp.asking_who_is_active, [&](int lane) {
+    const uintptr_t place = uintptr_t(lanes[lane].waiting_at);
+    if (place < earliest) earliest = place, group = 0;
+    if (place == earliest) group |= 1u << lane;
+  });
+  for_each_lane(group, [&](int lane) { warp.met[lane] = group; });
+  warp.asking_who_is_active &= ~group;
+  warp.ready |= group;
+}
+
 // The hardware counts arrivals wherever they happen, but leaves a divided warp undefined.
 void check_one_barrier(const Warp& warp, int number) {
   const Thread* lanes = block.threads + number * kWarpSize;
@@ -65,14 +84,6 @@ void check_one_barrier(const Warp& warp, int number) {
 
 bool settle_meetings(Warp& warp, int number) {
   Thread* lanes = block.threads + number * kWarpSize;
-  // Lanes that are still under way may yet join those that ask.
-  while (warp.asking_who_is_active && !warp.paused) {
-    const uint32_t group =
-        first_group(warp.asking_who_is_active, [&](int lane) { return lanes[lane].waiting_at; });
-    for_each_lane(group, [&](int lane) { warp.met[lane] = group; });
-    warp.asking_who_is_active &= ~group;
-    warp.ready |= group;
-  }
   for (uint32_t unseen = warp.meeting; unseen;) {
     const uint32_t group = first_group(unseen, [&](int lane) { return warp.expected[lane]; });
     unseen &= ~group;
@@ -86,6 +97,7 @@ bool settle_meetings(Warp& warp, int number) {
     warp.meeting &= ~group;
     warp.ready |= group;
   }
+  if (!warp.ready && warp.asking_who_is_active) tell_who_is_active(warp, lanes);
   if (!warp.ready && !warp.paused) report_missing_lanes(warp, number);
   return warp.ready;
 }
@@ -148,13 +160,24 @@ void pause() {
   suspend();
 }
 
+void poll() {
+  ++running->fruitless_polls;
+  pause();
+}
+
 void begin_atomic() { in_atomic = true; }
 
-void end_atomic(bool waiting) {
+void end_atomic(bool changed_nothing) {
   in_atomic = false;
   note_signal();
-  running->fruitless_polls = waiting ? running->fruitless_polls + 1 : 0;
-  if (waiting) pause();
+  if (changed_nothing) return poll();
+  running->fruitless_polls = 0;
+}
+
+// A fence makes the compiler load a plain flag again, so a loop may wait with one.
+void fence() {
+  note_fence();
+  poll();
 }
 
 }  // namespace warpcheck

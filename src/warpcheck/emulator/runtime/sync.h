@@ -9,6 +9,8 @@ namespace warpcheck {
 bool settle_meetings(Warp& warp, int number);
 // For when no thread can run. Returns false if that is because all have exited.
 bool release_barrier();
+// Lets the rest of the warp have a turn.
+void pause();
 
 inline bool in_atomic = false;
 

@@ -161,6 +161,13 @@ WARPCHECK_INLINE T reduce(const coalesced_group& group, T value, Combine combine
   return group.shfl(inclusive_scan(group, value, combine), group.size() - 1);
 }
 
+// A butterfly, so that the first lane's result does not depend on the last, which may have exited.
+template <unsigned kSize, class Parent, class T, class Combine>
+WARPCHECK_INLINE T reduce(const thread_block_tile<kSize, Parent>& tile, T value, Combine combine) {
+  for (unsigned flip = kSize / 2; flip; flip /= 2) value = combine(value, tile.shfl_xor(value, flip));
+  return value;
+}
+
 WARPCHECK_INLINE void memcpy_async(const thread_group& group, void* destination, const void* source,
                                    size_t bytes) {
   for (size_t byte = group.thread_rank(); byte < bytes; byte += group.size()) {

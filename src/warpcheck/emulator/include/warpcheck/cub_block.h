@@ -28,6 +28,13 @@ enum BlockStoreAlgorithm {
   BLOCK_STORE_WARP_TRANSPOSE
 };
 
+// What an algorithm uses when it is given no storage.
+template <class Storage>
+WARPCHECK_INLINE Storage& own_storage() {
+  static warpcheck::SharedVariable variable{"CUB's own storage", nullptr};
+  return *static_cast<Storage*>(warpcheck::static_shared(variable, sizeof(Storage)));
+}
+
 // Only the first thread gets the result.
 template <class T, int kX, BlockReduceAlgorithm = BLOCK_REDUCE_WARP_REDUCTIONS, int kY = 1, int kZ = 1>
 class BlockReduce {
@@ -37,6 +44,7 @@ class BlockReduce {
   struct TempStorage {
     T of_warp[(kThreads + warpSize - 1) / warpSize];
   };
+  WARPCHECK_INLINE BlockReduce() : storage_(own_storage<TempStorage>()) {}
   WARPCHECK_INLINE explicit BlockReduce(TempStorage& storage) : storage_(storage) {}
 
   template <class Combine>
@@ -80,6 +88,7 @@ class BlockScan {
     T of_thread[kThreads];
     T total, prefix;
   };
+  WARPCHECK_INLINE BlockScan() : storage_(own_storage<TempStorage>()) {}
   WARPCHECK_INLINE explicit BlockScan(TempStorage& storage) : storage_(storage) {}
 
   template <class Items, class Combine, class... Last>

@@ -1,8 +1,7 @@
 // CUB's operators, and its algorithms within a warp.
 #pragma once
 
-#include <functional>
-
+#include "warpcheck/cuda_std.h"
 #include "warpcheck/warp.h"
 
 namespace cub {
@@ -103,6 +102,5 @@ template <class = void>
 using maximum = cub::Max;
 template <class = void>
 using minimum = cub::Min;
-namespace std = ::std;
 
 }  // namespace cuda

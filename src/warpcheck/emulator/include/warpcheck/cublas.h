@@ -34,6 +34,12 @@ struct Operand {
   }
 };
 
+// Serves as a row or a column. With a negative step, BLAS starts from the far end.
+template <class T>
+Matrix vector_of(const T* data, int count, int64_t step) {
+  return {step < 0 && count > 0 ? data - (count - 1) * step : data, kDataType<T>, step, step};
+}
+
 template <class Make>
 cublasStatus_t run_products(cublasHandle_t handle, int count, double rows, double columns, double depth,
                             Make make) {
@@ -57,6 +63,15 @@ inline cublasStatus_t gemm(cublasHandle_t handle, int m, int n, int k, double al
 inline cublasStatus_t run_product(cublasHandle_t handle, Product product) {
   return run_products(handle, 1, double(product.rows), double(product.columns), double(product.depth),
                       [&](int) { return product; });
+}
+
+// y = alpha * x + beta * y.
+template <class T>
+cublasStatus_t add_vectors(cublasHandle_t handle, int n, T alpha, const T* x, int step_x, T beta, T* y,
+                           int step_y) {
+  const T one = 1;
+  return run_product(handle, {n, 1, 1, alpha, beta, vector_of(x, n, step_x), vector_of(&one, 1, 1),
+                              vector_of(y, n, step_y)});
 }
 
 // The type of alpha and beta. Older code names the arithmetic by a cudaDataType.
@@ -85,6 +100,14 @@ inline cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t op_a
                                    cublasGemmAlgo_t algorithm) {
   return cublasGemmStridedBatchedEx(handle, op_a, op_b, m, n, k, alpha, a, type_a, lda, 0, b, type_b, ldb, 0,
                                     beta, c, type_c, ldc, 0, 1, compute, algorithm);
+}
+
+inline cublasStatus_t cublasSgemmEx(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b,
+                                    int m, int n, int k, const float* alpha, const void* a,
+                                    cudaDataType type_a, int lda, const void* b, cudaDataType type_b, int ldb,
+                                    const float* beta, void* c, cudaDataType type_c, int ldc) {
+  return cublasGemmEx(handle, op_a, op_b, m, n, k, alpha, a, type_a, lda, b, type_b, ldb, beta, c, type_c,
+                      ldc, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
 }
 
 #define WARPCHECK_MATRIX_ROUTINES(letter, T)                                                              \
@@ -116,39 +139,37 @@ inline cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t op_a
   inline cublasStatus_t cublas##letter##gemv(cublasHandle_t handle, cublasOperation_t op, int m, int n,      \
                                              const T* alpha, const T* a, int lda, const T* x, int step_x,    \
                                              const T* beta, T* y, int step_y) {                              \
-    constexpr auto type = warpcheck::kDataType<T>;                                                           \
+    using namespace warpcheck;                                                                               \
     if (lda < std::max(1, m) || !step_x || !step_y) return CUBLAS_STATUS_INVALID_VALUE;                      \
     if (op != CUBLAS_OP_N) std::swap(m, n);                                                                  \
-    return warpcheck::run_product(handle, {m,                                                                \
-                                           1,                                                                \
-                                           n,                                                                \
-                                           *alpha,                                                           \
-                                           *beta,                                                            \
-                                           warpcheck::Operand{a, type, lda, 0, op}.at(0),                    \
-                                           {x, type, step_x, 0},                                             \
-                                           {y, type, step_y, 0}});                                           \
+    const Matrix matrix = Operand{a, kDataType<T>, lda, 0, op}.at(0);                                        \
+    return run_product(handle,                                                                               \
+                       {m, 1, n, *alpha, *beta, matrix, vector_of(x, n, step_x), vector_of(y, m, step_y)});  \
   }                                                                                                          \
   inline cublasStatus_t cublas##letter##ger(cublasHandle_t handle, int m, int n, const T* alpha, const T* x, \
                                             int step_x, const T* y, int step_y, T* a, int lda) {             \
-    constexpr auto type = warpcheck::kDataType<T>;                                                           \
-    return warpcheck::run_product(                                                                           \
-        handle, {m, n, 1, *alpha, 1, {x, type, step_x, 0}, {y, type, 0, step_y}, {a, type, 1, lda}});        \
+    using namespace warpcheck;                                                                               \
+    const Matrix matrix{a, kDataType<T>, 1, lda};                                                            \
+    return run_product(handle,                                                                               \
+                       {m, n, 1, *alpha, 1, vector_of(x, m, step_x), vector_of(y, n, step_y), matrix});      \
   }                                                                                                          \
   inline cublasStatus_t cublas##letter##dot(cublasHandle_t handle, int n, const T* x, int step_x,            \
                                             const T* y, int step_y, T* result) {                             \
-    constexpr auto type = warpcheck::kDataType<T>;                                                           \
-    return warpcheck::run_product(                                                                           \
-        handle, {1, 1, n, 1, 0, {x, type, 0, step_x}, {y, type, step_y, 0}, {result, type, 0, 0}});          \
+    using namespace warpcheck;                                                                               \
+    return run_product(                                                                                      \
+        handle, {1, 1, n, 1, 0, vector_of(x, n, step_x), vector_of(y, n, step_y), vector_of(result, 1, 1)}); \
   }                                                                                                          \
   inline cublasStatus_t cublas##letter##axpy(cublasHandle_t handle, int n, const T* alpha, const T* x,       \
                                              int step_x, T* y, int step_y) {                                 \
-    const T one = 1;                                                                                         \
-    return cublas##letter##gemv(handle, CUBLAS_OP_T, 1, n, alpha, x, step_x, &one, 1, &one, y, step_y);      \
+    return warpcheck::add_vectors<T>(handle, n, *alpha, x, step_x, 1, y, step_y);                            \
+  }                                                                                                          \
+  inline cublasStatus_t cublas##letter##copy(cublasHandle_t handle, int n, const T* x, int step_x, T* y,     \
+                                             int step_y) {                                                   \
+    return warpcheck::add_vectors<T>(handle, n, 1, x, step_x, 0, y, step_y);                                 \
   }                                                                                                          \
   inline cublasStatus_t cublas##letter##scal(cublasHandle_t handle, int n, const T* alpha, T* x,             \
                                              int step_x) {                                                   \
-    return warpcheck::run_product(handle,                                                                    \
-                                  {n, 1, 0, 0, *alpha, {}, {}, {x, warpcheck::kDataType<T>, step_x, 0}});    \
+    return warpcheck::add_vectors<T>(handle, step_x > 0 ? n : 0, 0, x, step_x, *alpha, x, step_x);           \
   }
 
 WARPCHECK_MATRIX_ROUTINES(H, __half)

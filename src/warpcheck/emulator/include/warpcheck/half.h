@@ -51,4 +51,6 @@ WARPCHECK_INLINE __nv_bfloat162 __bfloat162bfloat162(__nv_bfloat16 both) { retur
 #define CUDART_ZERO_FP16 __ushort_as_half(0)
 #define CUDART_ONE_FP16 __ushort_as_half(0x3C00)
 #define CUDART_INF_BF16 __ushort_as_bfloat16(0x7F80)
+#define CUDART_MAX_NORMAL_BF16 __ushort_as_bfloat16(0x7F7F)
 #define CUDART_ZERO_BF16 __ushort_as_bfloat16(0)
+#define CUDART_ONE_BF16 __ushort_as_bfloat16(0x3F80)

@@ -14,6 +14,14 @@ struct WARPCHECK_ONE {
   WARPCHECK_INLINE WARPCHECK_ONE(Number value)
       : bits(warpcheck::WARPCHECK_NAME(round_to_, )(double(value))) {}
   WARPCHECK_INLINE operator float() const { return warpcheck::WARPCHECK_NAME(widen_, )(bits); }
+  WARPCHECK_INLINE operator WARPCHECK_NAME(__, _raw)() const { return {bits}; }
+  // A volatile one is read by way of its raw bits.
+  WARPCHECK_INLINE operator WARPCHECK_NAME(__, _raw)() const volatile { return {bits}; }
+  // As a template, this leaves the type trivially copyable.
+  template <class = void>
+  WARPCHECK_INLINE void operator=(WARPCHECK_ONE value) volatile {
+    bits = value.bits;
+  }
 #ifdef WARPCHECK_TORCH
   // Under nvcc, torch's type has these conversions.
   WARPCHECK_INLINE WARPCHECK_ONE(const WARPCHECK_TORCH_ONE& value) : bits(value.x) {}
@@ -32,9 +40,26 @@ WARPCHECK_INLINE float WARPCHECK_NAME(__, 2float)(WARPCHECK_ONE a) { return a; }
 WARPCHECK_INLINE WARPCHECK_ONE WARPCHECK_NAME(__float2, )(float a) { return a; }
 WARPCHECK_INLINE WARPCHECK_ONE WARPCHECK_NAME(__float2, _rn)(float a) { return a; }
 WARPCHECK_INLINE WARPCHECK_ONE WARPCHECK_NAME(__double2, )(double a) { return a; }
-WARPCHECK_INLINE WARPCHECK_ONE WARPCHECK_NAME(__int2, _rn)(int a) { return a; }
-WARPCHECK_INLINE int WARPCHECK_NAME(__, 2int_rn)(WARPCHECK_ONE a) { return __float2int_rn(a); }
-WARPCHECK_INLINE int WARPCHECK_NAME(__, 2int_rz)(WARPCHECK_ONE a) { return __float2int_rz(a); }
+#define WARPCHECK_INTEGER(name, T)                                                   \
+  WARPCHECK_INLINE WARPCHECK_ONE WARPCHECK_NAME(__##name##2, _rn)(T a) { return a; } \
+  WARPCHECK_INLINE T WARPCHECK_NAME(__, 2##name##_rn)(WARPCHECK_ONE a) {             \
+    return warpcheck::saturated<T>(rintf(a));                                        \
+  }                                                                                  \
+  WARPCHECK_INLINE T WARPCHECK_NAME(__, 2##name##_rz)(WARPCHECK_ONE a) {             \
+    return warpcheck::saturated<T>(truncf(a));                                       \
+  }                                                                                  \
+  WARPCHECK_INLINE T WARPCHECK_NAME(__, 2##name##_ru)(WARPCHECK_ONE a) {             \
+    return warpcheck::saturated<T>(ceilf(a));                                        \
+  }                                                                                  \
+  WARPCHECK_INLINE T WARPCHECK_NAME(__, 2##name##_rd)(WARPCHECK_ONE a) {             \
+    return warpcheck::saturated<T>(floorf(a));                                       \
+  }
+WARPCHECK_INTEGER(int, int)
+WARPCHECK_INTEGER(uint, unsigned)
+WARPCHECK_INTEGER(short, short)
+WARPCHECK_INTEGER(ushort, unsigned short)
+WARPCHECK_INTEGER(ll, long long)
+#undef WARPCHECK_INTEGER
 WARPCHECK_INLINE unsigned short WARPCHECK_NAME(__, _as_ushort)(WARPCHECK_ONE a) { return a.bits; }
 WARPCHECK_INLINE short WARPCHECK_NAME(__, _as_short)(WARPCHECK_ONE a) { return short(a.bits); }
 WARPCHECK_INLINE WARPCHECK_ONE WARPCHECK_NAME(__ushort_as_, )(unsigned short bits) {
@@ -132,6 +157,8 @@ WARPCHECK_UNARY(hrint, h2rint, rintf(a))
 WARPCHECK_UNARY(htrunc, h2trunc, truncf(a))
 WARPCHECK_BINARY(__hmax, __hmax2, fmaxf(a, b))
 WARPCHECK_BINARY(__hmin, __hmin2, fminf(a, b))
+WARPCHECK_BINARY(__hmax_nan, __hmax2_nan, a != a || b != b ? NAN : fmaxf(a, b))
+WARPCHECK_BINARY(__hmin_nan, __hmin2_nan, a != a || b != b ? NAN : fminf(a, b))
 WARPCHECK_BINARY(__hadd_rn, __hadd2_rn, a + b)
 WARPCHECK_BINARY(__hsub_rn, __hsub2_rn, a - b)
 WARPCHECK_BINARY(__hmul_rn, __hmul2_rn, (a * b))
@@ -158,6 +185,12 @@ WARPCHECK_INLINE WARPCHECK_ONE __hfma(WARPCHECK_ONE a, WARPCHECK_ONE b, WARPCHEC
 }
 WARPCHECK_INLINE WARPCHECK_TWO __hfma2(WARPCHECK_TWO a, WARPCHECK_TWO b, WARPCHECK_TWO c) {
   return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)};
+}
+WARPCHECK_INLINE WARPCHECK_ONE __hfma_relu(WARPCHECK_ONE a, WARPCHECK_ONE b, WARPCHECK_ONE c) {
+  return __hmax_nan(__hfma(a, b, c), WARPCHECK_ONE(0));
+}
+WARPCHECK_INLINE WARPCHECK_TWO __hfma2_relu(WARPCHECK_TWO a, WARPCHECK_TWO b, WARPCHECK_TWO c) {
+  return {__hfma_relu(a.x, b.x, c.x), __hfma_relu(a.y, b.y, c.y)};
 }
 
 #undef WARPCHECK_UNARY

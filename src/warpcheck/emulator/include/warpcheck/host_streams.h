@@ -11,6 +11,11 @@ inline cudaError_t cudaPeekAtLastError() { return warpcheck::last_error(false); 
 constexpr unsigned cudaStreamDefault = 0, cudaStreamNonBlocking = 1;
 constexpr unsigned cudaEventDefault = 0, cudaEventBlockingSync = 1, cudaEventDisableTiming = 2;
 
+inline cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  if (least) *least = 0;
+  if (greatest) *greatest = -5;
+  return cudaSuccess;
+}
 inline cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned, int) {
   static uintptr_t last_handle = 1;  // Odd, unlike those of Python's streams.
   *stream = reinterpret_cast<cudaStream_t>(last_handle += 2);

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "warpcheck/runtime.h"
+#include "warpcheck/vectors.h"
 
 namespace warpcheck {
 
@@ -142,6 +143,13 @@ WARPCHECK_INLINE int __dp4a(int a, int b, int sum) {
   for (int shift = 0; shift < 32; shift += 8) sum += int8_t(a >> shift) * int8_t(b >> shift);
   return sum;
 }
+WARPCHECK_INLINE unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
+  for (int shift = 0; shift < 32; shift += 8) sum += uint8_t(a >> shift) * uint8_t(b >> shift);
+  return sum;
+}
+WARPCHECK_INLINE int __dp4a(char4 a, char4 b, int sum) {
+  return sum + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+}
 
 // Clang checks the alignment of a reference, but not that of a structure's copy.
 #define WARPCHECK_LOAD(name)                  \
@@ -159,7 +167,6 @@ WARPCHECK_LOAD(__ldg)
 WARPCHECK_LOAD(__ldca)
 WARPCHECK_LOAD(__ldcg)
 WARPCHECK_LOAD(__ldcs)
-WARPCHECK_LOAD(__ldcv)
 WARPCHECK_LOAD(__ldlu)
 WARPCHECK_STORE(__stcg)
 WARPCHECK_STORE(__stcs)
@@ -167,6 +174,13 @@ WARPCHECK_STORE(__stwb)
 WARPCHECK_STORE(__stwt)
 #undef WARPCHECK_LOAD
 #undef WARPCHECK_STORE
+
+// It loads again each time, so a loop may wait with it.
+template <class T>
+WARPCHECK_INLINE T __ldcv(const T* address) {
+  warpcheck::poll();
+  return __ldg(address);
+}
 
 // Only inline PTX has a use for the result.
 WARPCHECK_INLINE size_t __cvta_generic_to_shared(const void* address) { return size_t(address); }

@@ -121,6 +121,6 @@ WARPCHECK_INLINE int __syncthreads_and(int vote, int line = __builtin_LINE()) {
 WARPCHECK_INLINE void __threadfence() { warpcheck::fence(); }
 WARPCHECK_INLINE void __threadfence_block() { warpcheck::fence(); }
 WARPCHECK_INLINE void __threadfence_system() { warpcheck::fence(); }
-WARPCHECK_INLINE void __nanosleep(unsigned) { warpcheck::pause(); }
+WARPCHECK_INLINE void __nanosleep(unsigned) { warpcheck::poll(); }
 [[noreturn]] WARPCHECK_INLINE void __trap() { warpcheck::trap("__trap() was called"); }
 WARPCHECK_INLINE long long clock64() { return warpcheck::steps_taken(); }

@@ -22,6 +22,13 @@ using cudaStream_t = struct CUstream_st*;
 // Inlining puts a helper's memory accesses on its caller's line.
 #define WARPCHECK_INLINE inline __attribute__((always_inline))
 
+// For a call whose address says which lanes run together. GCC gets -fno-thread-jumps instead.
+#ifdef __clang__
+#define WARPCHECK_NEVER_COPIED __attribute__((convergent))
+#else
+#define WARPCHECK_NEVER_COPIED
+#endif
+
 #pragma GCC visibility push(default)
 namespace warpcheck {
 
@@ -83,13 +90,14 @@ BarrierVotes barrier(int line, bool vote);
 uint64_t shuffle(unsigned mask, uint64_t value, int source_lane);
 unsigned ballot(unsigned mask, bool vote);
 unsigned gather(unsigned mask, uint64_t value, uint64_t* values);
-unsigned active_lanes();
+WARPCHECK_NEVER_COPIED unsigned active_lanes();
 
-// Accesses between these two are atomic. `waiting` says that the thread did not get what it wanted.
+// Accesses between these two are atomic.
 void begin_atomic();
-void end_atomic(bool waiting);
+void end_atomic(bool changed_nothing);
 void fence();
-void pause();
+// The thread may be waiting for another, which must get a turn.
+void poll();
 [[noreturn]] void trap(const char* reason);
 bool on_device();
 long long steps_taken();

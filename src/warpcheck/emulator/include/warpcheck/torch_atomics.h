@@ -3,13 +3,13 @@
 
 #include "warpcheck/torch_cuda.h"
 
-WARPCHECK_ATOMIC(atomicAdd, at::Half, old + value, false)
-WARPCHECK_ATOMIC(atomicAdd, at::BFloat16, old + value, false)
-WARPCHECK_ATOMIC(atomicAdd, int64_t, old + value, false)
+WARPCHECK_ATOMIC(atomicAdd, at::Half, old + value)
+WARPCHECK_ATOMIC(atomicAdd, at::BFloat16, old + value)
+WARPCHECK_ATOMIC(atomicAdd, int64_t, old + value)
 
 #define WARPCHECK_TORCH_ATOMIC(name, updated) \
   template <class T>                          \
-  WARPCHECK_ATOMIC_AS(name, T, (T * address, std::common_type_t<T> value), updated, false)
+  WARPCHECK_ATOMIC_AS(name, T, (T * address, std::common_type_t<T> value), updated)
 WARPCHECK_TORCH_ATOMIC(gpuAtomicAdd, old + value)
 WARPCHECK_TORCH_ATOMIC(gpuAtomicAddNoReturn, old + value)
 WARPCHECK_TORCH_ATOMIC(gpuAtomicMul, (old * value))
