@@ -30,6 +30,13 @@ def test_hard_values_that_show_at_different_sizes_are_one_fault():
     assert len(distinct(found)) == 1
 
 
+def test_coarse_arithmetic_that_shows_at_different_sizes_is_one_fault():
+    found = [finding("size", name, Kind.PRECISION) for name in "mn"]
+    assert len(distinct(found)) == 1
+    assert not found[0].explains(finding("dtype", "", Kind.PRECISION))
+    assert not found[1].explains(finding("size", "m"))
+
+
 def test_other_tensors_sizes_and_extreme_kinds_stay_apart():
     extreme = {"reach": Reach.EXTREME, "severity": Severity.WARN}
     found = [

@@ -113,6 +113,22 @@ def test_the_drift_of_a_long_serial_sum_is_only_a_warning():
     assert failure(torch.sum, lambda x: x.sum() * 1.01, (2**20,), values="shifted").kind is Kind.MISMATCH
 
 
+def test_a_long_sum_whose_true_value_is_zero_may_drift_but_not_be_wrong():
+    def centred(x):
+        return (x - x.mean()).mean()
+
+    def off_by(error):
+        return outcome(centred, lambda x: centred(x) + error, (32, 32, 32)).symptom
+
+    assert (off_by(2e-6).kind, off_by(2e-6).mild) == (Kind.PRECISION, True)
+    assert (off_by(1e-3).kind, off_by(1e-3).mild) == (Kind.MISMATCH, False)
+
+
+def test_a_large_error_is_not_put_down_to_coarse_arithmetic_however_sensitive_the_output():
+    symptom = failure(lambda x: x[1:] - x[:-1], lambda x: x[1:] - x[:-1] + 0.3, (4,), values="large-mean")
+    assert symptom.kind is Kind.MISMATCH
+
+
 def test_a_variance_that_cancels_fails_at_a_large_mean():
     def one_pass(x):
         return (x - x.mean()) * (x.square().mean() - x.mean().square() + 1e-5).rsqrt()

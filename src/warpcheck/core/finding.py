@@ -82,11 +82,15 @@ class Finding:
 
     def explains(self, other: Finding) -> bool:
         """Whether `other` is this fault again, with a condition more that only made it easier to see."""
+        conditions = self.conditions
+        # At which sizes a small error crosses the bound is luck.
+        if self.kind is other.kind is Kind.PRECISION and self.triggers == other.triggers:
+            conditions -= {Trigger.SIZE, *self.case.dims}
         return (
             bool(self.triggers)
             and self.case.variant == other.case.variant
             and self.has_symptom_of(other)
-            and self.conditions <= {*other.triggers, *other.involved}
+            and conditions <= {*other.triggers, *other.involved}
             and self.reach.distance <= other.reach.distance
             and (self.severity is Severity.FAIL or other.severity is Severity.WARN)
         )

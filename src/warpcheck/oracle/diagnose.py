@@ -16,6 +16,8 @@ from warpcheck.oracle.precision import HALF_UNITS, U32
 from warpcheck.oracle.sums import serial_drift
 
 _ENOUGH_TO_COMPARE = 8
+# An error of more roundoffs than this, against the whole output, is likelier a plain fault.
+_MOST_CANCELLATION = 16
 _PROFILE_POINTS = 128
 _MAP_POINTS = 32
 _LARGEST_DRAWN_RATIO = 1e30
@@ -50,7 +52,9 @@ def diagnose(
         terms = max([bound.longest_sum, *(given.numel() // got.numel() for given in inputs)])
         if terms > max(min(arithmetic.longest_axis, LONGEST_COUNTED_SUM), _SHORTEST_DRIFTING_SUM):
             share = max(_LARGEST_SUM_DRIFT, 2 * serial_drift(inputs, terms))
-            drift = torch.minimum(scale * arithmetic.unit * terms, pool(truth.abs()) * share)
+            # A share of an output that cancels to nothing says nothing, so there its terms set the size.
+            size = scale if bool((truth.abs() <= allowed).all()) else pool(truth.abs())
+            drift = torch.minimum(scale * arithmetic.unit * terms, size * share)
             if bool((excess <= drift)[wrong].all()):
                 message = f"{label} is slightly off, as a serial sum of {terms:,} terms would be"
                 return Symptom(Kind.PRECISION, message, diagnostics, mild=True)
@@ -85,8 +89,9 @@ def _coarser_arithmetic(
     if is_factor or int(wrong.sum()) * 8 < int((truth != 0).sum()):
         return None
     for precision, words in ((Precision.TF32, "TF32 or float16"), (Precision.HALF, "bfloat16")):
-        if within(HALF_UNITS[precision]):
-            return f"{words} arithmetic would be; if that is intended, pass --precision {precision}"
+        unit = HALF_UNITS[precision]
+        if within(unit) and bool(difference.norm() <= _MOST_CANCELLATION * unit * truth.norm()):
+            return f"{words} arithmetic, or an approximation, would be; if that is intended, pass --precision {precision}"
     return None
 
 
