@@ -15,7 +15,7 @@ from collections import Counter
 from contextlib import chdir
 from itertools import product
 from math import prod
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -103,9 +103,12 @@ def main(paths: list[Path]) -> None:
             target=_in_own_process, args=(path, device, sender)
         )
         process.start()
-        process.join(SECONDS_A_FILE)
+        # A long compiler message fills the pipe, so the process cannot end before it is read.
+        wait([receiver, process.sentinel], SECONDS_A_FILE)
+        answer = receiver.recv() if receiver.poll() else None
         process.kill()
-        status, reason = receiver.recv() if receiver.poll() else ("died", f"exit status {process.exitcode}")
+        process.join()
+        status, reason = answer or ("died", f"exit status {process.exitcode}")
         counts[status] += 1
         print(json.dumps({"file": path.name, "status": status, "reason": reason}), flush=True)
     print(dict(counts), file=sys.stderr)
