@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,7 @@ from warpcheck.core.outcome import Outcome, Status, Symptom
 from warpcheck.core.space import Rules
 from warpcheck.core.vocabulary import Kind
 from warpcheck.search.allowance import NETWORK, ORDINARY
+from warpcheck.search.runner import Runner
 from warpcheck.search.shrink import Shrinker
 
 FAILS = Outcome(Status.FAILED, symptom=Symptom(Kind.MISMATCH, "wrong"), shapes={"out": (1,)})
@@ -31,6 +33,7 @@ def runs_to_shrink(cost):
         pool=SimpleNamespace(is_fresh=False),
         clock=SimpleNamespace(interrupted=False, seconds_left=1),
     )
+    runner.was_large = partial(Runner.was_large, runner)
     shrinker = Shrinker(runner, None, Case(dims=rules.nominal, dtype="float32"), FAILS, NETWORK)
     shrinker.shrink()
     return len(ran), shrinker.case.dims["n"]

@@ -21,7 +21,7 @@ def recurrence(runner: Runner, case: Case, allowance: Allowance) -> tuple[int, i
         return 1, 1
     first = runner.run_afresh(case, allowance)
     has_hung = first.symptom is not None and first.symptom.kind is Kind.HANG
-    if has_hung or runner.pool.is_fresh or runner.elements(case) > runner.ordinary.inputs:
+    if has_hung or runner.pool.is_fresh or runner.was_large(case):
         others = []
     elif probe_of(case).trigger is Trigger.STATE:
         others = [runner.run_afresh(case, allowance) for _ in range(_SLOW_RUNS - 1)]

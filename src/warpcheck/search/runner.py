@@ -101,6 +101,15 @@ class Runner:
     def elements(self, case: Case) -> int:
         return sum(tensor_sizes(self.rules, case))
 
+    def was_large(self, case: Case) -> bool:
+        """Of the case that has just run. A network is slow however small its input."""
+        cost, usual = self.last_cost, self.ordinary
+        return (
+            self.elements(case) > usual.inputs
+            or cost.weights > usual.weights
+            or cost.reference.elements > usual.reference.elements
+        )
+
     def varied_weights(self, case: Case, allowance: Allowance) -> frozenset[str]:
         with suppress(_Skip, Interrupted):
             return self._matching(case, allowance).can_vary

@@ -234,20 +234,11 @@ class Shrinker:
         outcome = runner.run_afresh(case, allowance) if self.isolated else runner.run(case, allowance)
         if is_new and outcome.status is not Status.REJECTED:
             is_hang = outcome.symptom is not None and outcome.symptom.kind is Kind.HANG
-            is_large = bool(outcome.shapes) and self._was_large(case)
+            is_large = bool(outcome.shapes) and runner.was_large(case)
             lost_worker = runner.pool.is_fresh
             self._spent += 1 + _CRASH_COST * (lost_worker or self.isolated) + _LARGE_COST * is_large
             self._spent += _HANG_COST * (is_hang and lost_worker)
         return outcome
-
-    def _was_large(self, case: Case) -> bool:
-        """A network is slow to run however small its input."""
-        cost, usual = self.runner.last_cost, self.runner.ordinary
-        return (
-            self.runner.elements(case) > usual.inputs
-            or cost.weights > usual.weights
-            or cost.reference.elements > usual.reference.elements
-        )
 
     def _reach(self, case: Case) -> Reach:
         return reach_of(self.runner.rules, case)
