@@ -91,7 +91,8 @@ def _coarser_arithmetic(
     for precision, words in ((Precision.TF32, "TF32 or float16"), (Precision.HALF, "bfloat16")):
         unit = HALF_UNITS[precision]
         if within(unit) and bool(difference.norm() <= _MOST_CANCELLATION * unit * truth.norm()):
-            return f"{words} arithmetic, or an approximation, would be; if that is intended, pass --precision {precision}"
+            advice = f"if that is intended, pass --precision {precision}"
+            return f"{words} arithmetic, or an approximation, would be; {advice}"
     return None
 
 
