@@ -1,5 +1,6 @@
 """Channel-gated delta attention, forward only."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import torch
@@ -17,19 +18,28 @@ def gated_delta_attention(
     q: Tensor, k: Tensor, v: Tensor, gate: Tensor, *, library: wc.CudaLibrary = LIBRARY
 ) -> Tensor:
     """Linear attention over (batch, seq_len, heads, head_dim), whose memory decays by value channel."""
-    dtype = check_input("q", q, rank=4)
-    shape = q.shape
-    check_like("k", k, q, shape)
-    check_like("v", v, q, shape)
-    check_like("gate", gate, q, shape)
+    # The kernel takes less time than this function, so the usual call is kept short.
+    dtype, shape = check_input("q", q, rank=4), q.shape
+    if not (shape == k.shape == v.shape == gate.shape and q.dtype is k.dtype is v.dtype is gate.dtype):
+        for name, tensor in (("k", k), ("v", v), ("gate", gate)):
+            check_like(name, tensor, q, shape)
     if shape[3] > MAX_HEAD_DIM:
         raise ValueError(f"head_dim must be {MAX_HEAD_DIM} at the most, not {shape[3]}")
 
     def launch() -> Tensor:
-        out = torch.empty_like(q, memory_format=torch.contiguous_format)
-        if out.numel():
+        if q.is_contiguous() and k.is_contiguous() and v.is_contiguous() and gate.is_contiguous():
+            out, layout = torch.empty_like(q), _contiguous_layout(shape)
+        else:
+            out = torch.empty_like(q, memory_format=torch.contiguous_format)
             layout = (*shape, *q.stride(), *k.stride(), *v.stride(), *gate.stride(), *out.stride())
+        if out.numel():
             library.call("gated_delta_attention", q, k, v, gate, out, layout, dtype)
         return out
 
     return forward_only("gated_delta_attention", launch, q, k, v, gate)
+
+
+@lru_cache(maxsize=64)
+def _contiguous_layout(shape: torch.Size) -> tuple[int, ...]:
+    _, length, heads, width = shape
+    return (*shape, *(length * heads * width, heads * width, width, 1) * 5)

@@ -9,6 +9,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from warpcheck.builds.cache import build
 from warpcheck.builds.failures import recording_failure
 from warpcheck.builds.origins import file_source
@@ -59,21 +62,21 @@ class CudaLibrary:
         A tensor becomes its data pointer, None a null pointer, an int or bool `int64_t`, a float
         `double`, and a tuple of ints `const int64_t*`. A returned message is raised as RuntimeError.
         """
-        import torch
-
         device = None
         values: list[Any] = []
         for arg in args:
-            if type(arg) is int:
+            if isinstance(arg, Tensor):
+                if (index := arg.get_device()) != device:
+                    if index < 0 or device is not None:
+                        raise RuntimeError(
+                            f"{name}: all tensors must be on one CUDA device; got {arg.device}"
+                        )
+                    device = index
+                values.append(_pointer(arg.data_ptr()))
+            elif type(arg) is int:
                 values.append(_int64(arg))
             elif type(arg) is tuple:
                 values.append(_int64_array(arg))
-            elif isinstance(arg, torch.Tensor):
-                index = arg.get_device()
-                if index < 0 or (device is not None and device != index):
-                    raise RuntimeError(f"{name}: all tensors must be on one CUDA device; got {arg.device}")
-                device = index
-                values.append(_pointer(arg.data_ptr()))
             else:
                 values.append(_convert(arg, name))
         function = self._functions.get(name) or self._find(name)
