@@ -81,7 +81,13 @@ class Nudge:
         in_log_space = self.thorough is not None and self.thorough.log_space
         if not in_log_space or leaf.is_complex() or not bool((leaf <= 0).all()):
             return gradient
-        typical = max((float(rms(flow)) for flow in flows if flow.numel()), default=0.0)
+        typical = torch.zeros_like(gradient)
+        for flow in (flow.abs().nan_to_num(0, 0, 0) for flow in flows if flow.numel()):
+            typical = typical.clamp(min=rms(flow))
+            # A step with large outputs has large terms.
+            if (steps := flow.shape[:-1]) == gradient.shape[: len(steps)]:
+                own = flow.square().mean(-1).sqrt()
+                typical = typical.clamp(min=own.view(steps + (1,) * (gradient.dim() - len(steps))))
         return gradient + _SHARE_OF_FLOW * typical * self.noise(gradient)
 
     def noise(self, like: torch.Tensor) -> torch.Tensor:

@@ -145,8 +145,9 @@ class ReferenceRuns:
             if upstream and nudge is not None and nudge.thorough is not None:
                 flows = [outputs[label].detach() * values for label, values in upstream.items()]
                 for name, leaf in leaves.items():
-                    label = gradient_label(name)
-                    outputs[label] = nudge.gate_gradient(outputs[label], leaf.detach(), flows)
+                    # As it was given, since a nudge may lift a log gate of zero above it.
+                    label, values = gradient_label(name), self._call.arguments.get(name, leaf.detach())
+                    outputs[label] = nudge.gate_gradient(outputs[label], values, flows)
         return {label: output.detach() for label, output in outputs.items()}
 
     def _model(self, wide: torch.dtype | None, nudge: Nudge | None) -> Callable[..., Any]:
