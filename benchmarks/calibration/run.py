@@ -6,12 +6,14 @@ what `--out` holds, and the table covers all of that file.
 
 import argparse
 import multiprocessing
+import time
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 import torch
 
+from benchmarks.calibration.library_faults import known_fault
 from benchmarks.calibration.sets import SETS
 from benchmarks.calibration.trial import Trial
 from benchmarks.rows import Row, append_row, read_rows
@@ -20,6 +22,7 @@ from warpcheck.oracle.precision import turn_tf32_off
 
 _BATCH = 500
 _BATCH_KEYS = ("set", "name", "device", "seed", "cases")
+_SHOWN = ("judged", "failed", "false", "warned", "refused", "rejected")
 
 
 def measure(batch: Row) -> Row:
@@ -30,7 +33,7 @@ def measure(batch: Row) -> Row:
     entry = next(entry for entry in SETS[batch["set"]]() if entry.name == batch["name"])
     trial = Trial(entry, batch["device"])
     counts: Counter[str] = Counter()
-    failures = []
+    failures, start = [], time.monotonic()
     for case in trial.cases(batch["cases"], batch["seed"]):
         outcome = trial.run(case)
         symptom = outcome.symptom
@@ -41,7 +44,7 @@ def measure(batch: Row) -> Row:
             counts["float32 vacuous"] += not outcome.judged
         if symptom and not symptom.mild:
             failures.append({"case": case.to_json(), "ratio": symptom.ratio, "message": symptom.message})
-    return batch | {"counts": counts, "failures": failures}
+    return batch | {"counts": counts, "failures": failures, "seconds": round(time.monotonic() - start, 1)}
 
 
 def batches(options: argparse.Namespace) -> list[Row]:
@@ -56,17 +59,25 @@ def batches(options: argparse.Namespace) -> list[Row]:
     return [dict(zip(_BATCH_KEYS, batch, strict=True)) for batch in wanted if batch not in done]
 
 
+def false_alarms(row: Row) -> list[Row]:
+    return [failure for failure in row["failures"] if known_fault(row["name"], failure) is None]
+
+
 def report(rows: list[Row]) -> None:
     groups: dict[str, list[Row]] = defaultdict(list)
+    known = Counter(known_fault(row["name"], failure) for row in rows for failure in row["failures"])
+    for fault in filter(None, known):
+        print(f"{known[fault]} failures of {fault.name} are PyTorch's own fault: {fault.cause}")
     for row in rows:
         groups[f"{row['set']} on {row['device']}"].append(row)
-        for failure in row["failures"]:
+        for failure in false_alarms(row):
             recipe = {key: value for key, value in failure["case"].items() if value}
             print(f"{row['name']} on {row['device']}, {failure['ratio']:.3g} times: {failure['message']}")
             print(f"  {recipe}")
     for group, own in (*groups.items(), ("all", rows)):
         counts = sum((Counter(row["counts"]) for row in own), Counter())
-        shown = (f"{counts[key]:,} {key}" for key in ("judged", "failed", "warned", "refused", "rejected"))
+        counts["false"] = sum(len(false_alarms(row)) for row in own)
+        shown = (f"{counts[key]:,} {key}" for key in _SHOWN)
         vacuous = counts["float32 vacuous"] / max(counts["float32"], 1)
         implementations = len({row["name"] for row in own})
         print(f"{group:17} {implementations:3} implementations: {', '.join(shown)}; ", end="")
@@ -95,4 +106,4 @@ def main() -> int:
             pool.shutdown(cancel_futures=True)
     rows = read_rows(options.out)
     report(rows)
-    return int(any(row["failures"] for row in rows))
+    return int(any(map(false_alarms, rows)))
