@@ -178,6 +178,8 @@ TUNING = [
              online=lambda q, k, v: short(online_softmax(causal_scores(q, k))) @ v),
 ]  # fmt: skip
 HELD_OUT = [
+    *entries("batch-norm", batch_norm, _CHANNELS, split=partial(by_channel, partial(two_pass, split))),
+    *entries("layer-norm", layer_norm, _AFFINE, atomic=partial(two_pass, atomic)),
     *entries("softmax-pool", lambda x, y: (x.softmax(-1) * y).sum(-1), _TWO,
              online=lambda x, y: split(online_softmax(x) * y),
              serial=lambda x, y: serial(three_pass_softmax(tree, x) * y)),

@@ -244,3 +244,10 @@ def test_a_targets_tolerance_holds_for_its_promise_and_only_widens_the_bound_bey
     entry = Entry("test", layer_norm, kernel, space({"n": 64}, x="n"))
     trial = Trial(entry, rtol=1e-3, atol=1e-6)
     assert trial.run(Case(dims={"n": 64}, dtype="float32", values={"x": values})).passed == passes
+
+
+def test_constant_values_do_not_make_a_wrong_bias_a_drifting_sum():
+    right = next(entry for entry in SETS["tuning"]() if entry.name == "batch-norm/atomic")
+    entry = Entry("", right.reference, lambda x, weight, bias: right.kernel(x, weight, bias + 1), right.space)
+    case = Case(dims={"n": 33, "c": 2, "length": 255}, dtype="float32", values={"x": "constant"}, seed=601783)
+    assert Trial(entry).run(case).failed_badly
