@@ -2,14 +2,16 @@
 
     python -m benchmarks.throughput [--cases N]
 
-Both run the linear scan's kernel on float32 values, at sizes from the same strategy, and pay for drawing
-them. The plain loop has one float64 reference and `assert_close`. Builds and start-up are left out.
+Both run the linear scan's kernel on float32 values, and pay for drawing from the same strategy. The plain
+loop has one float64 reference and `assert_close`. The engine's own way of drawing gives larger cases, so it
+is timed on those and on the plain loop's. Builds and start-up are left out.
 """
 
 import argparse
 import time
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -42,7 +44,7 @@ def small_cases(rules: Rules) -> st.SearchStrategy[Case]:
     )
 
 
-def plain_loop(order: Order, count: int, server: int, front: Channel) -> int:
+def plain_loop(order: Order, count: int, front: Channel) -> list[Case]:
     device = open_device(order.settings.device, stock_allocator=True)
     (subject,) = load_subjects(order.address)
     target, ran = subject.target, []
@@ -65,14 +67,15 @@ def plain_loop(order: Order, count: int, server: int, front: Channel) -> int:
     chosen(given(small_cases(Rules(spaces_of(subject)[""])))(check))()
     front.send("stop")
     front.receive()
-    return len(ran) - 1
+    return ran[1:]
 
 
-def engine(order: Order, count: int, server: int, front: Channel) -> int:
+def engine(order: Order, count: int, given: list[Case], server: int, front: Channel) -> list[Case]:
     with open_runner(order, front, server) as runner:
         runner.run(SMALLEST)
         front.send("start")
-        passed = sum(runner.run(case).passed for case in draw_cases(small_cases(runner.rules), count, 0))
+        drawn = draw_cases(small_cases(runner.rules), count, 0)
+        passed = [case for case in given or drawn if runner.run(case, again=True).passed]
         front.send("stop")
         front.receive()
     return passed
@@ -80,8 +83,9 @@ def engine(order: Order, count: int, server: int, front: Channel) -> int:
 
 def main(front: Channel, server: int) -> None:
     """In a process of the fork server."""
-    side, order, count = front.receive()
-    front.send({"plain": plain_loop, "engine": engine}[side](order, count, server, front))
+    side, order, count, given = front.receive()
+    ran = plain_loop(order, count, front) if side == "plain" else engine(order, count, given, server, front)
+    front.send(ran)
 
 
 def _now() -> tuple[float, float]:
@@ -100,19 +104,19 @@ def compare() -> None:
     options = parser.parse_args()
     order = Order(address=address_of(str(GATE)), settings=resolve({"device": options.device}, working_root()))
     print(order.settings.device_label)
+    message: Any = []
     with start_server() as server:
-        for side in ("plain", "engine"):
+        for side in ("plain", "same cases", "own cases"):
             with closing(Child(server.spawn("benchmarks.throughput"))) as child:
-                child.send((side, order, options.cases))
+                child.send((side, order, options.cases, message if side == "same cases" else []))
                 marks = []
-                while not isinstance(message := child.receive(Limits(seconds=600)), int):
+                while not isinstance(message := child.receive(Limits(seconds=600)), list):
                     marks += [_now()] if isinstance(message, str) else []
                     if message == "stop":
                         child.send(None)
             wall, cpu = (stop - start for start, stop in zip(*marks, strict=True))
-            print(
-                f"{side:7} {message} cases: {message / wall:.0f} a second, {message / cpu:.0f} a CPU second"
-            )
+            count = len(message)
+            print(f"{side:10} {count} cases: {count / wall:.0f} a second, {count / cpu:.0f} a CPU second")
 
 
 if __name__ == "__main__":
