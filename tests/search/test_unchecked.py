@@ -57,3 +57,18 @@ def test_a_reference_that_asks_for_outsize_memory_skips_that_case_only(faulty, c
     result = check(faulty(after=after), pytorch=True, cases=40)
     assert result.verdict == "pass" and 33 not in result.tally.sizes["width"]
     assert result.tally.reasons["too large for this device"] >= 1
+
+
+def test_a_case_that_only_the_float32_reference_rejects_is_no_finding(faulty, check):
+    picky = """
+    def reference(x):
+        if x.dtype is torch.float32 and x.shape[1] == 33:
+            raise ValueError("not this width")
+        return x.cumsum(-1) * 2
+
+    def kernel(x):
+        return x.cumsum(-1) * (3 if x.shape[1] == 33 and x.dtype is torch.float32 else 2)
+    """
+    result = check(faulty(after=picky), pytorch=True)
+    assert (result.verdict, result.findings, result.problems) == ("pass", [], [])
+    assert result.tally.reasons["the reference does not accept the case"] > 0

@@ -14,6 +14,7 @@ from warpcheck.core.space import Rules
 from warpcheck.core.target import Target
 from warpcheck.core.vocabulary import Precision, Reach
 from warpcheck.generate.families import USUAL
+from warpcheck.generate.layouts import CONTIGUOUS
 from warpcheck.generate.reach import reach_of
 from warpcheck.generate.tensors import layout_of, make_arguments, torch_dtype
 from warpcheck.generate.weights import INITIAL, vary_weights
@@ -60,6 +61,7 @@ class Expectations:
         """By the key of a case without its probe: tensors to use in place of newly made ones."""
         self._precision, self._has_gpu = precision, has_gpu
         self._needs_gpu = False
+        self._forms_accepted: set[str] = set()
         self._built: dict[str, Callable[..., Any]] = {}
         # A pair's `Model` may overwrite an input to save memory, and its harness looks at the output alone.
         self._may_hold_results = frozenset(
@@ -101,13 +103,21 @@ class Expectations:
             weights={name: _same_kind_or(saved.get(f"weights.{name}"), w) for name, w in weights.items()},
         )
 
-    def expect(self, call: Call, allowance: Allowance, shared: frozenset[str] = frozenset()) -> Expectation:
-        """Raises `TooCostly`, or whatever the reference raises."""
+    def expect(
+        self, call: Call, allowance: Allowance, shared: frozenset[str] = frozenset(), *, lazy: bool = False
+    ) -> Expectation:
+        """Raises `TooCostly`, or whatever the reference raises.
+
+        If `lazy`, a native run that is all but sure to succeed is left for the caller to ask for.
+        """
         built = self.model(call.case, allowance)
         inputs = sum(value.numel() for value in call.arguments.values() if isinstance(value, torch.Tensor))
         weights = sum(weight.numel() for weight in named_weights(built).values())
         if weights > allowance.weights:
             raise TooCostly
+        # Whether a layout can be viewed in another shape hangs on the sizes.
+        lazy &= set(call.layouts.values()) <= {CONTIGUOUS}
+        form = repr((call.case.dtype, call.case.choices, call.case.grads))
 
         def run_on(device: torch.device) -> ReferenceRuns:
             runs = ReferenceRuns(
@@ -126,8 +136,15 @@ class Expectations:
             limit = allowance.reference
             if device is _CPU and self._has_gpu:
                 limit = replace(limit, elements=min(limit.elements, _WORK_FOR_CPU))
+
+            def start() -> None:
+                runs.start(limit, dtype_is_promised=promised)
+                if not (lazy and device is _CPU and form in self._forms_accepted):
+                    runs.native()
+                    self._forms_accepted.add(form)
+
             with bounded_memory(inputs + weights) if device is _CPU else nullcontext():
-                draws = draws_random_numbers(lambda: runs.start(limit, dtype_is_promised=promised))
+                draws = draws_random_numbers(start)
             if draws and not self.draws_random_numbers:
                 self.draws_random_numbers = True
                 self.notes["the reference draws random numbers; both sides get the same ones"] = None

@@ -58,7 +58,8 @@ class ReferenceRuns:
         self._may_hold_results = may_hold_results
         self._device, self._fix_randomness = device, fix_randomness
         self._dtype = torch_dtype(call.case.dtype)
-        self._native: Outputs = {}
+        self._native: Outputs | Exception | None = None
+        self._dtype_is_promised = False
         self.wide = torch.float64
         self.truth: Outputs = {}
         self.upstream: Outputs = {}
@@ -68,24 +69,40 @@ class ReferenceRuns:
         self.watch = Watch(Cost(), promote=True)
 
     def start(self, limit: Cost, *, dtype_is_promised: bool) -> None:
-        """Raises what the reference raises where it does not accept the case."""
+        """Finds the truth. Raises what the reference raises where it does not accept the case."""
+        self._dtype_is_promised = dtype_is_promised
         try:
             self.watch = Watch(limit, promote=True)
             self.truth = self._run(self.wide, watch=self.watch)
         except Exception:
             self.wide, self.watch = torch.float32, Watch(limit, promote=False)
             self.truth = self._run(self.wide, watch=self.watch)
+
+    def prepare_native(self) -> None:
+        """Keeps any error for `native` to raise."""
+        if self._native is None:
+            try:
+                self._native = self._run_natively()
+            except Exception as error:
+                self._native = error
+
+    def native(self) -> Outputs:
+        """Raises what the reference raises where it does not accept the case's dtypes or layouts."""
+        self.prepare_native()
+        if isinstance(self._native, Exception):
+            raise self._native
+        assert self._native is not None
+        return self._native
+
+    def _run_natively(self) -> Outputs:
         try:
-            self._native = self._run(None)
+            return self._run(None)
         except Exception:
-            if not dtype_is_promised or self._dtype.itemsize > 2:
+            if not self._dtype_is_promised or self._dtype.itemsize > 2:
                 raise
             # PyTorch lacks some 16-bit operations, such as most FFTs.
             single = self._run(torch.float32, in_layout=True)
-            self._native = {k: v.to(self._dtype) if v.is_floating_point() else v for k, v in single.items()}
-
-    def native(self) -> Outputs:
-        return self._native
+            return {k: v.to(self._dtype) if v.is_floating_point() else v for k, v in single.items()}
 
     def nudged(self, nudge: Nudge, rounding: Rounding | None) -> Outputs | None:
         watch = Watch(Cost(), promote=True) if self.watch.promoted else None

@@ -1,7 +1,7 @@
 """Runs one case through the reference and the kernel."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -163,7 +163,9 @@ class Runner:
         with self._whole_gpu(
             self.elements(block) <= _HEAVY_ELEMENTS and self.elements(case) > self.large.inputs
         ):
-            reply = self._ask(job, allowance)
+            reply = self._ask(job, allowance, expected.runs.prepare_native)
+        with self._reference_errors():
+            expected.runs.native()
         cost = self.last_cost = expected.cost
         if self.device == "cuda":
             slow_is_hung = reach is not Reach.EXTREME or (cost.inputs <= _SMALL_INPUTS and not tiling)
@@ -193,7 +195,7 @@ class Runner:
             raise _Skip(Outcome(Status.REJECTED, "the two sides share no weights to vary"))
         with self._reference_errors():
             call = self.expectations.call(case, allowance, varied)
-            expected = self.expectations.expect(call, allowance, matching.shared)
+            expected = self.expectations.expect(call, allowance, matching.shared, lazy=True)
             if not self._has_odd_values(case) and any(t.isnan().any() for t in expected.runs.truth.values()):
                 raise _Skip(Outcome(Status.REJECTED, NOT_FINITE))
             first = None
@@ -217,7 +219,7 @@ class Runner:
             tiling=tiling,
         )
 
-    def _ask(self, job: Job, allowance: Allowance) -> Reply:
+    def _ask(self, job: Job, allowance: Allowance, meanwhile: Callable[[], None] = lambda: None) -> Reply:
         case = job.call.case
         self.history = (
             [case] if self.pool.is_fresh or not self.history else [self.history[0], self.history[-1], case]
@@ -225,7 +227,7 @@ class Runner:
         # The emulator's step budget ends a slow kernel, and the clock must not get there first.
         slowdown = job.conditions.effort * (_RACE_SLOWDOWN if job.conditions.find_races else 1)
         seconds = max(allowance.seconds, 2 * slowdown) if self.device == "emulator" else allowance.seconds
-        reply = self.last_reply = self.pool.run(job, probe_of(case).worker, seconds)
+        reply = self.last_reply = self.pool.run(job, probe_of(case).worker, seconds, meanwhile)
         self.expectations.notes |= dict.fromkeys(reply.notes)
         self.configurations = max(self.configurations, reply.configurations)
         self.uses_triton |= reply.uses_triton

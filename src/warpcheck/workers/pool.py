@@ -42,8 +42,13 @@ class WorkerPool:
         """Whether the next job will be the first of its worker."""
         return self._worker is None
 
-    def run(self, job: Job, kind: WorkerKind, seconds: float) -> Reply:
-        """Raises `BrokenKernel` or `WarpcheckError` where the kernel cannot be loaded or built."""
+    def run(
+        self, job: Job, kind: WorkerKind, seconds: float, meanwhile: Callable[[], None] = lambda: None
+    ) -> Reply:
+        """Raises `BrokenKernel` or `WarpcheckError` where the kernel cannot be loaded or built.
+
+        `meanwhile` may be called while the worker is at the job.
+        """
         if kind == "sanitizer":
             self.prepare_sanitizer(1)
             with closing(self._sanitized.pop(0)) as sanitized:
@@ -52,6 +57,7 @@ class WorkerPool:
             seconds += _FIRST_CALL_SECONDS * self.is_fresh
             worker = self._worker or self._start()
             worker.send(job)
+            meanwhile()
             reply = _reply(worker, Limits(seconds, self._memory))
         except BaseException:
             self.retire()
