@@ -100,7 +100,8 @@ class Explorer:
         mixed = mixed_cases(plan, search.breaks, self._regions, seed)
         slow = plan.slow_steps(large="large" not in self._excused, sanitizer="sanitizer" not in self._excused)
         slow = self._own(slow[::-1], from_last=True)[::-1]
-        if plan.sanitized in slow and not is_limited:
+        # Its processes take seconds to start, and a short run may never get to them.
+        if plan.sanitized in slow and (not is_limited or (settings.cases or 0) >= usual):
             self._runner.pool.prepare_sanitizer(SANITIZED_CASES)
         for step in plan.first_steps() if settings.leads else ():
             for planned in step():
