@@ -8,16 +8,18 @@ the items: one of each part, from the files in turn. Times include starting pyte
 
 import argparse
 import multiprocessing
+import os
 import shutil
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import psutil
 import pytest
 
-from benchmarks.memory import peaks, sampling
+from benchmarks.memory import Sample, peaks, sampling
 from warpcheck.fronts.gate import PARTS
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -29,6 +31,12 @@ class Meter:
     def __init__(self, runs_all: bool) -> None:
         self._runs_all = runs_all
         self.judged = self.items = 0
+        self._pids: dict[str, int] = {}
+        self._spans: list[tuple[str, int, float, float]] = []
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_newgateway(self, gateway: Any) -> None:
+        self._pids[gateway.id] = gateway.remote_exec("import os; channel.send(os.getpid())").receive()
 
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
         # The others stay in the list, or each file's one item would do the work of its first part too.
@@ -40,8 +48,18 @@ class Meter:
         if report.when == "call":
             self.judged += sum(result["cases"]["judged"] for result in getattr(report, "warpcheck", ()))
             self.items += 1
+            pid = self._pids.get(getattr(report, "worker_id", ""), os.getpid())
+            self._spans.append((report.nodeid.rpartition("::")[2], pid, report.start, report.stop))
             if not self._runs_all and self.items == PARTS:
                 self._session.shouldstop = "enough items have run"
+
+    def gpu_peaks(self, samples: list[Sample]) -> dict[str, float]:
+        """By part, since only some parts have large cases."""
+        most: dict[str, float] = {}
+        for part, pid, start, stop in sorted(self._spans):
+            held = (each.gpu.get(pid, 0) for each in samples if start <= each.time <= stop)
+            most[part] = max([most.get(part, 0), *held])
+        return most
 
 
 def measure(workers: str, options: list[str]) -> float:
@@ -55,6 +73,8 @@ def measure(workers: str, options: list[str]) -> float:
         seconds = time.monotonic() - start
     print(f"\n-n {workers}: {meter.judged:,} cases of {meter.items} items in {seconds:.0f} s")
     print(f"a worker's peak: {peaks(samples)}")
+    if any((by_part := meter.gpu_peaks(samples)).values()):
+        print("GiB on the GPU:", ", ".join(f"{part} {size:.2f}" for part, size in by_part.items()))
     return meter.judged / seconds
 
 

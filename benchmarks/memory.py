@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,10 +19,11 @@ _SECONDS_BETWEEN_SAMPLES = 0.5
 class Sample:
     """In GiB. A family is a process with all its descendants, whose shared pages count once for each."""
 
-    host: float
-    """Of the largest family."""
-    gpu: float
-    """Of the largest family, or 0 where the driver does not name processes, as in some containers."""
+    time: float
+    host: dict[int, float]
+    """By the pid of each family's head."""
+    gpu: dict[int, float]
+    """The same, or zeros where the driver does not name processes, as in some containers."""
     whole_gpu: float
 
 
@@ -38,14 +40,14 @@ def _ask_driver(query: str) -> list[list[int]]:
 
 def _sample(heads: list[psutil.Process]) -> Sample:
     on_gpu = dict(_ask_driver("--query-compute-apps=pid,used_memory"))
-    hosts, gpus = [0], [0]
+    hosts, gpus = {}, {}
     for head in heads:
         with suppress(psutil.Error):
             family = [head, *head.children(recursive=True)]
-            hosts.append(sum(process.memory_info().rss for process in family))
-            gpus.append(sum(on_gpu.get(process.pid, 0) for process in family))
+            hosts[head.pid] = sum(process.memory_info().rss for process in family) / GIB
+            gpus[head.pid] = sum(on_gpu.get(process.pid, 0) for process in family) / 1024
     whole = sum(mib for (mib,) in _ask_driver("--query-gpu=memory.used"))
-    return Sample(max(hosts) / GIB, max(gpus) / 1024, whole / 1024)
+    return Sample(time.time(), hosts, gpus, whole / 1024)
 
 
 @contextmanager
@@ -67,6 +69,8 @@ def sampling(heads: Callable[[], list[psutil.Process]]) -> Iterator[list[Sample]
 
 
 def peaks(samples: list[Sample]) -> str:
-    host, gpu, whole = (max(getattr(each, name) for each in samples) for name in ("host", "gpu", "whole_gpu"))
+    host = max((size for each in samples for size in each.host.values()), default=0)
+    gpu = max((size for each in samples for size in each.gpu.values()), default=0)
+    whole = max(each.whole_gpu for each in samples)
     on_gpu = f", {gpu:.2f} GiB on the GPU" * bool(gpu) + f"; {whole:.2f} GiB on the whole GPU" * bool(whole)
     return f"{host:.2f} GiB on the host{on_gpu}"
