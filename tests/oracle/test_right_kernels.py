@@ -70,6 +70,7 @@ RARE = [
     ("gated-attention/chunks_of_64", {"b": 5, "t": 7, "d": 4}, "float32",
      {"logs": "zeros", "q": "huge-then-small"}, ("q", "k", "v", "logs"), 215),
     ("batch-norm/atomic", {"n": 33, "c": 2, "length": 255}, "float32", {"x": "constant"}, (), 601783),
+    ("layer-norm/folded", ONE, "float64", {"x": "ties", "weight": "large-mean"}, (), 728955),
     ("logsumexp/online", {"rows": 46, "width": 19}, "float64", {"x": "huge-then-small"}, ("x",), 108365),
     ("linear-argmax/serial", {"m": 126, "k": 4, "n": 2}, "bfloat16",
      {"a": "zeros", "b": "constant"}, (), 905825),

@@ -113,11 +113,9 @@ class Bound:
         """Whether the remaining stages have any real chance of widening the bound so much."""
         # A long recurrence is slow to run, and each run of it is many samples.
         samples = 3 if self._arithmetic.recurrence >= _LONGEST_CHUNK else min(self.pairs, 3)
-        # A float64 nudge is so small that rounding may have swallowed all of them so far.
-        saw_nothing = self._arithmetic.unit < U32 and not all(
-            each.any() for each in self._sensitivity.values()
-        )
-        return self.may_jump or self.pairs == 0 or saw_nothing or times < _DOUBTFUL_RATIOS[samples - 1]
+        # A float64 nudge is so small that rounding may have swallowed the one that matters, each time.
+        may_be_lost = self._arithmetic.unit < U32 and self._arithmetic.recurrence < _LONGEST_CHUNK
+        return self.may_jump or self.pairs == 0 or may_be_lost or times < _DOUBTFUL_RATIOS[samples - 1]
 
     def scale(self, label: str) -> torch.Tensor:
         magnitude = finite(self.truth[label].abs())
