@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+import warpcheck as wc
 from benchmarks.calibration.arithmetic import serial
 from benchmarks.calibration.entry import Entry, space, stored
 from benchmarks.calibration.sets import SETS
@@ -246,8 +247,25 @@ def test_a_targets_tolerance_holds_for_its_promise_and_only_widens_the_bound_bey
     assert trial.run(Case(dims={"n": 64}, dtype="float32", values={"x": values})).passed == passes
 
 
-def test_constant_values_do_not_make_a_wrong_bias_a_drifting_sum():
+@pytest.mark.parametrize("values", [{"x": "constant"}, {"x": "large-mean", "weight": "constant"}])
+def test_constant_values_do_not_make_a_wrong_bias_a_drifting_sum(values):
     right = next(entry for entry in SETS["tuning"]() if entry.name == "batch-norm/atomic")
     entry = Entry("", right.reference, lambda x, weight, bias: right.kernel(x, weight, bias + 1), right.space)
-    case = Case(dims={"n": 33, "c": 2, "length": 255}, dtype="float32", values={"x": "constant"}, seed=601783)
+    case = Case(dims={"n": 64, "c": 4, "length": 1024}, dtype="float32", values=values)
     assert Trial(entry).run(case).failed_badly
+
+
+def test_a_first_state_of_zeros_is_not_taken_for_a_log_gate():
+    def scan(a, x, first):
+        states = [first]
+        for gate, value in zip(a.unbind(1), x.unbind(1), strict=True):
+            states.append(gate * states[-1] + value)
+        return torch.stack(states[1:], 1)
+
+    def doubles_the_gradient(a, x, first):
+        return scan(a.float(), x.float(), 2 * first.float() - first.detach()).to(x.dtype)
+
+    dims = {"b": 2, "t": 40, "d": 4}
+    inputs = space(dims, a=wc.tensor("b t d", values=wc.values.gate()), x="b t d", first="b d")
+    case = Case(dims=dims, dtype="bfloat16", values={"first": "zeros", "x": "large"}, grads=("first",))
+    assert Trial(Entry("", scan, doubles_the_gradient, inputs)).run(case).failed_badly

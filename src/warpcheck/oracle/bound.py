@@ -162,7 +162,7 @@ class Bound:
             change = (out.to(truth.device, truth.dtype) - truth).abs()
             change = finite(change) if is_modelled else change
         else:
-            change = torch.where(out.to(truth.device) == truth, 0, torch.inf).double()
+            change = torch.where(_tied(out.to(truth.device), truth), torch.inf, 0).double()
         unsure = ~change.isfinite()
         self._unsure[label] = self._unsure[label] | unsure if label in self._unsure else unsure
         return finite(change)
@@ -199,6 +199,16 @@ class Bound:
             # Where an output is zero by construction, its lines may be quiet too.
             sensitivity = pool((total / count).sqrt()).clamp(min=(total.mean() / count).sqrt() * _LEAST_SHARE)
             self._sensitivity[label] = torch.maximum(sensitivity, self._sensitivity.get(label, sensitivity))
+
+
+def _tied(out: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+    """Where indices differ, and between two that swap: the middle of a tie of three may never move."""
+    differs = out != truth
+    tied = differs.clone()
+    for axis in (axis for axis, size in enumerate(truth.shape) if size > 2):
+        was, now, moved = (each.movedim(axis, 0) for each in (truth, out, differs))
+        tied.movedim(axis, 0)[1:-1] |= moved[2:] & (now[:-2] == was[2:]) & (now[2:] == was[:-2])
+    return tied
 
 
 def _underflow(dtype: torch.dtype, unit: float) -> float:

@@ -51,14 +51,15 @@ def diagnose(
         # A kernel may fuse several of the reference's sums into one.
         terms = max([bound.longest_sum, *(given.numel() // got.numel() for given in inputs)])
         is_uncounted = terms > min(arithmetic.longest_axis, LONGEST_COUNTED_SUM)
-        if terms > _SHORTEST_DRIFTING_SUM and ((are_equal := has_equal_terms(inputs)) or is_uncounted):
+        if terms > _SHORTEST_DRIFTING_SUM and (is_uncounted or has_equal_terms(inputs)):
             share = max(_LARGEST_SUM_DRIFT, 2 * serial_drift(inputs, terms))
             # A share of an output that cancels to nothing says nothing, so there its terms set the size.
             size = scale if bool((truth.abs() <= allowed).all()) else pool(truth.abs())
-            if are_equal:
-                # A constant less its mean is such a nothing too, though a bias may be added to it.
-                size = torch.where(size * _MOST_CANCELLATION < scale, scale, size)
             drift = torch.minimum(scale * arithmetic.unit * terms, size * share)
+            if has_equal_terms(summed := [given for given in inputs if given.numel() >= terms]):
+                # A constant less its mean is such a nothing too, though a bias may be added to it.
+                cancels = size * _MOST_CANCELLATION < scale
+                drift = torch.maximum(drift, scale * 2 * serial_drift(summed, terms) * cancels)
             if bool((excess <= drift)[wrong].all()):
                 message = f"{label} is slightly off, as a serial sum of {terms:,} terms would be"
                 return Symptom(Kind.PRECISION, message, diagnostics, mild=True)

@@ -71,15 +71,12 @@ class Nudge:
         typical = float(logs.nan_to_num(0, 0, _LOWEST_LOG).square().mean().sqrt())
         return max(1, typical * self.thorough.log_space / abs(self.size))
 
-    def gate_gradient(
-        self, gradient: torch.Tensor, leaf: torch.Tensor, flows: list[torch.Tensor]
-    ) -> torch.Tensor:
+    def gate_gradient(self, gradient: torch.Tensor, flows: list[torch.Tensor]) -> torch.Tensor:
         """A chunked kernel gets a log gate's gradient as a difference of terms of the size of `flows`.
 
         Those are the outputs times their upstream gradients.
         """
-        in_log_space = self.thorough is not None and self.thorough.log_space
-        if not in_log_space or leaf.is_complex() or not bool((leaf <= 0).all()):
+        if self.thorough is None or not self.thorough.log_space:
             return gradient
         typical = torch.zeros_like(gradient)
         for flow in (flow.abs().nan_to_num(0, 0, 0) for flow in flows if flow.numel()):

@@ -16,6 +16,7 @@ from warpcheck.core.vocabulary import Precision, Reach
 from warpcheck.generate.families import USUAL
 from warpcheck.generate.layouts import CONTIGUOUS
 from warpcheck.generate.reach import reach_of
+from warpcheck.generate.strategies import MOST_ELEMENTS
 from warpcheck.generate.tensors import layout_of, make_arguments, torch_dtype
 from warpcheck.generate.weights import INITIAL, vary_weights
 from warpcheck.loading.models import copy_of, instantiate, model_notes, move, named_weights
@@ -70,6 +71,7 @@ class Expectations:
         self._labels = frozenset(
             name for name, part in rules.tensors.items() if part.values.is_discrete or part.transform
         )
+        self._log_gates = frozenset(n for n, part in rules.tensors.items() if part.values.kind == "log_gate")
 
     def model(self, case: Case, allowance: Allowance) -> Callable[..., Any]:
         """The reference as constructed. It is shared between cases, so never call or change it."""
@@ -117,6 +119,8 @@ class Expectations:
             raise TooCostly
         # Whether a layout can be viewed in another shape hangs on the sizes.
         lazy &= set(call.layouts.values()) <= {CONTIGUOUS}
+        # While the run lasts, nothing watches the worker's memory, or limits ours.
+        lazy &= inputs + weights <= MOST_ELEMENTS
         form = repr((call.case.dtype, call.case.choices, call.case.grads))
 
         def run_on(device: torch.device) -> ReferenceRuns:
@@ -127,6 +131,7 @@ class Expectations:
                 ),
                 call=call,
                 labels=self._labels,
+                log_gates=self._log_gates,
                 shared=shared,
                 may_hold_results=self._may_hold_results,
                 device=device,
@@ -140,8 +145,11 @@ class Expectations:
             def start() -> None:
                 runs.start(limit, dtype_is_promised=promised)
                 if not (lazy and device is _CPU and form in self._forms_accepted):
+                    written = set(runs.written)
                     runs.native()
-                    self._forms_accepted.add(form)
+                    # The kernel must be told beforehand what it may overwrite.
+                    if runs.written == written:
+                        self._forms_accepted.add(form)
 
             with bounded_memory(inputs + weights) if device is _CPU else nullcontext():
                 draws = draws_random_numbers(start)

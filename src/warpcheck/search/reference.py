@@ -37,6 +37,10 @@ def _is_whole(tensor: torch.Tensor) -> bool:
     return not tensor.is_complex() and bool((tensor == tensor.round()).all())
 
 
+def _is_negative(tensor: torch.Tensor) -> bool:
+    return not tensor.is_complex() and bool((tensor < 0).all())
+
+
 class ReferenceRuns:
     """Implements `oracle.bound.Reference`. Each run gets a new model, since a call may change it."""
 
@@ -47,6 +51,7 @@ class ReferenceRuns:
         new_model: Callable[[], Callable[..., Any]],
         call: Call,
         labels: frozenset[str],
+        log_gates: frozenset[str],
         shared: frozenset[str],
         may_hold_results: frozenset[str],
         device: torch.device,
@@ -54,7 +59,7 @@ class ReferenceRuns:
     ) -> None:
         """Whole values in the arguments `labels` are labels or masks. The kernel has the weights `shared`."""
         self._target, self._new_model, self._call = target, new_model, call
-        self._labels, self._shared = labels, shared
+        self._labels, self._log_gates, self._shared = labels, log_gates, shared
         self._may_hold_results = may_hold_results
         self._device, self._fix_randomness = device, fix_randomness
         self._dtype = torch_dtype(call.case.dtype)
@@ -162,9 +167,9 @@ class ReferenceRuns:
             if upstream and nudge is not None and nudge.thorough is not None:
                 flows = [outputs[label].detach() * values for label, values in upstream.items()]
                 for name, leaf in leaves.items():
-                    # As it was given, since a nudge may lift a log gate of zero above it.
-                    label, values = gradient_label(name), self._call.arguments.get(name, leaf.detach())
-                    outputs[label] = nudge.gate_gradient(outputs[label], values, flows)
+                    if name in self._log_gates or _is_negative(leaf):
+                        label = gradient_label(name)
+                        outputs[label] = nudge.gate_gradient(outputs[label], flows)
         return {label: output.detach() for label, output in outputs.items()}
 
     def _model(self, wide: torch.dtype | None, nudge: Nudge | None) -> Callable[..., Any]:
