@@ -5,40 +5,43 @@ from dataclasses import dataclass
 
 from benchmarks.rows import Row
 
+# In bounds, each of which is eight 16-bit roundings.
+_MOST_DRIFT = 4
+
 
 @dataclass(frozen=True)
 class Fault:
     name: str
     cause: str
-    explains: Callable[[Row, str], bool]
-    """Of a failure's case and its message."""
+    explains: Callable[[Row, str, float], bool]
+    """Of a failure's case, its message, and its error over its bound."""
 
 
-def _is_16_bit(case: Row, _message: str) -> bool:
-    return case["dtype"] in ("float16", "bfloat16")
+def _is_16_bit_drift(case: Row, _message: str, ratio: float) -> bool:
+    return case["dtype"] in ("float16", "bfloat16") and ratio < _MOST_DRIFT
 
 
 FAULTS = (
     Fault(
         "cuda/average-pool",
         "the channels-last backward kernel in AveragePool2d.cu leaves out the padding",
-        lambda case, message: case["layouts"].get("x") == "channels-last" and message.startswith("grad("),
+        lambda case, message, _: case["layouts"].get("x") == "channels-last" and message.startswith("grad("),
     ),
     Fault(
         "cuda/hardswish",
         "ActivationHardswishKernel.cu multiplies float64 by float32's 1/6",
-        lambda case, message: case["dtype"] == "float64" and message.startswith("out"),
+        lambda case, message, _: message.startswith("out is off by as much as float32 arithmetic"),
     ),
-    Fault("cuda/cumsum", "CumsumKernel.cu keeps its running sum in 16 bits", _is_16_bit),
-    Fault("cuda/logcumsumexp", "LogcumsumexpKernel.cu keeps its running sum in 16 bits", _is_16_bit),
+    Fault("cuda/cumsum", "CumsumKernel.cu keeps its running sum in 16 bits", _is_16_bit_drift),
+    Fault("cuda/logcumsumexp", "LogcumsumexpKernel.cu keeps its running sum in 16 bits", _is_16_bit_drift),
     Fault(
         "compiled/norm",
         "the decomposition of vector_norm keeps a reduced axis of size 1 whose number is negative",
-        lambda case, message: case["dims"]["width"] == 1 and " has shape " in message,
+        lambda case, message, _: case["dims"]["width"] == 1 and " has shape " in message,
     ),
 )
 
 
 def known_fault(name: str, failure: Row) -> Fault | None:
-    own = (fault for fault in FAULTS if fault.name == name)
-    return next((fault for fault in own if fault.explains(failure["case"], failure["message"])), None)
+    signs = failure["case"], failure["message"], failure["ratio"]
+    return next((fault for fault in FAULTS if fault.name == name and fault.explains(*signs)), None)

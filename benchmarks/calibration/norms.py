@@ -178,6 +178,10 @@ TUNING = [
              online=lambda q, k, v: short(online_softmax(causal_scores(q, k))) @ v),
 ]  # fmt: skip
 HELD_OUT = [
+    *entries("rms-norm", rms_norm, space(ROWS, x="rows width", weight="width"),
+             atomic=partial(fused_rms_norm, atomic), split=partial(fused_rms_norm, split)),
+    *entries("softmax", lambda x: x.softmax(-1), space(ROWS, x="rows width"),
+             split=partial(three_pass_softmax, split)),
     *entries("batch-norm", batch_norm, _CHANNELS, split=partial(by_channel, partial(two_pass, split))),
     *entries("layer-norm", layer_norm, _AFFINE, atomic=partial(two_pass, atomic)),
     *entries("softmax-pool", lambda x, y: (x.softmax(-1) * y).sum(-1), _TWO,

@@ -42,7 +42,21 @@ def fast_rotary(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def last_argmax(x: Tensor) -> Tensor:
-    return x.shape[-1] - 1 - x.flip(-1).argmax(-1)
+    return (torch.arange(x.shape[-1], device=x.device) * (x == x.amax(-1, keepdim=True))).amax(-1)
+
+
+def bitonic_sort(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Descending, with the last of a tie first."""
+    width, levels = x.shape[-1], (x.shape[-1] - 1).bit_length()
+    lanes = torch.arange(1 << levels, device=x.device)
+    keys = functional.pad(x.detach(), (0, len(lanes) - width), value=-math.inf)
+    places = torch.where(lanes < width, lanes, -lanes).expand(keys.shape)
+    for block, gap in ((2 << level, 1 << step) for level in range(levels) for step in range(level, -1, -1)):
+        other_keys, other_places = keys[..., lanes ^ gap], places[..., lanes ^ gap]
+        other_leads = (other_keys > keys) | ((other_keys == keys) & (other_places > places))
+        swaps = other_leads == ((lanes & gap == 0) == (lanes & block == 0))
+        keys, places = other_keys.where(swaps, keys), other_places.where(swaps, places)
+    return x.gather(-1, places[..., :width]), places[..., :width]
 
 
 def top_from_the_end(x: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -76,8 +90,7 @@ ENTRIES = [
     *entries("rotary", rotary, space(ROWS, x="rows width", y="rows width"), fast=fast_rotary),
     *entries("argmax", lambda x: x.argmax(-1), _X, last_of_a_tie=last_argmax),
     *entries("top-k", lambda x: tuple(x.topk(4)), _WIDE, last_of_a_tie=lambda x: top_from_the_end(x, 4)),
-    *entries("sort", lambda x: tuple(x.sort(descending=True)), _X,
-             last_of_a_tie=lambda x: top_from_the_end(x, x.shape[-1])),
+    *entries("sort", lambda x: tuple(x.sort(descending=True)), _X, last_of_a_tie=bitonic_sort),
     *entries("max-pool", lambda x: functional.max_pool1d(x, 3, 2), _WIDE,
              shared_gradient=lambda x: x.unfold(-1, 3, 2).amax(-1),
              last_of_a_tie=lambda x: x.unfold(-1, 3, 2).flip(-1).max(-1).values),

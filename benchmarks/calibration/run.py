@@ -96,8 +96,8 @@ def main() -> int:
     options = parser.parse_args()
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("there is no GPU")
-    if "cuda" in options.sets and options.device != "cuda":
-        parser.error("the cuda set needs --device cuda: on the CPU its two sides are the same code")
+    if {"cuda", "compiled"} & set(options.sets) and options.device != "cuda":
+        parser.error("PyTorch's sets need --device cuda: on the CPU both sides may be the same code")
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
         try:
             for done in as_completed([pool.submit(measure, batch) for batch in batches(options)]):
