@@ -88,7 +88,9 @@ def main() -> None:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             rates.append(process.submit(measure, workers, options).result())
     if len(rates) == 2:
-        print(f"all cores judge {rates[0] / rates[1]:.1f} times as many cases a second")
+        print(
+            f"all cores judge {rates[0] / rates[1]:.1f} times as many cases a second as one does on its items"
+        )
 
 
 if __name__ == "__main__":

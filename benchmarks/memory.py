@@ -38,13 +38,20 @@ def _ask_driver(query: str) -> list[list[int]]:
     return [list(map(int, row)) for row in rows if all(map(str.isdigit, row))]
 
 
+def _resident(process: psutil.Process) -> int:
+    try:
+        return process.memory_info().rss
+    except psutil.NoSuchProcess:
+        return 0
+
+
 def _sample(heads: list[psutil.Process]) -> Sample:
     on_gpu = dict(_ask_driver("--query-compute-apps=pid,used_memory"))
     hosts, gpus = {}, {}
     for head in heads:
         with suppress(psutil.Error):
             family = [head, *head.children(recursive=True)]
-            hosts[head.pid] = sum(process.memory_info().rss for process in family) / GIB
+            hosts[head.pid] = sum(map(_resident, family)) / GIB
             gpus[head.pid] = sum(on_gpu.get(process.pid, 0) for process in family) / 1024
     whole = sum(mib for (mib,) in _ask_driver("--query-gpu=memory.used"))
     return Sample(time.time(), hosts, gpus, whole / 1024)

@@ -1,15 +1,15 @@
 """The process behind `benchmarks.mutation`: tries each mutant with the gate, then with the two usual checks.
 
 Those call the kernel in float32 on contiguous inputs of the nominal size, with no backward pass. Where the
-device cannot afford that size, the largest axes are halved until it can. A fault that the device reports
-counts as their catch, although a GPU would hide many of the emulator's.
+device cannot afford that size, each axis in turn stays whole while the others are halved until it can.
+A fault that the device reports counts as their catch, although a GPU would hide many of the emulator's.
 """
 
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from itertools import count
+from itertools import cycle
 from typing import Any
 
 import torch
@@ -45,13 +45,17 @@ def assert_close(got: torch.Tensor, expected: torch.Tensor) -> bool:
 
 
 @cache
-def usual_case(trials: gate.Trials) -> Case:
-    runner = trials.originals[0]
-    case = Case(dims=runner.rules.nominal, dtype="float32")
-    while runner.device == "emulator" and runner.elements(case) > _MOST_EMULATED_ELEMENTS:
-        largest = max(case.dims, key=case.dims.__getitem__)
-        case = case.resized(**{largest: case.dims[largest] // 2})
-    return case
+def usual_cases(trials: gate.Trials) -> list[Case]:
+    runner, cases = trials.originals[0], {}
+    axes = [n for n in runner.rules.dims if any(n in part.shape for part in runner.rules.tensors.values())]
+    for whole in axes:
+        case = Case(dims=runner.rules.nominal, dtype="float32")
+        while runner.device == "emulator" and runner.elements(case) > _MOST_EMULATED_ELEMENTS:
+            others = [name for name in axes if name != whole and case.dims[name] > 2] or [whole]
+            largest = max(others, key=case.dims.__getitem__)
+            case = case.resized(**{largest: case.dims[largest] // 2})
+        cases[case.key] = case
+    return list(cases.values())
 
 
 def one_trial(runner: Runner, case: Case, rule: Rule) -> tuple[bool, bool]:
@@ -73,9 +77,9 @@ def rival(trials: gate.Trials, mutant: Mutant | None, rule: Rule, seconds: float
     """KernelBench's five trials, and more while there is time."""
     with trials.runners(mutant) as (runner, *_):
         started = time.monotonic()
-        for seed in count():
+        for seed, case in enumerate(cycle(usual_cases(trials))):
             runner.clock.beat()
-            caught, by_device = one_trial(runner, replace(usual_case(trials), seed=seed), rule)
+            caught, by_device = one_trial(runner, replace(case, seed=seed), rule)
             spent = time.monotonic() - started
             if caught or (seed + 1 >= kernelbench.TRIALS and spent >= seconds):
                 break

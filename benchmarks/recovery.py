@@ -1,4 +1,4 @@
-"""The time from a kernel's crash to the next judged case, against starting Python and torch again.
+"""The time from a call that crashes to the next judged case, against starting Python and torch again.
 
     python -m benchmarks.recovery
 
@@ -46,8 +46,8 @@ def main(front: Channel, server: int) -> None:
             right = Case(dims={"n": 8}, dtype="float32", seed=seed)
             assert runner.run(right).passed
             time.sleep(PAUSE_SECONDS)
-            assert runner.run(right.resized(n=1)).failed_badly and runner.pool.is_fresh
             start = time.monotonic()
+            assert runner.run(right.resized(n=1)).failed_badly and runner.pool.is_fresh
             assert runner.run(right.resized(n=2)).passed
             times.append(time.monotonic() - start)
     front.send(times)
