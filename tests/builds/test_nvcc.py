@@ -74,3 +74,24 @@ def test_the_precompiled_header_hides_no_missing_include():
     text = "#include <torch/extension.h>\nvoid f() { at::cuda::getCurrentCUDAStream(); }"
     with pytest.raises(BrokenKernel, match=r"(?s)nvcc failed.*getCurrentCUDAStream"):
         extension(Source("cuda.cu", text), "forgetful")
+
+
+@needs_gpu
+@pytest.mark.parametrize(("names", "is_plain"), [("", True), (', py::arg("x"), py::arg("by")', False)])
+def test_only_a_module_that_needs_pybind_is_built_with_it(names, is_plain):
+    main = f"""#include <torch/extension.h>
+    torch::Tensor scale(torch::Tensor x, double by);
+    PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{ m.def("scale", scale{names}); }}"""
+    cuda = """#include <torch/types.h>
+    torch::Tensor scale(torch::Tensor x, double by) { TORCH_CHECK(by > 0, "too low"); return x * by; }"""
+    name = f"scaling_{is_plain}"
+    request = BuildRequest(sources=(Source("main.cpp", main), Source("cuda.cu", cuda)), module_name=name)
+    library = build(request, NvccToolchain(fast=True))
+    assert library.with_name("libwarpcheck_bindings.so").exists() == is_plain
+    module = importlib.util.module_from_spec(importlib.util.spec_from_file_location(name, library))
+    module.__spec__.loader.exec_module(module)
+    assert module.scale(torch.ones(2), 3).tolist() == [3, 3]
+    with pytest.raises(RuntimeError, match="too low"):
+        module.scale(torch.ones(2), 0)
+    with pytest.raises(TypeError):
+        module.scale(1, 2)

@@ -6,11 +6,12 @@ import sysconfig
 
 import pytest
 
-from warpcheck.emulator.compiler import COMMON_FLAGS, INCLUDE, PACKAGE, torch_flags
+from warpcheck.builds.plain_bindings import torch_flags
+from warpcheck.emulator.compiler import COMMON_FLAGS, INCLUDE, PACKAGE
 
 SOURCES = sorted([*PACKAGE.rglob("*.h"), *PACKAGE.rglob("*.cpp")])
 # These need all of torch's headers, which take a minute. The extensions' tests compile them.
-NEEDS_TORCH = ("torch", "plain_bindings")
+NEEDS_TORCH = ("torch",)
 
 
 def assert_quiet(command, text=None):

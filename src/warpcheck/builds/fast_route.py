@@ -6,10 +6,13 @@ C++ compiler gets the host code, unoptimized and on top of a precompiled header.
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
+from warpcheck.builds import plain_bindings
 from warpcheck.builds.cache import cached
 from warpcheck.builds.commands import Commands
 from warpcheck.builds.cuda_text import NotSplittable, masked
@@ -29,7 +32,7 @@ _NEEDS_NVCC_THROUGHOUT = re.compile(
 )
 _NEEDS_ALL_OF_TORCH = re.compile(
     r"\b(py|pybind11|nn|autograd|fft|special|linalg|nested|jit|python)\s*(::|;)"
-    r"|\b(PYBIND11_|TORCH_LIBRARY|Py[A-Z_]|parallel_for\b|manual_seed\b)|torch/(torch|all|python)\.h"
+    r"|\b(PYBIND11_(?!MODULE\b)|TORCH_LIBRARY|Py[A-Z_]|parallel_for\b|manual_seed\b)|torch/(torch|all|python)\.h"
 )
 _WITH_VALUE = re.compile(r"^(-D|-U|-I|-isystem|-Xcompiler|--compiler-options|--?std)(?:=?(.+))?$")
 
@@ -49,10 +52,10 @@ def can_serve(commands: Commands) -> bool:
 
 
 def compile_source(commands: Commands, source: Source, folder: Path) -> list[Path]:
+    """Object files, and the library of plain bindings where they need it."""
     header = _torch_header(source.text)
     if not source.name.endswith(CUDA_SUFFIXES):
-        command = _host_command(commands, source, header, list(commands.request.cxx_flags))
-        return [compile_text(command, source.text, folder / source.name)]
+        return _compile_host(commands, source, header, list(commands.request.cxx_flags), folder / source.name)
     try:
         return _compile_halves(commands, source, header, folder)
     except (NotSplittable, BrokenKernel) as error:
@@ -62,8 +65,6 @@ def compile_source(commands: Commands, source: Source, folder: Path) -> list[Pat
 def _compile_halves(commands: Commands, source: Source, header: str, folder: Path) -> list[Path]:
     host_flags = _host_share(commands.request.cuda_flags)
     halves = split(source.text)
-    if header == "torch/extension.h" and not _NEEDS_ALL_OF_TORCH.search(masked(halves.host)):
-        header, host_flags = "torch/types.h", [f"-I{_INCLUDE / 'slim'}", *host_flags]
     nvcc = [*commands.device(source), "-include", str(_INCLUDE / "device_half.h")]
     if re.search(r"\bcomplex\b|_COMPLEX", masked(source.text)):  # This header doubles nvcc's time.
         nvcc += ["-include", "c10/util/complex.h"]
@@ -76,15 +77,31 @@ def _compile_halves(commands: Commands, source: Source, header: str, folder: Pat
     with ThreadPoolExecutor(1) as pool:
         # Only the host half can tell which instances of a template kernel are wanted.
         early = None if halves.has_templates else pool.submit(compile_device)
-        command = _host_command(commands, source, header, host_flags)
-        command += ["-include", str(_INCLUDE / "host_half.h")]
-        host = compile_text(command, halves.host, folder / "host_half.cpp")
+        host, *bindings = _compile_host(
+            commands, replace(source, text=halves.host), header, host_flags, folder / "host_half.cpp"
+        )
         wanted = _wanted_kernels(host, halves)
         instances = [f"\ntemplate __global__ {name};" for name in wanted if name.startswith("void ")]
         device = early.result() if early else compile_device("".join(instances) + "\n")
     if missing := set(wanted) - set(_symbols(device, "--defined-only", "--extern-only")):
         raise NotApplicable(f"the device half lacks {min(missing)}")
-    return [host, device]
+    return [host, device, *bindings]
+
+
+def _compile_host(
+    commands: Commands, source: Source, header: str, flags: list[str], path: Path
+) -> list[Path]:
+    """With as little of torch's headers as will do."""
+    own = ["-include", str(_INCLUDE / "host_half.h")] if source.name.endswith(CUDA_SUFFIXES) else []
+    code = masked(source.text)
+    if header == "torch/extension.h" and not _NEEDS_ALL_OF_TORCH.search(code):
+        with suppress(BrokenKernel):
+            # First, so that it is built while another source waits for the header.
+            bindings = [plain_bindings.library(commands.cxx, BrokenKernel)] if "PYBIND11_" in code else []
+            command = _host_command(commands, source, "torch/types.h", [f"-I{_INCLUDE / 'slim'}", *flags])
+            command += ["-include", str(plain_bindings.HEADER)] * bool(bindings)
+            return [compile_text([*command, *own], source.text, path), *bindings]
+    return [compile_text([*_host_command(commands, source, header, flags), *own], source.text, path)]
 
 
 def _wanted_kernels(host: Path, halves: Halves) -> list[str]:

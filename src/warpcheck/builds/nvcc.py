@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from warpcheck.builds import fast_route
+from warpcheck.builds import fast_route, plain_bindings
 from warpcheck.builds.commands import Commands, architecture_flags
 from warpcheck.builds.keys import digest
 from warpcheck.builds.request import BuildRequest, Source
@@ -33,6 +33,7 @@ class NvccToolchain:
             f"{torch.__version__} {torch.version.git_version} {sysconfig.get_config_var('SOABI')}",
             repr((self.fast, architecture_flags(), [os.environ.get(name) for name in _ENVIRONMENT])),
             _own_sources(),
+            plain_bindings.sources_digest(),
         )
 
     def compile(self, request: BuildRequest, folder: Path) -> Path:
@@ -40,8 +41,10 @@ class NvccToolchain:
         library = folder / f"{request.module_name or 'library'}.so"
         fast = self.fast and fast_route.can_serve(commands)
         objects = _compile_all(commands, folder, _fast_or_plain if fast else _plain)
+        own = [path for path in objects if path.suffix == ".o"]
+        bindings = next((plain_bindings.link_flags(path, folder) for path in objects if path not in own), [])
         try:
-            run_compiler(commands.link(objects, library))
+            run_compiler([*commands.link(own, library), *bindings])
         except BrokenKernel as error:
             # A definition that is kept in both halves of a split source is our doing.
             if not (fast and "multiple definition" in str(error)):

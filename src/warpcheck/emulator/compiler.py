@@ -9,14 +9,15 @@ from pathlib import Path
 
 import torch
 
+from warpcheck.builds import plain_bindings
 from warpcheck.builds.cache import cached
 from warpcheck.builds.keys import digest
+from warpcheck.builds.plain_bindings import torch_flags, torch_libraries
 from warpcheck.builds.tools import find_cxx, python_include, run_compiler, tool_version
 from warpcheck.core.errors import WarpcheckError
 
 PACKAGE = Path(__file__).parent
 INCLUDE = PACKAGE / "include"
-TORCH = Path(torch.__file__).parent
 OWN_LIBRARY = "libwarpcheck_"
 
 COMMON_FLAGS = ("-std=c++20", "-fPIC", "-fno-strict-aliasing", f"-I{INCLUDE}")
@@ -59,7 +60,8 @@ class Compiler:
         own = _KERNEL_FLAGS + (_CLANG_FLAGS if self.is_clang else _GCC_FLAGS)
         flags = [*COMMON_FLAGS, *own.split(), *_fma_flags()]
         if with_torch:
-            return [*flags, "-fvisibility=hidden", *torch_flags(), f"-isystem{python_include()}"]
+            folders = [f"-isystem{python_include()}", f"-I{plain_bindings.FOLDER}"]
+            return [*flags, "-fvisibility=hidden", *torch_flags(), *folders]
         return [*flags, "-fno-semantic-interposition"]
 
     def prelude_flags(self, prelude: Prelude) -> list[str]:
@@ -75,62 +77,42 @@ class Compiler:
             run_compiler(command, failure=WarpcheckError)
             return header
 
-        header = cached(
-            digest("prelude", self._identity(), prelude.value, *flags, _closure(prelude.value)), make
-        )
+        texts = (prelude.value, _closure(prelude.value), plain_bindings.sources_digest())
+        header = cached(digest("prelude", self._identity(), *flags, *texts), make)
         return [*flags, "-include", str(header)]
 
     def runtime(self, *extra_flags: str) -> Path:
+        """As one translation unit, so that the hooks inline what they call."""
         flags = ["-O2", "-fcf-protection=none", *extra_flags, "-ldl", *torch_libraries("c10")]
-        return self._library("runtime", flags)
-
-    def bindings(self, *extra_flags: str) -> Path:
-        """What include/warpcheck/plain_bindings.h needs."""
-        flags = [
-            f"-isystem{python_include()}",
-            *extra_flags,
-            *torch_libraries("c10", "torch_cpu", "torch_python"),
-        ]
-        return self._library("bindings", flags)
-
-    def _library(self, name: str, flags: list[str]) -> Path:
-        """A folder of our C++ as one translation unit, so that the hooks inline what they call."""
         flags = [*COMMON_FLAGS, *torch_flags(), "-fvisibility=hidden", "-Wl,-Bsymbolic-functions", *flags]
 
         def make(folder: Path) -> Path:
-            unit, library = folder / "unit.cpp", folder / f"{OWN_LIBRARY}{name}.so"
-            unit.write_text("".join(f'#include "{path}"\n' for path in sorted(PACKAGE.glob(f"{name}/*.cpp"))))
+            unit, library = folder / "unit.cpp", folder / f"{OWN_LIBRARY}runtime.so"
+            unit.write_text("".join(f'#include "{path}"\n' for path in sorted(PACKAGE.glob("runtime/*.cpp"))))
             # Kernels name it by its soname, so they find the copy that the process has loaded.
             command = [self.path, str(unit), *flags, "-shared", f"-Wl,-soname,{library.name}"]
             run_compiler([*command, "-o", library], failure=WarpcheckError)
             return library
 
-        sources = "".join(path.read_text() for path in sorted(PACKAGE.glob(f"{name}/*.*")))
+        sources = "".join(path.read_text() for path in sorted(PACKAGE.glob("runtime/*.*")))
         return cached(digest(self._identity(), *flags, sources, _closure(sources)), make)
 
     def fingerprint(self) -> str:
         """Kernels depend on the runtime only through the headers."""
-        files = [*PACKAGE.glob("*.py"), *PACKAGE.glob("bindings/*.cpp"), *INCLUDE.rglob("*.h")]
+        files = [*PACKAGE.glob("*.py"), *plain_bindings.FOLDER.iterdir(), *INCLUDE.rglob("*.h")]
         texts = (path.read_bytes() for path in sorted(files))
         return digest(self._identity(), *self.kernel_flags(with_torch=False), *texts)
 
     def _identity(self) -> str:
-        return digest(tool_version(self.path), torch.__version__, str(TORCH), platform.python_version())
+        return digest(
+            tool_version(self.path), torch.__version__, str(plain_bindings.TORCH), platform.python_version()
+        )
 
 
 def find_compiler() -> Compiler:
     if platform.system() != "Linux":
         raise WarpcheckError(f"the emulator runs on Linux only, and this is {platform.system()}")
     return Compiler(find_cxx())
-
-
-def torch_flags() -> list[str]:
-    folders = (TORCH / "include", TORCH / "include/torch/csrc/api/include")
-    return ["-DTORCH_API_INCLUDE_EXTENSION_H", *(f"-isystem{folder}" for folder in folders)]
-
-
-def torch_libraries(*names: str) -> list[str]:
-    return [f"-L{TORCH / 'lib'}", f"-Wl,-rpath,{TORCH / 'lib'}", *(f"-l{name}" for name in names)]
 
 
 def _fma_flags() -> list[str]:

@@ -7,10 +7,12 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
+from warpcheck.builds import plain_bindings
 from warpcheck.builds.cache import cache_root
-from warpcheck.emulator.compiler import INCLUDE, OWN_LIBRARY, TORCH
+from warpcheck.emulator.compiler import INCLUDE, OWN_LIBRARY
 
 _LOCATION = re.compile(r"(.+):([1-9]\d*)(?: \(discriminator \d+\))?")
+_OTHERS_FOLDERS = (INCLUDE, plain_bindings.FOLDER, plain_bindings.TORCH)
 _SYSTEM_HEADER = re.compile(r"/include/c\+\+/|^/usr/(include|lib)/")
 
 
@@ -34,9 +36,7 @@ def _user_line_at(library: Path, offset: int) -> str | None:
     output = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stdout
     for match in filter(None, map(_LOCATION.fullmatch, output.splitlines())):
         file = Path(match[1])
-        if not (
-            file.is_relative_to(INCLUDE) or file.is_relative_to(TORCH) or _SYSTEM_HEADER.search(match[1])
-        ):
+        if not (any(map(file.is_relative_to, _OTHERS_FOLDERS)) or _SYSTEM_HEADER.search(match[1])):
             # The compiler puts a source that has only a name, and no path, in the build folder.
             shown = file.relative_to(library.parent) if file.is_relative_to(library.parent) else file
             return f"{shown}:{match[2]}"

@@ -1,15 +1,16 @@
 """Builds CUDA sources for the emulator, with the host's C++ compiler."""
 
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from warpcheck.builds import plain_bindings
+from warpcheck.builds.plain_bindings import torch_libraries
 from warpcheck.builds.request import BuildRequest, Source
 from warpcheck.builds.tools import run_compiler
-from warpcheck.core.errors import Unsupported
-from warpcheck.emulator.compiler import Compiler, Prelude, torch_libraries
+from warpcheck.core.errors import Unsupported, WarpcheckError
+from warpcheck.emulator.compiler import Compiler, Prelude
 from warpcheck.emulator.includes import missing_feature
 from warpcheck.emulator.rewrite import Rewriter
 from warpcheck.emulator.tokens import Tokens
@@ -94,9 +95,8 @@ class EmulatorToolchain:
 
         libraries = [str(compiler.runtime())]
         if attempt.prelude is Prelude.TORCH:
-            bindings = compiler.bindings()
-            # Nothing else loads it, so this library takes it along, and outlives its place in the cache.
-            libraries += [str(_link_into(folder, bindings)), "-Wl,-rpath,$ORIGIN"]
+            bindings = plain_bindings.library(compiler.path, WarpcheckError)
+            libraries += plain_bindings.link_flags(bindings, folder)
         libraries += (
             torch_libraries("c10", "torch_cpu", "torch_python") if module_name else ["-Wl,--no-undefined"]
         )
@@ -106,16 +106,6 @@ class EmulatorToolchain:
         for path in objects:
             path.unlink()
         return library
-
-
-def _link_into(folder: Path, file: Path) -> Path:
-    copy = folder / file.name
-    copy.unlink(missing_ok=True)
-    try:
-        copy.hardlink_to(file)
-    except OSError:
-        shutil.copy(file, copy)
-    return copy
 
 
 def _is_cuda(source: Source) -> bool:

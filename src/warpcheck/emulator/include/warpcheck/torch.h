@@ -27,7 +27,7 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 #else
-#include "warpcheck/plain_bindings.h"
+#include "plain_bindings.h"
 #endif
 #ifdef __clang__
 #pragma clang optimize on

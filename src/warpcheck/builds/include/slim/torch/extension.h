@@ -1,4 +1,4 @@
-// Stands in for torch's header in host code that uses neither pybind11 nor torch::nn. Their templates
+// Stands in for torch's header in host code that needs neither pybind11 nor torch::nn. Their templates
 // are instantiated even when unused, which no precompiled header saves.
 // It must include nothing that the real one does not, or it would hide a missing include.
 #pragma once

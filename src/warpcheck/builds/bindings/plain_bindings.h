@@ -1,7 +1,7 @@
 // PYBIND11_MODULE for a module that only lists functions of common types, which nearly all do.
 //
 // pybind11 is more than half of an extension's build. Here its conversions are built once, in
-// bindings/plain_bindings.cpp. Anything else fails to compile, and is then built with pybind11 itself.
+// plain_bindings.cpp. Anything else fails to compile, and is then built with pybind11 itself.
 #pragma once
 
 #include <ATen/core/Tensor.h>

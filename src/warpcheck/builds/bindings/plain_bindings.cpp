@@ -1,6 +1,6 @@
-// The half of warpcheck/plain_bindings.h that needs pybind11.
+// The half of plain_bindings.h that needs pybind11.
 #define WARPCHECK_BUILDING_BINDINGS
-#include "warpcheck/plain_bindings.h"
+#include "plain_bindings.h"
 
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
