@@ -94,3 +94,9 @@ def test_nothing_to_learn_is_unchecked(gate, mutate, kernel, words):
     summary = mutate(gate(kernel=kernel))
     assert summary.verdict == "unchecked"
     assert words in " ".join(summary.problems)
+
+
+def test_an_unknown_kind_of_change_is_refused_with_the_known_ones(gate, command):
+    done = command("warpcheck", "mutate", gate(), "--only", "barier")
+    assert done.returncode == 2
+    assert "barrier" in done.stderr and "'barier'" in done.stderr

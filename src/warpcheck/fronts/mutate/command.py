@@ -1,6 +1,7 @@
 """`warpcheck mutate`."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from warpcheck.fronts.options import resolve
 from warpcheck.fronts.running import INTERRUPTED, address_of, complain, unchecked_on_error, working_root
 from warpcheck.reporting.terminal import progress, show
 from warpcheck.search.client import start_server
+from warpcheck.search.mutation.changes import CHANGES
 from warpcheck.search.mutation.order import MutationOrder
 from warpcheck.search.order import Order
 
@@ -55,6 +57,7 @@ def mutate(
         "gradients": gradients,
     }  # fmt: skip
     with unchecked_on_error(as_json, (kernel_file or Path(file)).stem):
+        _require_known(only or [])
         order = Order(address=address_of(file, kernel_file), settings=resolve(given, working_root()))
     summary = Summary(order.settings)
     is_whole = _gather(summary, MutationOrder(order=order, most=mutants, only=tuple(only or ()), jobs=jobs))
@@ -71,6 +74,12 @@ def mutate(
     for problem in summary.problems:
         complain(problem)
     raise typer.Exit(summary.verdict.exit_code if is_whole else INTERRUPTED)
+
+
+def _require_known(names: list[str]) -> None:
+    for name in names:
+        if name not in CHANGES and not re.fullmatch("[0-9a-f]{6}", name):
+            raise WarpcheckError(f"--only takes a mutant's id or one of {', '.join(CHANGES)}, not {name!r}")
 
 
 def _gather(summary: Summary, asked: MutationOrder) -> bool:
