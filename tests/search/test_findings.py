@@ -164,3 +164,46 @@ def test_a_compiled_backward_pass_that_cannot_keep_its_graph_passes(write, check
     result = check(file, pytorch=True, cases=20)
     assert (result.verdict, result.findings) == ("pass", [])
     assert result.tally.covered["gradients"] == {"x"}
+
+
+def test_a_failure_does_not_shrink_into_another_where_the_reference_rejects_its_control(write, check):
+    file = write(
+        "windows.py",
+        """
+        import torch, warpcheck as wc
+        def reference(x, window):
+            return x.unfold(1, window, 1).sum(-1)
+        def kernel(x, window):
+            return reference(x, window) + (window != 3) + (len(x) == 1)
+        inputs = {"x": wc.tensor("rows width"), "window": "taps"}
+        space = wc.Space(dims={"width": 64, "rows": 8, "taps": 3}, inputs=inputs)
+        op = wc.Target(reference=reference, kernel=kernel, space=space)
+        """,
+    )
+    (finding,) = (f for f in check(file, pytorch=True, cases=60).findings if f.involved == ("taps",))
+    assert finding.case.dims == {"width": 3, "rows": 2, "taps": 1}
+
+
+@pytest.mark.filterwarnings("ignore:Initializing zero-element")
+def test_a_convolution_with_no_input_channels_may_have_its_documented_shape(write, check):
+    file = write(
+        "conv.py",
+        """
+        import torch
+        class Model(torch.nn.Module):
+            def __init__(self, channels):
+                super().__init__()
+                self.conv = torch.nn.Conv1d(channels, 2, 1)
+            def forward(self, x):
+                return self.conv(x)
+        class ModelNew(Model):
+            def forward(self, x):
+                return self.conv.weight[..., 0] @ x + self.conv.bias[:, None]
+        channels = 4
+        def get_inputs():
+            return [torch.randn(2, channels, 8)]
+        def get_init_inputs():
+            return [channels]
+        """,
+    )
+    assert check(file, pytorch=True, cases=150).findings == []

@@ -43,6 +43,7 @@ class Expectation:
     runs: ReferenceRuns
     arithmetic: Arithmetic
     cost: Allowance
+    has_empty_weight: bool
 
 
 class Expectations:
@@ -114,7 +115,8 @@ class Expectations:
         """
         built = self.model(call.case, allowance)
         inputs = sum(value.numel() for value in call.arguments.values() if isinstance(value, torch.Tensor))
-        weights = sum(weight.numel() for weight in named_weights(built).values())
+        sizes = [weight.numel() for weight in named_weights(built).values()]
+        weights = sum(sizes)
         if weights > allowance.weights:
             raise TooCostly
         # Whether a layout can be viewed in another shape hangs on the sizes.
@@ -173,7 +175,7 @@ class Expectations:
             # The reference names its device, or uses an operation that only the GPU has.
             runs, self._needs_gpu = run_on(_GPU), True
         if runs.wide is not torch.float64:
-            self.notes["the reference does not run in float64, so float32 stands in for the truth"] = None
+            self.notes["where the reference does not run in float64, float32 stands in"] = None
         # Judging keeps a dozen copies of the output, which may be far larger than the inputs.
         as_inputs = sum(out.numel() for out in runs.truth.values()) // _OUTPUTS_PER_INPUT
         if as_inputs > max(inputs, allowance.inputs):
@@ -182,7 +184,7 @@ class Expectations:
         spent = Cost(runs.watch.operations, runs.watch.elements)
         cost = Allowance(inputs=inputs, weights=weights, reference=spent)
         call = replace(call, upstream=runs.upstream, written=runs.results_in_place)
-        return Expectation(call, runs, self._arithmetic(call, built, runs), cost)
+        return Expectation(call, runs, self._arithmetic(call, built, runs), cost, 0 in sizes)
 
     def keeps_state(self, case: Case, allowance: Allowance) -> bool:
         """Whether the reference's call depends on an earlier one, or overwrites its result."""

@@ -18,6 +18,10 @@ def outcome_of(
     outcome = trouble_in(reply, reach, slow_is_hung, probe_of(expected.call.case).may_refuse)
     if outcome is None:
         outcome = _judged(reply, expected)
+    is_misshapen = outcome.symptom is not None and outcome.symptom.kind is Kind.WRONG_OUTPUT
+    if is_misshapen and expected.has_empty_weight:
+        # A convolution with no input channels returns no output channels either, against its own docs.
+        outcome = Outcome(Status.REJECTED, "a layer of the reference has no weights")
     # On a GPU, a launch that really is unordered gives wrong values.
     if is_emulated and reply.observation.ignored_stream and outcome.status in (Status.PASSED, Status.VACUOUS):
         message = (

@@ -187,10 +187,17 @@ class Shrinker:
         # A size that is no trigger may only shrink while the triggers stay the cause.
         has_others = any(Factor("dims", name) not in self.needed for name in sizes)
         needs_control = self.anchor is not None and has_others and self.needed
-        if needs_control and self._run(self._control(smaller), self.allowance).failed_badly:
-            self._spent += _CRASH_COST
-            return False
+        if needs_control:
+            control = self._run(self._control(smaller), self.allowance)
+            self._spent += _CRASH_COST * control.failed_badly
+            # Without a control, it could shrink into another fault unnoticed.
+            is_lost = control.status is Status.REJECTED and self._has_control()
+            if control.failed_badly or is_lost:
+                return False
         return self._attempt_with_any_seed(smaller, keep_clear=True)
+
+    def _has_control(self) -> bool:
+        return self._run(self._control(self.case), self.allowance).status is not Status.REJECTED
 
     def _control(self, case: Case, to: dict[str, int] | None = None) -> Case:
         assert self.anchor is not None
