@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import conv1d, conv2d, pad, unfold
 
 import warpcheck as wc
-from benchmarks.calibration.arithmetic import atomic, fast_rsqrt, serial, split, tiles, tree
+from benchmarks.calibration.arithmetic import atomic, fast_divide, fast_rsqrt, serial, split, tiles, tree
 from benchmarks.calibration.entry import entries, short, space
 
 Sum = Callable[[Tensor], Tensor]
@@ -33,7 +33,14 @@ def fused_mlp(x: Tensor, up: Tensor, gate: Tensor, down: Tensor) -> Tensor:
 
 
 def cosine(add: Sum, x: Tensor, y: Tensor) -> Tensor:
-    return add(x * y) * fast_rsqrt(add(x * x).clamp(min=1e-16)) * fast_rsqrt(add(y * y).clamp(min=1e-16))
+    return fast_divide(add(x * y), floored_norm(add, x) * floored_norm(add, y))
+
+
+def floored_norm(add: Sum, x: Tensor) -> Tensor:
+    """As in PyTorch, the gradient passes through the floor."""
+    squares = add(x * x)
+    norm = squares * fast_rsqrt(squares.clamp(min=1e-24))
+    return norm.detach().clamp(min=1e-8) + (norm - norm.detach())
 
 
 def causal_direct(x: Tensor, taps: Tensor) -> Tensor:
