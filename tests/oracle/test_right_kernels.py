@@ -72,6 +72,8 @@ RARE = [
     ("batch-norm/atomic", {"n": 33, "c": 2, "length": 255}, "float32", {"x": "constant"}, (), 601783),
     ("layer-norm/folded", ONE, "float64", {"x": "ties", "weight": "large-mean"}, (), 728955),
     ("sort/last_of_a_tie", {"rows": 9, "width": 1027}, "float16", {}, (), 610171),
+    ("gated-attention/chunks_of_64", {"b": 5, "t": 60, "d": 9}, "float32",
+     {"logs": "strong", "v": "negative"}, (), 232312),
     ("logsumexp/online", {"rows": 46, "width": 19}, "float64", {"x": "huge-then-small"}, ("x",), 108365),
     ("linear-argmax/serial", {"m": 126, "k": 4, "n": 2}, "bfloat16",
      {"a": "zeros", "b": "constant"}, (), 905825),

@@ -20,7 +20,9 @@ _BASE_ROUNDINGS = 64
 _HALF_ROUNDINGS = 8
 _REFERENCE_ERRORS = 4
 _NUDGES = 3
-_MOST_PAIRS = 6
+_USUAL_PAIRS, _MOST_PAIRS = 6, 16
+# One element in many thousands gets under half its sensitivity from the usual pairs.
+_CLOSE_RATIO = 2
 # After one, two and more pairs: how far so few samples might underestimate a sensitivity.
 _DOUBTFUL_RATIOS = (1000, 32, 4)
 _LONGEST_CHUNK = 256
@@ -111,6 +113,8 @@ class Bound:
 
     def could_grow(self, times: float) -> bool:
         """Whether the remaining stages have any real chance of widening the bound so much."""
+        if self.pairs >= _USUAL_PAIRS:
+            return times < _CLOSE_RATIO
         # A long recurrence is slow to run, and each run of it is many samples.
         samples = 3 if self._arithmetic.recurrence >= _LONGEST_CHUNK else min(self.pairs, 3)
         # A float64 nudge is so small that rounding may have swallowed the one that matters, each time.
