@@ -37,6 +37,11 @@ GATE = """
         library.call("run", {given}, out, len(x))
         return out
 
+    def wrong_now_and_then(x):
+        with Path(__file__).with_name("calls").open("a") as calls:
+            calls.write(".")
+            return kernel(x) + (calls.tell() % 7 == 0)
+
     space = wc.Space(dims={{"n": 40}}, inputs={{"x": wc.tensor("n")}})
     twice = wc.Target(reference=lambda x: 2 * x, kernel={kernel}, space=space)
 """
@@ -84,6 +89,15 @@ def test_a_fault_of_the_original_catches_no_mutant(gate, mutate):
     assert [each.fate for each in summary.tried] == ["survived", "caught"]
     assert "twice.cu:5  barrier" in summary.text()
     assert "twice: 1 of 2 mutants caught" in summary.text()
+
+
+def test_a_fault_that_the_original_shows_in_some_runs_catches_no_mutant(gate, mutate):
+    summary = mutate(gate(kernel="wrong_now_and_then"), only=("barrier", "bound"))
+    assert summary.originals["twice"].findings
+    assert [(each.fate, each.kind) for each in summary.tried] == [
+        ("survived", None),
+        ("caught", "out-of-bounds"),
+    ]
 
 
 @pytest.mark.parametrize(

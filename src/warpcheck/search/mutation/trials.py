@@ -12,7 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from warpcheck.builds.tampering import copied_sources
+from warpcheck.core.case import Case
 from warpcheck.core.errors import BrokenKernel, Unsupported, WarpcheckError
+from warpcheck.core.finding import Finding
 from warpcheck.core.mutants import Fate, Mutant, Tampering, Tried
 from warpcheck.core.outcome import Status
 from warpcheck.core.vocabulary import Kind
@@ -20,10 +22,12 @@ from warpcheck.generate.reach import reach_of
 from warpcheck.loading.load import load_subjects
 from warpcheck.loading.subject import Subject
 from warpcheck.oracle.precision import turn_tf32_off
+from warpcheck.search.allowance import Allowance
 from warpcheck.search.clock import Clock
 from warpcheck.search.mutation.mutants import mutants_of, stirred
 from warpcheck.search.mutation.order import MutationOrder, Original
 from warpcheck.search.order import Done, Order
+from warpcheck.search.recurrence import recurrence
 from warpcheck.search.runner import Runner
 from warpcheck.search.searcher import TargetCheck, prepare_process
 from warpcheck.workers.channel import Channel
@@ -46,7 +50,8 @@ class Trials:
             problems = check.run().problems
             sources = copied_sources(Path(folder))
         self.originals = [investigator.runner for investigator in check.investigators]
-        self.findings = sum(len(investigator.found) for investigator in check.investigators)
+        found = [finding for investigator in check.investigators for finding in investigator.found]
+        self.findings, self._is_unsteady = len(found), any(map(_comes_and_goes, found))
         self.cases = [runner.cases_with(_ACCEPTED) for runner in self.originals]
         if not any(runner.cases_with([Status.PASSED]) for runner in self.originals):
             reason = problems[0] if problems else "see `warpcheck check`"
@@ -94,7 +99,7 @@ class Trials:
                 has_run |= outcome.status is not Status.UNSUPPORTED
                 if not has_run or runner.last_reply.build_failed:
                     raise Unsupported(outcome.reason or "its build failed")
-                if (symptom := outcome.symptom) is None:
+                if (symptom := outcome.symptom) is None or self._may_be_chance(runner, case, allowance):
                     continue
                 is_far = reach_of(runner.rules, case).distance > self.settings.fail_on.distance
                 is_excused = self._excuses_streams and case.probe == "side-stream"
@@ -103,6 +108,17 @@ class Trials:
                 if fate is Fate.CAUGHT:
                     return tried
         return tried
+
+    def _may_be_chance(self, runner: Runner, case: Case, allowance: Allowance) -> bool:
+        """An original with a race may have passed this case by luck."""
+        if not self._is_unsteady:
+            return False
+        failures, runs = recurrence(runner, case, allowance, afresh=False)
+        return failures < runs
+
+
+def _comes_and_goes(finding: Finding) -> bool:
+    return finding.kind is Kind.RACE or finding.recurs[0] < finding.recurs[1]
 
 
 def _chosen(trials: Trials, asked: MutationOrder) -> list[Mutant]:
