@@ -8,7 +8,7 @@ from warpcheck.core.space import Rules
 from warpcheck.core.vocabulary import Precision
 from warpcheck.loading.load import load_subjects
 from warpcheck.loading.subject import spaces_of
-from warpcheck.oracle.precision import turn_tf32_off
+from warpcheck.oracle.precision import choose_plain_backends
 from warpcheck.search.clock import Clock
 from warpcheck.search.expectations import Expectations
 from warpcheck.search.order import Order
@@ -26,7 +26,7 @@ def open_runner(order: Order, front: Channel, server: int) -> Iterator[Runner]:
     spawner = Spawner(socket.socket(fileno=server), freeze_environment=True)
     prepare_process(order)
     (subject,) = load_subjects(order.address)
-    turn_tf32_off()
+    choose_plain_backends()
     device, rules, clock = order.settings.device, Rules(spaces_of(subject)[""]), Clock(front)
     clock.start(subject.name, None)
     expectations = Expectations(

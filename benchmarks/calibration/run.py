@@ -18,7 +18,7 @@ from benchmarks.calibration.sets import SETS
 from benchmarks.calibration.trial import Trial
 from benchmarks.rows import Row, append_row, read_rows
 from warpcheck.core.outcome import Status
-from warpcheck.oracle.precision import turn_tf32_off
+from warpcheck.oracle.precision import choose_plain_backends
 
 _BATCH = 500
 _BATCH_KEYS = ("set", "name", "device", "seed", "cases")
@@ -27,7 +27,7 @@ _SHOWN = ("judged", "failed", "false", "warned", "refused", "rejected")
 
 def measure(batch: Row) -> Row:
     torch.set_num_threads(1)
-    turn_tf32_off()
+    choose_plain_backends()
     if batch["set"] == "compiled":
         torch.compiler.reset()
     entry = next(entry for entry in SETS[batch["set"]]() if entry.name == batch["name"])

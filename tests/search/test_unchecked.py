@@ -72,3 +72,16 @@ def test_a_case_that_only_the_float32_reference_rejects_is_no_finding(faulty, ch
     result = check(faulty(after=picky), pytorch=True)
     assert (result.verdict, result.findings, result.problems) == ("pass", [], [])
     assert result.tally.reasons["the reference does not accept the case"] > 0
+
+
+def test_neither_side_convolves_with_onednn_or_nnpack(faulty, check):
+    after = """
+        def reference(x):
+            images, filters = torch.ones(16, 8, 20, 20).float(), torch.ones(8, 8, 3, 3).float()
+            chosen = torch._C._select_conv_backend(images, filters, None, [1], [0], [1], False, [0], 1)
+            if chosen != torch._C._ConvBackend.Slow2d:
+                os.abort()
+            return x * 2
+    """
+    result = check(faulty(after=after), pytorch=True, cases=5)
+    assert (result.verdict, result.problems) == ("pass", [])

@@ -1,4 +1,4 @@
-"""Roundoff: how coarse each dtype is, and keeping PyTorch's own arithmetic at full precision."""
+"""Roundoff: how coarse each dtype is, and keeping PyTorch's own arithmetic plain and precise."""
 
 import contextlib
 import warnings
@@ -22,7 +22,15 @@ def widened(tensor: torch.Tensor, wide: torch.dtype = torch.float64) -> torch.dt
     return wide if tensor.is_floating_point() else tensor.dtype
 
 
-def turn_tf32_off() -> None:
+def choose_plain_backends() -> None:
+    _turn_tf32_off()
+    # oneDNN has a record of crashing at odd sizes, and picks its code by the processor.
+    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
+    # It would take oneDNN's place, with Winograd convolutions that are ten times less exact.
+    torch.backends.nnpack.set_flags(False)
+
+
+def _turn_tf32_off() -> None:
     """cuDNN uses TF32 by default. The switches differ between torch releases, and their order matters."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -23,7 +23,7 @@ from warpcheck.generate.reach import misfit
 from warpcheck.loading.explain import explain
 from warpcheck.loading.load import load_subjects
 from warpcheck.loading.subject import Subject, spaces_of
-from warpcheck.oracle.precision import turn_tf32_off
+from warpcheck.oracle.precision import choose_plain_backends
 from warpcheck.search.clock import Clock
 from warpcheck.search.expectations import Expectations
 from warpcheck.search.explore import Explorer
@@ -195,7 +195,7 @@ def main(front: Channel, server: int) -> None:
     except WarpcheckError as error:
         front.send(error)
         return
-    turn_tf32_off()
+    choose_plain_backends()
     clock = Clock(front)
     for subject in subjects:
         if not clock.interrupted:

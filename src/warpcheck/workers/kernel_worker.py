@@ -18,7 +18,7 @@ from warpcheck.devices.base import Device
 from warpcheck.devices.triton_tuning import configuration_count, pin_configuration
 from warpcheck.loading.running import describe
 from warpcheck.oracle.outputs import Outputs
-from warpcheck.oracle.precision import turn_tf32_off
+from warpcheck.oracle.precision import choose_plain_backends
 from warpcheck.probes.base import Seen
 from warpcheck.probes.job import Job, Reply
 from warpcheck.probes.registry import probe_of
@@ -116,7 +116,7 @@ def main(channel: Channel, _server: int | None = None) -> None:
     on_compiling(lambda active: channel.send(Compiling(active)))
     try:
         device = _opened(setup)
-        turn_tf32_off()
+        choose_plain_backends()
         own_builds = _loaded_builds()
         tamper(setup.address.tampering)
         worker = Worker(device, Models(setup.address), setup.address, own_builds)

@@ -15,7 +15,7 @@ from warpcheck.loading.load import load_subjects
 from warpcheck.loading.running import describe
 from warpcheck.loading.subject import spaces_of
 from warpcheck.oracle.bound import Bound
-from warpcheck.oracle.precision import turn_tf32_off
+from warpcheck.oracle.precision import choose_plain_backends
 from warpcheck.oracle.watch import TooCostly
 from warpcheck.probes.job import Call, Tiling
 from warpcheck.probes.registry import earlier_of, probe_of
@@ -39,7 +39,7 @@ class _Exporter:
         self._saved = failures.load(order.replay[0])
         self._case = case = self._saved.finding.case
         subject = load_subjects(order.address)[0]
-        turn_tf32_off()
+        choose_plain_backends()
         if (space := spaces_of(subject).get(case.variant)) is None:
             raise WarpcheckError(f"the target has no variant `{case.variant}`")
         rules = Rules(with_gradients(space) if subject.from_pair_file and case.grads else space)

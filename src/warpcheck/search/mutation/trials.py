@@ -21,7 +21,7 @@ from warpcheck.core.vocabulary import Kind
 from warpcheck.generate.reach import reach_of
 from warpcheck.loading.load import load_subjects
 from warpcheck.loading.subject import Subject
-from warpcheck.oracle.precision import turn_tf32_off
+from warpcheck.oracle.precision import choose_plain_backends
 from warpcheck.search.allowance import Allowance
 from warpcheck.search.clock import Clock
 from warpcheck.search.mutation.mutants import mutants_of, stirred
@@ -135,7 +135,7 @@ def main(front: Channel, server: int, attempt: Callable[[Trials, Mutant], object
     except WarpcheckError as error:
         front.send(error)
         subjects = []
-    turn_tf32_off()
+    choose_plain_backends()
     for subject in subjects:
         try:
             trials = Trials(subject, asked.order, front, spawner)
