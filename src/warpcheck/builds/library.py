@@ -9,9 +9,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from warpcheck.builds.cache import build
 from warpcheck.builds.failures import recording_failure
 from warpcheck.builds.origins import file_source
@@ -62,10 +59,12 @@ class CudaLibrary:
         A tensor becomes its data pointer, None a null pointer, an int or bool `int64_t`, a float
         `double`, and a tuple of ints `const int64_t*`. A returned message is raised as RuntimeError.
         """
-        device = None
+        import torch
+
+        device, tensor = None, torch.Tensor
         values: list[Any] = []
         for arg in args:
-            if isinstance(arg, Tensor):
+            if isinstance(arg, tensor):
                 if (index := arg.get_device()) != device:
                     if index < 0 or device is not None:
                         raise RuntimeError(
