@@ -2,7 +2,7 @@ import multiprocessing
 import subprocess
 import sys
 import time
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from pathlib import Path
 
 import psutil
@@ -120,6 +120,26 @@ def test_closing_ends_each_unfinished_check_with_an_error(pairs, tmp_path):
             assert not wait(futures, timeout=0.01).done
     assert not wait(futures, timeout=0).not_done
     assert {str(future.exception()) for future in futures} == {"the workers have been closed"}
+
+
+def test_a_futures_callback_may_close_the_checker(checker, pairs, tmp_path):
+    stall = tmp_path / "stall"
+    stall.touch()
+    waits = f"while os.path.exists({str(stall)!r}): time.sleep(0.01)"
+    closing = Future()
+
+    def close(_):
+        try:
+            closing.set_result(warm.close())
+        except RuntimeError as error:
+            closing.set_exception(error)
+
+    with checker() as warm:
+        warm.submit(pairs.pair(pairs.right, waits)).add_done_callback(close)
+        stall.unlink()
+        assert closing.exception() is None
+        with pytest.raises(wc.WarpcheckError, match="closed"):
+            warm.submit("")
 
 
 def test_bad_arguments_raise_at_once(checker, tmp_path):

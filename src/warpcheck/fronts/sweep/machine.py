@@ -51,7 +51,10 @@ class Machine:
         self._memory = min(memory / 2, max(_LEAST_MEMORY, 2 * memory / len(seats)))
         self.capacity = 2 * jobs + len(seats)
         """How many tasks keep every stage busy: those being built, those waiting, and those being checked."""
-        self.threads = ThreadPoolExecutor(self.capacity, "warpcheck")
+        self._own_threads: set[threading.Thread] = set()
+        self.threads = ThreadPoolExecutor(
+            self.capacity, "warpcheck", lambda: self._own_threads.add(threading.current_thread())
+        )
         self._server: ForkServer | None = start_server()
         self._restarting = threading.Lock()
 
@@ -86,7 +89,8 @@ class Machine:
             server, self._server = self._server, None
         if server is not None:
             server.close()
-        self.threads.shutdown()
+        # A future's callback runs in one of these threads, which cannot wait for itself.
+        self.threads.shutdown(wait=threading.current_thread() not in self._own_threads)
 
     def _attempt(self, task: Task, server: ForkServer) -> Answer:
         memory = self._memory if task.effort.memory_limit is None else task.effort.memory_limit * GIB
