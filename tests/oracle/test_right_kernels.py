@@ -77,6 +77,8 @@ RARE = [
     ("logsumexp/online", {"rows": 46, "width": 19}, "float64", {"x": "huge-then-small"}, ("x",), 108365),
     ("linear-argmax/serial", {"m": 126, "k": 4, "n": 2}, "bfloat16",
      {"a": "zeros", "b": "constant"}, (), 905825),
+    ("attention/flash", {"heads": 9, "queries": 4, "keys": 2, "d": 32}, "float16",
+     {"k": "wide"}, ("q", "k", "v"), 857832),
 ]  # fmt: skip
 
 

@@ -143,6 +143,22 @@ def test_a_wrong_gradient_fails():
     assert symptom.kind is Kind.GRADIENT
 
 
+@pytest.mark.parametrize(("dtype", "factor"), [("float32", 1.001), ("float16", 1.02)])
+def test_a_slightly_wrong_gradient_of_attentions_scores_fails(dtype, factor):
+    def attention(factor):
+        def attend(x):
+            scores = x @ x.detach().flip(-2).mT / 4
+            return softmax(scores.detach() + factor * (scores - scores.detach())) @ x.detach()
+
+        return attend
+
+    def judged(factor):
+        return outcome(attention(1), stored(attention(factor)), (2, 8, 16), dtype=dtype, grads=("x",))
+
+    assert judged(1).passed
+    assert judged(factor).failed_badly
+
+
 def test_a_wrong_index_fails_where_there_is_no_tie():
     assert failure(lambda x: x.argmax(-1), lambda x: x[:, :-1].argmax(-1), (64, 5)).kind is Kind.MISMATCH
 

@@ -4,6 +4,7 @@ Nudged inputs miss a cancellation that holds for every input. The gradient of a 
 is exactly zero whatever that element is, yet a right kernel leaves a rounding error there.
 """
 
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -86,6 +87,8 @@ class Rounding(TorchDispatchMode):
         self.may_jump = False
         self._growth = 1.0
         self._arithmetic_left = _MOST_ARITHMETIC
+        # The backward pass of a matrix product makes two.
+        self._last_products: deque[tuple[torch.Tensor, ...]] = deque(maxlen=2)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -136,14 +139,24 @@ class Rounding(TorchDispatchMode):
         if name == "_softmax_backward_data":
             # Flash attention takes each row's mean of the upstream gradient from its own rounded output.
             upstream, shares, axis = args[:3]
-            size = finite((shares * upstream.square()).sum(axis, keepdim=True).sqrt())
+            size = finite((shares * self._uncancelled_squares(upstream)).sum(axis, keepdim=True).sqrt())
             result.addcmul_(shares, size * noise(size), value=_SHARE)
             result.add_(noise(result), alpha=_SHARE * self._about.smallest_operand)
+        elif name in ("mm", "bmm") and not result.is_complex():
+            self._last_products.append((result, *args[:2]))
         elif name == "convolution" or (name == "convolution_backward" and args[-1][0]):
             # Winograd and FFT mix in the taps that only ever meet padding.
             weight = args[1 if name == "convolution" else 2]
             taps = weight.numel() / result.shape[1]
             result.add_(noise(result) * (_SHARE * taps**0.5 * rms(args[0]) * rms(weight)))
+
+    def _uncancelled_squares(self, tensor: torch.Tensor) -> torch.Tensor:
+        """An element of a matrix product may be small by chance, while the rounding of its terms is not."""
+        squares = tensor.square()
+        for product, left, right in self._last_products:
+            if tensor.is_contiguous() and tensor.view(-1).is_set_to(product.flatten()):
+                return torch.maximum(squares, (left.square() @ right.square()).view_as(tensor))
+        return squares
 
     def _move(self, name: str, result: torch.Tensor, first: torch.Tensor | None) -> None:
         noise, rounding = self.nudge.noise, self._about.unit / abs(self.nudge.size)
