@@ -43,7 +43,9 @@ def _off(exact: Tensor, *, relative: float = 0, absolute: float = 0) -> Tensor:
     values = exact.detach()
     share = (values.view(torch.int32).long() * 40503 % 1021 - 510) / 510
     error = (share * (values.abs() * relative + absolute)).nan_to_num(0, 0, 0)
-    return (exact + error) * (values.abs() >= torch.finfo(torch.float32).smallest_normal)
+    is_normal = values.abs() >= torch.finfo(torch.float32).smallest_normal
+    # Subnormals are flushed. An exact zero, such as log(1), keeps its gradient.
+    return (exact + error * is_normal) * (is_normal | (values == 0))
 
 
 def fast_exp(x: Tensor) -> Tensor:

@@ -88,6 +88,12 @@ def test_a_rare_draw_does_not_fail(name, dims, dtype, values, grads, seed):
     assert outcome.status.name in ("PASSED", "VACUOUS", "FAILED") and not outcome.failed_badly
 
 
+def test_the_modelled_logarithm_keeps_its_gradient_at_one():
+    x = torch.tensor([-23.5], requires_grad=True)
+    ENTRIES["softplus/fast"].kernel(x).backward()
+    torch.testing.assert_close(x.grad, x.detach().sigmoid(), rtol=1e-5, atol=0)
+
+
 @sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH])
 def attention_that_asks_for_flash(q, k, v):
     return scaled_dot_product_attention(q, k, v)
