@@ -9,7 +9,7 @@ _WRITTEN = [*sums.ENTRIES, *norms.ENTRIES, *scans.ENTRIES, *pointwise.ENTRIES]
 # One that has led to a change in the bound is no longer held out.
 _TUNED_ON = (
     "cross-entropy/online", "fused-attention/flash", "batch-norm/atomic", "selective-scan/log_space",
-    "max-pool/shared_gradient",
+    "max-pool/shared_gradient", "quantize/reciprocal",
 )  # fmt: skip
 _HELD_OUT = [entry for entry in _WRITTEN[2::3] if entry.name not in _TUNED_ON] + norms.HELD_OUT
 

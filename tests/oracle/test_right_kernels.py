@@ -79,6 +79,7 @@ RARE = [
      {"a": "zeros", "b": "constant"}, (), 905825),
     ("attention/flash", {"heads": 9, "queries": 4, "keys": 2, "d": 32}, "float16",
      {"k": "wide"}, ("q", "k", "v"), 857832),
+    ("quantize/reciprocal", {"rows": 255, "width": 256}, "bfloat16", {"x": "signed"}, (), 457818),
 ]  # fmt: skip
 
 
@@ -86,6 +87,20 @@ RARE = [
 def test_a_rare_draw_does_not_fail(name, dims, dtype, values, grads, seed):
     outcome = Trial(ENTRIES[name]).run(Case(dims=dims, dtype=dtype, values=values, grads=grads, seed=seed))
     assert outcome.status.name in ("PASSED", "VACUOUS", "FAILED") and not outcome.failed_badly
+
+
+@pytest.mark.parametrize("rows", [98, 400, 2000])
+def test_equal_rows_may_round_alike(rows):
+    case = Case(
+        dims={"rows": rows, "width": 256},
+        dtype="float32",
+        layouts={"grad(out)": "expanded"},
+        values={"x": "constant"},
+        grads=("weight",),
+        seed=142261,
+    )
+    outcome = Trial(ENTRIES["layer-norm/serial"]).run(case)
+    assert outcome.status.name in ("PASSED", "VACUOUS")
 
 
 def test_the_modelled_logarithm_keeps_its_gradient_at_one():

@@ -10,6 +10,7 @@ from typing import Protocol
 
 import torch
 
+from warpcheck.oracle.equal_sums import EqualSums
 from warpcheck.oracle.nudge import Nudge, Thorough
 from warpcheck.oracle.outputs import Outputs, finite, is_inexact
 from warpcheck.oracle.precision import U32, unit_roundoff, widened
@@ -109,12 +110,16 @@ class Bound:
         for self.pairs in range(1, _MOST_PAIRS + 1):
             pair = [Nudge(sign * size, _NUDGES + self.pairs, thorough) for sign in (1, -1)]
             self._measure(pair, squares, 2 * self.pairs)
+            if self.pairs == 1:
+                self._measure_equal_sums(4 * size)
             yield
 
     def could_grow(self, times: float) -> bool:
         """Whether the remaining stages have any real chance of widening the bound so much."""
         if self.pairs >= _USUAL_PAIRS:
-            return times < _CLOSE_RATIO
+            # An integer has no near miss: any further nudge may be the one that crosses its tie.
+            has_integers = not all(map(is_inexact, self.truth.values()))
+            return times < _CLOSE_RATIO or (has_integers and times == torch.inf)
         # A long recurrence is slow to run, and each run of it is many samples.
         samples = 3 if self._arithmetic.recurrence >= _LONGEST_CHUNK else min(self.pairs, 3)
         # A float64 nudge is so small that rounding may have swallowed the one that matters, each time.
@@ -203,6 +208,19 @@ class Bound:
             # Where an output is zero by construction, its lines may be quiet too.
             sensitivity = pool((total / count).sqrt()).clamp(min=(total.mean() / count).sqrt() * _LEAST_SHARE)
             self._sensitivity[label] = torch.maximum(sensitivity, self._sensitivity.get(label, sensitivity))
+
+    def _measure_equal_sums(self, relative: float) -> None:
+        """The inputs stay as they are, since nudged rows are no longer equal."""
+        longest = min(self._arithmetic.longest_axis, LONGEST_COUNTED_SUM)
+        # Two sums that drift the same way may cancel, or add up.
+        for turn in (1, -1):
+            sums = EqualSums(self._arithmetic.unit, longest, turn)
+            outputs = self._reference.nudged(Nudge(0, 0), sums) or {}
+            for label in self._sensitivity.keys() & outputs.keys() if sums.drifted else ():
+                change = self._change(label, outputs[label], is_modelled=True) / relative
+                self._sensitivity[label] = torch.maximum(self._sensitivity[label], change)
+            if sums.drifted < 2:
+                return
 
 
 def _tied(out: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:

@@ -1,0 +1,46 @@
+"""Equal rows round alike, so a later sum over them adds up errors that independent nudges would average."""
+
+from typing import Any
+
+import torch
+
+from warpcheck.oracle.nudge import Nudge, Thorough
+from warpcheck.oracle.outputs import is_inexact
+from warpcheck.oracle.rounding import Rounding
+from warpcheck.oracle.sums import terms_added
+
+_SUMS = frozenset({
+    "sum", "mean", "var", "std", "var_mean", "std_mean", "linalg_vector_norm", "mm", "bmm", "addmm",
+    "baddbmm", "mv", "convolution",
+})  # fmt: skip
+
+
+class EqualSums(Rounding):
+    """One run in which each sum that equals its neighbour drifts as far as a serial sum can."""
+
+    def __init__(self, unit: float, longest: int, turn: int) -> None:
+        """Terms past `longest` are not counted. With a `turn` of -1, each operation drifts the other way."""
+        super().__init__(Nudge(0, 0, Thorough(unit=unit)))
+        self._longest, self._turn = longest, turn
+        self.drifted = 0
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        name = func.overloadpacket.__name__.removesuffix("_")
+        with torch._C.DisableTorchFunction():
+            result = self._run(func, name, args, kwargs or {})
+            if name in _SUMS:
+                for sums in filter(is_inexact, result if type(result) is tuple else (result,)):
+                    self._drift(sums, name, args)
+            return result
+
+    def _drift(self, sums: torch.Tensor, name: str, args: tuple[Any, ...]) -> None:
+        equal = torch.zeros_like(sums, dtype=torch.bool)
+        for axis in (axis for axis, size in enumerate(sums.shape) if size > 1):
+            equal |= (sums == sums.roll(1, axis)) | (sums == sums.roll(-1, axis))
+        # Neighbours can be equal by chance, or zero. Only a tensor that is mostly so has equal rows.
+        if 2 * int((equal & (sums != 0)).sum()) > sums.numel():
+            drift = min(terms_added(name, args, sums), self._longest) * self._about.unit / 2
+            sums.addcmul_(sums, equal, value=drift * self._turn**self.drifted)
+            self.drifted += 1
