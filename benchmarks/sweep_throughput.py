@@ -19,6 +19,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 from filelock import FileLock
 
 from warpcheck.core.errors import WarpcheckError
@@ -63,7 +64,7 @@ def time_plain(files: list[Path], jobs: int, scratch: Path) -> float:
             return False
         return done.returncode == 0
 
-    start = time.monotonic()
+    start, _ = time.monotonic(), psutil.cpu_percent()
     with ThreadPoolExecutor(jobs) as pool:
         passed = sum(pool.map(passes, files))
     return rate("plain", len(files), time.monotonic() - start, f"{passed} passed")
@@ -72,7 +73,7 @@ def time_plain(files: list[Path], jobs: int, scratch: Path) -> float:
 def time_sweep(folder: Path, out: Path, options: list[str], scratch: Path) -> float:
     cold = {"WARPCHECK_CACHE": str(scratch / "cache"), "TRITON_CACHE_DIR": str(scratch / "triton")}
     command = [sys.executable, "-m", "warpcheck", "sweep", folder, "--out", out, *options]
-    start = time.monotonic()
+    start, _ = time.monotonic(), psutil.cpu_percent()
     subprocess.run(command, env=os.environ | cold, check=False)
     seconds = time.monotonic() - start
     rows = [json.loads(line) for line in (out / "results.jsonl").read_text().splitlines()]
@@ -82,8 +83,10 @@ def time_sweep(folder: Path, out: Path, options: list[str], scratch: Path) -> fl
 
 
 def rate(side: str, kernels: int, seconds: float, remark: str) -> float:
-    hourly = kernels / seconds * 3600
-    print(f"{side}: {kernels} kernels in {seconds:.0f} s, {hourly:,.0f} an hour ({remark})", flush=True)
+    hourly, busy = kernels / seconds * 3600, psutil.cpu_percent() / 100
+    print(f"{side}: {kernels} kernels in {seconds:.0f} s, {hourly:,.0f} an hour ({remark})")
+    # A short batch ends with idle cores, which a long one would not have.
+    print(f"  the cores were {busy:.0%} busy; always busy, they would do {hourly / busy:,.0f}", flush=True)
     return hourly
 
 
