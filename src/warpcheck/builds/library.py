@@ -7,6 +7,7 @@ import os
 import struct
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from warpcheck.builds.cache import build
@@ -14,6 +15,8 @@ from warpcheck.builds.failures import recording_failure
 from warpcheck.builds.origins import file_source
 from warpcheck.builds.request import BuildRequest
 from warpcheck.core.errors import BrokenKernel
+
+_MOST_CONVERTED = 1024
 
 
 def _build_with_nvcc(request: BuildRequest) -> Path:
@@ -59,29 +62,28 @@ class CudaLibrary:
         A tensor becomes its data pointer, None a null pointer, an int or bool `int64_t`, a float
         `double`, and a tuple of ints `const int64_t*`. A returned message is raised as RuntimeError.
         """
-        import torch
-
+        torch = _torch()
         device, tensor = None, torch.Tensor
         values: list[Any] = []
         for arg in args:
-            if isinstance(arg, tensor):
+            if type(arg) is int:
+                values.append(_int64[arg])
+            elif type(arg) is tuple:
+                values.append(_int64_array[arg])
+            elif isinstance(arg, tensor):
                 if (index := arg.get_device()) != device:
                     if index < 0 or device is not None:
                         raise RuntimeError(
                             f"{name}: all tensors must be on one CUDA device; got {arg.device}"
                         )
                     device = index
-                values.append(_pointer(arg.data_ptr()))
-            elif type(arg) is int:
-                values.append(_int64(arg))
-            elif type(arg) is tuple:
-                values.append(_int64_array(arg))
+                values.append(_pointer[arg.data_ptr()])
             else:
                 values.append(_convert(arg, name))
         function = self._functions.get(name) or self._find(name)
         current = torch._C._cuda_getDevice()
         device = current if device is None else device
-        stream = _pointer(torch._C._cuda_getCurrentRawStream(device))
+        stream = _pointer[torch._C._cuda_getCurrentRawStream(device)]
         if device == current:
             message = function(*values, stream)
         else:
@@ -116,23 +118,38 @@ class CudaLibrary:
                 raise BrokenKernel(f"{self._paths[0].name} was built but cannot be loaded: {error}") from None
 
 
-# Making these objects is most of a call's cost, and the same values come again and again.
-_pointer = functools.lru_cache(maxsize=1024)(ctypes.c_void_p.from_param)
-_int64 = functools.lru_cache(maxsize=1024)(ctypes.c_int64.from_param)
+@functools.cache
+def _torch() -> ModuleType:
+    import torch
+
+    return torch
 
 
-@functools.lru_cache(maxsize=1024)
-def _int64_array(values: tuple[int, ...]) -> bytes:
-    return struct.pack(f"{len(values)}q", *values)
+class _Converted(dict[Any, Any]):
+    """Converting is most of a call's cost, and the same values come again. `lru_cache` is twice as slow."""
+
+    def __init__(self, convert: Callable[[Any], Any]) -> None:
+        self._convert = convert
+
+    def __missing__(self, value: Any) -> Any:
+        if len(self) >= _MOST_CONVERTED:
+            self.clear()
+        converted = self[value] = self._convert(value)
+        return converted
+
+
+_pointer = _Converted(ctypes.c_void_p.from_param)
+_int64 = _Converted(ctypes.c_int64.from_param)
+_int64_array = _Converted(lambda values: struct.pack(f"{len(values)}q", *values))
 
 
 def _convert(arg: Any, name: str) -> Any:
     if arg is None:
         return None
     if isinstance(arg, tuple | list):
-        return _int64_array(tuple(arg))
+        return _int64_array[tuple(arg)]
     if isinstance(arg, numbers.Integral):
-        return _int64(int(arg))
+        return _int64[int(arg)]
     if isinstance(arg, numbers.Real):
         return ctypes.c_double(float(arg))
     raise TypeError(f"{name}: a {type(arg).__name__} cannot be passed to CUDA code")
