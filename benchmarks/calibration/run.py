@@ -5,46 +5,21 @@ what `--out` holds, and the table covers all of that file.
 """
 
 import argparse
-import multiprocessing
-import time
+import traceback
 from collections import Counter, defaultdict
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 import torch
 
+from benchmarks.calibration.batch import Runner
 from benchmarks.calibration.library_faults import known_fault
 from benchmarks.calibration.sets import SETS
-from benchmarks.calibration.trial import Trial
 from benchmarks.rows import Row, append_row, read_rows
-from warpcheck.core.outcome import Status
-from warpcheck.oracle.precision import choose_plain_backends
 
 _BATCH = 500
 _BATCH_KEYS = ("set", "name", "device", "seed", "cases")
 _SHOWN = ("judged", "failed", "false", "warned", "refused", "rejected")
-
-
-def measure(batch: Row) -> Row:
-    torch.set_num_threads(1)
-    choose_plain_backends()
-    if batch["set"] == "compiled":
-        torch.compiler.reset()
-    entry = next(entry for entry in SETS[batch["set"]]() if entry.name == batch["name"])
-    trial = Trial(entry, batch["device"])
-    counts: Counter[str] = Counter()
-    failures, start = [], time.monotonic()
-    for case in trial.cases(batch["cases"], batch["seed"]):
-        outcome = trial.run(case)
-        symptom = outcome.symptom
-        counts["warned" if symptom and symptom.mild else outcome.status.name.lower()] += 1
-        counts["judged"] += outcome.judged
-        if case.dtype == "float32" and (outcome.judged or outcome.status is Status.VACUOUS):
-            counts["float32"] += 1
-            counts["float32 vacuous"] += not outcome.judged
-        if symptom and not symptom.mild:
-            failures.append({"case": case.to_json(), "ratio": symptom.ratio, "message": symptom.message})
-    return batch | {"counts": counts, "failures": failures, "seconds": round(time.monotonic() - start, 1)}
 
 
 def batches(options: argparse.Namespace) -> list[Row]:
@@ -57,6 +32,23 @@ def batches(options: argparse.Namespace) -> list[Row]:
         if any(part in name for part in options.only)
     )
     return [dict(zip(_BATCH_KEYS, batch, strict=True)) for batch in wanted if batch not in done]
+
+
+def measure(options: argparse.Namespace) -> int:
+    """Returns the number of batches that could not be judged."""
+    runner, lost = Runner(), 0
+    with ThreadPoolExecutor(options.jobs) as threads:
+        try:
+            asked = {threads.submit(runner.judge, batch): batch for batch in batches(options)}
+            for done in as_completed(asked):
+                if (error := done.exception()) is None:
+                    append_row(options.out, done.result())
+                else:
+                    print(asked[done], *traceback.format_exception(error), sep="\n", flush=True)
+                    lost += 1
+        finally:
+            threads.shutdown(cancel_futures=True)
+    return lost
 
 
 def false_alarms(row: Row) -> list[Row]:
@@ -98,12 +90,10 @@ def main() -> int:
         parser.error("there is no GPU")
     if {"cuda", "compiled"} & set(options.sets) and options.device != "cuda":
         parser.error("PyTorch's sets need --device cuda: on the CPU both sides may be the same code")
-    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
-        try:
-            for done in as_completed([pool.submit(measure, batch) for batch in batches(options)]):
-                append_row(options.out, done.result())
-        finally:
-            pool.shutdown(cancel_futures=True)
+    lost = measure(options)
     rows = read_rows(options.out)
     report(rows)
+    if lost:
+        print(f"{lost} batches ended with an error. The same command tries them again.")
+        return 2
     return int(any(map(false_alarms, rows)))

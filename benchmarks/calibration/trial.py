@@ -10,9 +10,9 @@ import torch
 import warpcheck as wc
 from benchmarks.calibration.entry import Entry
 from warpcheck.core.case import Case
-from warpcheck.core.outcome import Outcome, Status
+from warpcheck.core.outcome import Outcome, Status, Symptom
 from warpcheck.core.space import Rules
-from warpcheck.core.vocabulary import Precision
+from warpcheck.core.vocabulary import Kind, Precision
 from warpcheck.generate.layouts import lay_out
 from warpcheck.generate.menu import menu_of
 from warpcheck.generate.noise import derive_seed
@@ -57,9 +57,20 @@ class Trial:
         try:
             got = _call(self._entry.kernel, expected.call, self._device)
         except Exception as error:
+            if has_lost_context(self._device):
+                return Outcome(Status.FAILED, symptom=Symptom(Kind.CRASH, str(error).splitlines()[0]))
             return Outcome(Status.REFUSED, repr(error))
         inputs = [value for value in expected.call.arguments.values() if isinstance(value, torch.Tensor)]
         return judge(got, expected.runs, expected.arithmetic, inputs)
+
+
+def has_lost_context(device: torch.device) -> bool:
+    if device.type == "cuda":
+        try:
+            torch.cuda.synchronize()
+        except RuntimeError:
+            return True
+    return False
 
 
 def _call(kernel: Callable[..., Any], call: Call, device: torch.device) -> Outputs:
@@ -69,4 +80,4 @@ def _call(kernel: Callable[..., Any], call: Call, device: torch.device) -> Outpu
     if call.upstream:
         upstream = [values.to(outputs[label]) for label, values in call.upstream.items()]
         outputs |= gradients([outputs[label] for label in call.upstream], upstream, leaves)
-    return {label: output.detach() for label, output in outputs.items()}
+    return {label: output.detach().cpu() for label, output in outputs.items()}
