@@ -51,12 +51,6 @@ def measure(options: argparse.Namespace) -> int:
     return lost
 
 
-def distinct(rows: list[Row]) -> list[Row]:
-    """A rerun with more cases repeats those of a short last batch, so only the longest of a seed counts."""
-    shortest_first = sorted(rows, key=lambda row: row["cases"])
-    return list({(row["set"], row["name"], row["device"], row["seed"]): row for row in shortest_first}.values())
-
-
 def false_alarms(row: Row) -> list[Row]:
     return [failure for failure in row["failures"] if known_fault(row["name"], failure) is None]
 
@@ -97,7 +91,7 @@ def main() -> int:
     if {"cuda", "compiled"} & set(options.sets) and options.device != "cuda":
         parser.error("PyTorch's sets need --device cuda: on the CPU both sides may be the same code")
     lost = measure(options)
-    rows = distinct(read_rows(options.out))
+    rows = read_rows(options.out)
     report(rows)
     if lost:
         print(f"{lost} batches ended with an error. The same command tries them again.")

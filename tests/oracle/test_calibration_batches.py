@@ -1,8 +1,8 @@
-"""The calibration counts each case once, through crashes and reruns."""
+"""A crash of a calibrated implementation is one failure, and costs none of the other cases."""
 
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.calibration import batch, run, trial
+from benchmarks.calibration import batch, trial
 from benchmarks.calibration.entry import Entry, space
 
 
@@ -31,10 +31,3 @@ def test_a_batch_goes_on_in_a_new_process_after_a_crash(monkeypatch):
     assert calls == [1, 1, 2, 2, 2, 3]
     assert (row["counts"]["judged"], row["counts"]["failed"]) == (6, 2)
     assert [failure["message"] for failure in row["failures"]] == ["CUDA error: misaligned address"] * 2
-
-
-def test_a_short_batch_does_not_count_beside_the_longer_one_that_repeats_it():
-    first = {"set": "tuning", "name": "sum", "device": "cpu", "seed": 0}
-    short, whole, other = first | {"cases": 200}, first | {"cases": 500}, first | {"seed": 1, "cases": 200}
-
-    assert run.distinct([whole, short, other]) == [whole, other]
