@@ -100,7 +100,8 @@ def test_equal_rows_may_round_alike(rows):
         seed=142261,
     )
     outcome = Trial(ENTRIES["layer-norm/serial"]).run(case)
-    assert outcome.status.name in ("PASSED", "VACUOUS")
+    assert outcome.judged
+    assert not outcome.failed_badly
 
 
 def test_the_modelled_logarithm_keeps_its_gradient_at_one():

@@ -285,3 +285,21 @@ def test_a_first_state_of_zeros_is_not_taken_for_a_log_gate():
     inputs = space(dims, a=wc.tensor("b t d", values=wc.values.gate()), x="b t d", first="b d")
     case = Case(dims=dims, dtype="bfloat16", values={"first": "zeros", "x": "large"}, grads=("first",))
     assert Trial(Entry("", scan, doubles_the_gradient, inputs)).run(case).failed_badly
+
+
+def test_a_count_that_is_equal_in_every_row_stays_exact():
+    def count(x):
+        return (x >= x.topk(4).values[:, -1:]).to(x.dtype).sum(-1, keepdim=True)
+
+    places = torch.arange(16)
+    symptom = failure(lambda x: x * (places < count(x)), lambda x: x * (places <= count(x)), (8, 16))
+    assert symptom.kind is Kind.MISMATCH
+
+
+@pytest.mark.parametrize(("size", "is_warning"), [(64, False), (1024, True)])
+def test_one_percent_never_passes_a_sum_over_equal_rows(size, is_warning):
+    def reference(x):
+        return functional.layer_norm(x, x.shape[-1:]).mean(0) + 1
+
+    result = outcome(reference, lambda x: reference(x) * 1.01, (size, size), values="constant")
+    assert result.symptom.mild is is_warning

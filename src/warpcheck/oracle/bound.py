@@ -6,6 +6,7 @@ output inside an early stage's bound is inside the whole bound, and the later ru
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import torch
@@ -110,8 +111,6 @@ class Bound:
         for self.pairs in range(1, _MOST_PAIRS + 1):
             pair = [Nudge(sign * size, _NUDGES + self.pairs, thorough) for sign in (1, -1)]
             self._measure(pair, squares, 2 * self.pairs)
-            if self.pairs == 1:
-                self._measure_equal_sums(4 * size)
             yield
 
     def could_grow(self, times: float) -> bool:
@@ -146,6 +145,23 @@ class Bound:
             # Within the bound of overflowing, either outcome is right.
             bound = bound.masked_fill(truth.abs() + bound > torch.finfo(dtype).max, torch.inf)
         return bound.masked_fill(self._unsure[label], torch.inf) if label in self._unsure else bound
+
+    @cached_property
+    def equal_rows_drift(self) -> Outputs:
+        """How far outputs move if equal rows round alike. It can pass 1%, so it is no part of the bound."""
+        rules = self._arithmetic
+        drifts = {label: torch.zeros_like(out.real) for label, out in self.truth.items() if is_inexact(out)}
+        # Two sums that drift the same way may cancel, or add up.
+        for turn in (1, -1):
+            sums = EqualSums(rules.unit, min(rules.longest_axis, LONGEST_COUNTED_SUM), turn)
+            # The inputs stay as they are, since nudged rows are no longer equal.
+            outputs = self._reference.nudged(Nudge(0, 0), sums) or {}
+            for label in drifts.keys() & outputs.keys() if sums.drifted else ():
+                if (out := outputs[label]).shape == (truth := self.truth[label]).shape:
+                    drifts[label] = torch.maximum(drifts[label], finite((out.to(truth) - truth).abs()))
+            if sums.drifted < 2:
+                break
+        return drifts
 
     def _derived(self, label: str, dtype: torch.dtype) -> torch.Tensor:
         rules, stored = self._arithmetic, unit_roundoff(dtype)
@@ -208,19 +224,6 @@ class Bound:
             # Where an output is zero by construction, its lines may be quiet too.
             sensitivity = pool((total / count).sqrt()).clamp(min=(total.mean() / count).sqrt() * _LEAST_SHARE)
             self._sensitivity[label] = torch.maximum(sensitivity, self._sensitivity.get(label, sensitivity))
-
-    def _measure_equal_sums(self, relative: float) -> None:
-        """The inputs stay as they are, since nudged rows are no longer equal."""
-        longest = min(self._arithmetic.longest_axis, LONGEST_COUNTED_SUM)
-        # Two sums that drift the same way may cancel, or add up.
-        for turn in (1, -1):
-            sums = EqualSums(self._arithmetic.unit, longest, turn)
-            outputs = self._reference.nudged(Nudge(0, 0), sums) or {}
-            for label in self._sensitivity.keys() & outputs.keys() if sums.drifted else ():
-                change = self._change(label, outputs[label], is_modelled=True) / relative
-                self._sensitivity[label] = torch.maximum(self._sensitivity[label], change)
-            if sums.drifted < 2:
-                return
 
 
 def _tied(out: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:

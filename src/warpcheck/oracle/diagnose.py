@@ -63,6 +63,9 @@ def diagnose(
             if bool((excess <= drift)[wrong].all()):
                 message = f"{label} is slightly off, as a serial sum of {terms:,} terms would be"
                 return Symptom(Kind.PRECISION, message, diagnostics, mild=True)
+        if bool((excess <= bound.equal_rows_drift[label])[wrong].all()):
+            message = f"{label} is off as it would be if equal rows were rounded alike, and then added up"
+            return Symptom(Kind.PRECISION, message, diagnostics, mild=True)
         if (hint := _coarser_arithmetic(got, truth, excess, scale, wrong, arithmetic)) is not None:
             return Symptom(Kind.PRECISION, f"{label} is off by as much as {hint}", diagnostics)
     kind = Kind.GRADIENT if is_gradient(label) else Kind.MISMATCH

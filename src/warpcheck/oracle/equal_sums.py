@@ -39,8 +39,10 @@ class EqualSums(Rounding):
         equal = torch.zeros_like(sums, dtype=torch.bool)
         for axis in (axis for axis, size in enumerate(sums.shape) if size > 1):
             equal |= (sums == sums.roll(1, axis)) | (sums == sums.roll(-1, axis))
-        # Neighbours can be equal by chance, or zero. Only a tensor that is mostly so has equal rows.
-        if 2 * int((equal & (sums != 0)).sum()) > sums.numel():
+        # A whole sum, such as a count, is exact.
+        equal &= (sums.abs() if sums.is_complex() else sums).frac() != 0
+        # Neighbours can be equal by chance. Only a tensor that is mostly so has equal rows.
+        if 2 * int(equal.sum()) > sums.numel():
             drift = min(terms_added(name, args, sums), self._longest) * self._about.unit / 2
             sums.addcmul_(sums, equal, value=drift * self._turn**self.drifted)
             self.drifted += 1
