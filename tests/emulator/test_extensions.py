@@ -23,6 +23,14 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("add", [](int extra) { return helper() + from_cuda() + extra; }, py::arg("extra") = HUNDRED);
 }
 """
+OVERLOADED = """
+static std::string of_double(double) { return "double"; }
+static std::string of_integer(int64_t) { return "integer"; }
+static std::string of_bool(bool) { return "bool"; }
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+  m.def("kind", of_bool).def("kind", of_integer).def("kind", of_double);
+}
+"""
 
 
 @functools.cache
@@ -86,6 +94,11 @@ def test_sources_that_the_quick_build_cannot_take(device):
     cuda = "static int helper() { return 10; }\nint from_cuda() { return helper(); }"
     module = cpp_extension.load_inline("by_hand", BOUND_BY_HAND, cuda, extra_cflags=["-DHUNDRED=100"])
     assert (module.add(), module.add(extra=0)) == (111, 11)
+
+
+def test_an_overload_that_needs_no_conversion_comes_first(device):
+    module = cpp_extension.load_inline("overloaded", OVERLOADED, "__global__ void unused() {}")
+    assert [module.kind(value) for value in (True, 3, 0.5, None)] == ["bool", "integer", "double", "bool"]
 
 
 @pytest.mark.emulated

@@ -5,6 +5,8 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 
+#include <algorithm>
+
 namespace warpcheck {
 
 // On this error pybind11 tries the next overload, and after the last raises its usual TypeError.
@@ -12,9 +14,9 @@ using WrongArguments = py::reference_cast_error;
 
 #define WARPCHECK_CONVERSIONS(T)                                               \
   Object to_python(const T& value) { return py::cast(value).release().ptr(); } \
-  void from_python(Object object, T& value) {                                  \
+  void from_python(Object object, bool convert, T& value) {                    \
     py::detail::make_caster<T> caster;                                         \
-    if (!caster.load(object, /*convert=*/true)) throw WrongArguments();        \
+    if (!caster.load(object, convert)) throw WrongArguments();                 \
     value = py::detail::cast_op<T&&>(std::move(caster));                       \
   }
 WARPCHECK_PLAIN_TYPES(WARPCHECK_CONVERSIONS)
@@ -27,24 +29,45 @@ Object python_tuple(std::initializer_list<Object> items) {
   return py::tuple(list).release().ptr();
 }
 
-void define_function(Object module, const char* name, const char* doc, size_t arity, Caller caller,
+struct Function {
+  std::string name, doc;
+  size_t arity;
+  Caller caller;
+  Erased address;
+};
+
+struct Functions : std::vector<Function> {};
+
+void define_function(Functions& functions, const char* name, const char* doc, size_t arity, Caller caller,
                      Erased function) {
+  functions.push_back({name, doc ? doc : "", arity, caller, function});
+}
+
+static void add_overload(py::module_& module, const Function& function, bool convert) {
   const auto call = [=](const py::args& arguments) {
-    if (arguments.size() != arity) throw WrongArguments();
+    if (arguments.size() != function.arity) throw WrongArguments();
     try {
-      return py::reinterpret_steal<py::object>(caller(function, PySequence_Fast_ITEMS(arguments.ptr())));
+      const Object* items = PySequence_Fast_ITEMS(arguments.ptr());
+      return py::reinterpret_steal<py::object>(function.caller(function.address, items, convert));
     } catch (const c10::Error&) {
       torch::translate_exception_to_python(std::current_exception());
       throw py::error_already_set();
     }
   };
-  py::reinterpret_borrow<py::module_>(module).def(name, call, doc);
+  module.def(function.name.c_str(), call, function.doc.c_str());
 }
 
-Object create_module(const char* name, void (*fill)(Object module)) {
+Object create_module(const char* name, void (*fill)(Functions& functions)) {
   try {
     py::module_ module = py::module_::create_extension_module(name, nullptr, new PyModuleDef());
-    fill(module.ptr());
+    Functions functions;
+    fill(functions);
+    // As in pybind11, an overload that needs no conversion comes before all that do.
+    for (const Function& function : functions) {
+      const auto is_namesake = [&](const Function& other) { return other.name == function.name; };
+      if (std::ranges::count_if(functions, is_namesake) > 1) add_overload(module, function, false);
+    }
+    for (const Function& function : functions) add_overload(module, function, true);
     return module.release().ptr();
   } catch (const std::exception& error) {
     PyErr_SetString(PyExc_ImportError, error.what());

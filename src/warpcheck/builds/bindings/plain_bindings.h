@@ -34,19 +34,20 @@ Object python_none();
 Object python_tuple(std::initializer_list<Object> items);
 
 template <class T>
-void from_python(Object object, T& value) = delete;
+void from_python(Object object, bool convert, T& value) = delete;
 
 #define WARPCHECK_CONVERSIONS(T)    \
   Object to_python(const T& value); \
-  void from_python(Object object, T& value);
+  void from_python(Object object, bool convert, T& value);
 WARPCHECK_PLAIN_TYPES(WARPCHECK_CONVERSIONS)
 #undef WARPCHECK_CONVERSIONS
 
 using Erased = void (*)();
-using Caller = Object (*)(Erased function, const Object* arguments);
-void define_function(Object module, const char* name, const char* doc, size_t arity, Caller caller,
+using Caller = Object (*)(Erased function, const Object* arguments, bool convert);
+struct Functions;
+void define_function(Functions& functions, const char* name, const char* doc, size_t arity, Caller caller,
                      Erased function);
-Object create_module(const char* name, void (*fill)(Object module));
+Object create_module(const char* name, void (*fill)(Functions& functions));
 
 }  // namespace warpcheck
 #pragma GCC visibility pop
@@ -61,32 +62,32 @@ Object to_python(const std::tuple<Items...>& tuple) {
 template <class T, class Bare = std::decay_t<T>>
 struct PlainArgument {
   std::conditional_t<std::is_same_v<Bare, at::IntArrayRef>, std::vector<long>, Bare> value;
-  explicit PlainArgument(Object object) { from_python(object, value); }
+  PlainArgument(Object object, bool convert) { from_python(object, convert, value); }
   auto& get() { return value; }
 };
 
 template <class Result, class... Parameters>
-Object call_plain(Erased erased, [[maybe_unused]] const Object* arguments) {
+Object call_plain(Erased erased, [[maybe_unused]] const Object* arguments, [[maybe_unused]] bool convert) {
   const auto function = reinterpret_cast<Result (*)(Parameters...)>(erased);
   if constexpr (std::is_void_v<Result>) {
     [&]<size_t... kAt>(std::index_sequence<kAt...>) {
-      function(PlainArgument<Parameters>(arguments[kAt]).get()...);
+      function(PlainArgument<Parameters>(arguments[kAt], convert).get()...);
     }(std::index_sequence_for<Parameters...>());
     return python_none();
   } else {
     return [&]<size_t... kAt>(std::index_sequence<kAt...>) {
-      return to_python(function(PlainArgument<Parameters>(arguments[kAt]).get()...));
+      return to_python(function(PlainArgument<Parameters>(arguments[kAt], convert).get()...));
     }(std::index_sequence_for<Parameters...>());
   }
 }
 
 struct PlainModule {
-  Object module;
+  Functions& functions;
   std::string ignored_doc{};
 
   template <class Result, class... Parameters>
   PlainModule& def(const char* name, Result (*function)(Parameters...), const char* doc = "") {
-    define_function(module, name, doc, sizeof...(Parameters), call_plain<Result, Parameters...>,
+    define_function(functions, name, doc, sizeof...(Parameters), call_plain<Result, Parameters...>,
                     reinterpret_cast<Erased>(function));
     return *this;
   }
@@ -103,14 +104,14 @@ Function* wrap_pybind_function(Function* function) {
 }
 }  // namespace torch
 
-#define WARPCHECK_MODULE(name, variable)                                       \
-  static void warpcheck_fill_module(warpcheck::PlainModule&);                  \
-  extern "C" __attribute__((visibility("default"))) _object* PyInit_##name() { \
-    return warpcheck::create_module(#name, [](_object* module) {               \
-      warpcheck::PlainModule plain{module};                                    \
-      warpcheck_fill_module(plain);                                            \
-    });                                                                        \
-  }                                                                            \
+#define WARPCHECK_MODULE(name, variable)                                         \
+  static void warpcheck_fill_module(warpcheck::PlainModule&);                    \
+  extern "C" __attribute__((visibility("default"))) _object* PyInit_##name() {   \
+    return warpcheck::create_module(#name, [](warpcheck::Functions& functions) { \
+      warpcheck::PlainModule plain{functions};                                   \
+      warpcheck_fill_module(plain);                                              \
+    });                                                                          \
+  }                                                                              \
   static void warpcheck_fill_module(warpcheck::PlainModule& variable)
 #define PYBIND11_MODULE(name, variable) WARPCHECK_MODULE(name, variable)
 #endif
