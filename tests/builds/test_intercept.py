@@ -138,6 +138,13 @@ def test_a_library_passes_each_kind_of_argument(tmp_path, monkeypatch):
     library.call("fine")
     with pytest.raises(RuntimeError, match=rf"^7 1 {-(2**35)} 1 0\.5 4 {2**40}$"):
         library.call("echo", torch.tensor([6.0, 7.0])[1:], None, -(2**35), True, 0.5, torch.Size([3, 4]))
+    size = torch.tensor(0)
+    for expected in (1, 2):
+        with pytest.raises(RuntimeError, match=f" 0.5 {expected} "):
+            library.call("echo", torch.ones(1), None, 0, True, 0.5, (0, size.add_(1)))
+    for too_large in (2**64, (1, -(2**63) - 1)):
+        with pytest.raises(OverflowError, match="does not fit in the 64 bits"):
+            library.call("echo", too_large)
     with pytest.raises(BrokenKernel, match=r"no .* function `absent` in echo\.cu"):
         library.call("absent")
     assert [request.link_flags for request in toolchain.requests] == [("-lm",)]

@@ -3,8 +3,8 @@
 import ctypes
 import functools
 import numbers
+import operator
 import os
-import struct
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -138,9 +138,27 @@ class _Converted(dict[Any, Any]):
         return converted
 
 
+class _Arrays(_Converted):
+    def __missing__(self, values: tuple[Any, ...]) -> Any:
+        # A tensor hashes by identity, so a kept copy of its value would go stale.
+        is_constant = all(type(value) is int for value in values)
+        return super().__missing__(values) if is_constant else self._convert(values)
+
+
+def _in_64_bits(value: int) -> int:
+    """ctypes would silently drop the higher bits. Unsigned values, such as seeds, keep theirs."""
+    if not -(2**63) <= value < 2**64:
+        raise OverflowError(f"{value} does not fit in the 64 bits that CUDA code gets")
+    return value
+
+
+def _packed(values: tuple[Any, ...]) -> bytes:
+    return bytes((ctypes.c_int64 * len(values))(*(_in_64_bits(operator.index(value)) for value in values)))
+
+
 _pointer = _Converted(ctypes.c_void_p.from_param)
-_int64 = _Converted(ctypes.c_int64.from_param)
-_int64_array = _Converted(lambda values: struct.pack(f"{len(values)}q", *values))
+_int64 = _Converted(lambda value: ctypes.c_int64.from_param(_in_64_bits(value)))
+_int64_array = _Arrays(_packed)
 
 
 def _convert(arg: Any, name: str) -> Any:
