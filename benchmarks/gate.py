@@ -58,6 +58,7 @@ class Meter:
         self._runs_all = runs_all
         self._pids: dict[str, int] = {}
         self.spans: list[Span] = []
+        self.failed: list[str] = []
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_newgateway(self, gateway: Any) -> None:
@@ -70,6 +71,8 @@ class Meter:
         items[:] = dict.fromkeys([*chosen, *items])
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            self.failed.append(report.nodeid)
         if report.when == "call":
             judged = sum(result["cases"]["judged"] for result in getattr(report, "warpcheck", ()))
             pid = self._pids.get(getattr(report, "worker_id", ""), os.getpid())
@@ -95,6 +98,8 @@ def measure(workers: str, options: list[str]) -> Run:
         start, _ = time.time(), psutil.cpu_percent()
         pytest.main([str(ROOT / "fuzz"), *["-nauto"] * (workers == "auto"), *own, *options], [meter])
         seconds, cores = time.time() - start, psutil.cpu_percent() * psutil.cpu_count() / 100
+    if meter.failed or not meter.spans:
+        raise SystemExit(f"the gate did not pass, so its time says nothing: {' '.join(meter.failed)}")
     judged, busy = sum(span.judged for span in meter.spans), sum(span.seconds for span in meter.spans)
     print()
     show_items(meter.spans, samples, start)

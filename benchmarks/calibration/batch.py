@@ -1,4 +1,4 @@
-"""Judges a batch of one implementation's cases in a child process, and goes on in another after a crash."""
+"""Judges a batch of one implementation's cases in a child process, and in another after a CUDA fault."""
 
 import multiprocessing
 import threading
