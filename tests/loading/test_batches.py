@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from warpcheck.core.errors import WarpcheckError
-from warpcheck.loading.batches import find_pairs
+from warpcheck.loading.batches import LeftOut, find_pairs
 
 PAIR = "class Model: pass\nclass ModelNew: pass\n"
 RECORDS = [{"ref_code": "a", "custom_code": "b", "task_id": 7}, {"pytorch_code": "c", "triton_code": "d"}]
@@ -18,6 +18,23 @@ def test_a_folder_of_pairs_has_unique_names_and_no_helpers(save, tmp_path):
         save(PAIR, name)
     save("x = 1", "helper.py")
     assert [entry.name for entry in find_pairs(tmp_path)] == ["a", "a-txt", "deep-a"]
+
+
+def test_a_whole_pair_counts_whatever_its_name_and_other_files_are_named(save, tmp_path):
+    for name in ("test_time.py", "ab_test.py", "__under.py", "README.md"):
+        save(PAIR, name)
+    for name in ("test_it.py", "refusal.txt", "weights.bin"):
+        save("x = 1", name)
+    entries = find_pairs(tmp_path, None, left_out := LeftOut())
+    assert [entry.name for entry in entries] == ["__under", "ab_test", "test_time"]
+    assert left_out == LeftOut(3, ["README.md", "refusal.txt", "test_it.py"])
+
+
+def test_another_levels_folder_is_no_reference(save, tmp_path):
+    save("", "KernelBench/level1/1_Square.py")
+    kernel = save("", "runs/level_2_problem_1_sample_0_kernel.py").file
+    (entry,) = find_pairs(kernel.parent, tmp_path / "KernelBench/level1")
+    assert "no reference for problem 1 of level 2" in entry.problem
 
 
 @pytest.mark.parametrize("tree", [None, "KernelBench", "KernelBench/level2", "."])

@@ -68,6 +68,27 @@ def test_a_kernel_that_takes_too_long_is_unchecked(checker, pairs):
         row = warm.check(pairs.pair(pairs.right, "time.sleep(1000)"))
     assert row["verdict"] == "unchecked"
     assert "time limit of 0.5 s" in row["problems"][0]
+    assert row["limits_met"] == {"time": 0.5}
+
+
+def test_the_time_limit_keeps_a_failure_that_was_still_being_shrunk(checker, pairs, tmp_path, monkeypatch):
+    failed, stalled, clock = tmp_path / "failed", tmp_path / "stalled", time.monotonic
+    body = f"""if os.path.exists({str(failed)!r}): open({str(stalled)!r}, 'w'); time.sleep(1000)
+        if (x < 0).any(): open({str(failed)!r}, 'w')
+        return x.abs()"""
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 200 * stalled.exists())
+    with checker(cases=25, time_limit=150) as warm:
+        row = warm.check(pairs.pair(body))
+    assert (row["verdict"], row["limits_met"]) == ("fail", {"time": 150})
+    assert "not fully shrunk" in row["findings"][0]["title"]
+
+
+def test_samples_that_share_a_name_each_keep_their_failure(checker, pairs, tmp_path):
+    with checker(reports=tmp_path) as warm:
+        rows = [warm.check(pairs.pair(f"return x + {n}"), name="relu") for n in (1, 2, 2)]
+    paths = {Path(row["findings"][0]["path"]) for row in rows}
+    assert paths == set(failures.failure_folders(tmp_path))
+    assert len(paths) == 2
 
 
 def test_the_wait_for_a_server_is_not_the_kernels_time(checker, pairs, server, monkeypatch):
@@ -90,6 +111,14 @@ def test_a_case_that_takes_too_much_memory_is_no_finding(checker, pairs, tmp_pat
         row = warm.check(pairs.pair(f"{hoards}\n        {pairs.right}"))
     assert (tmp_path / "hoarded").exists()
     assert (row["verdict"], row["findings"]) == ("pass", [])
+
+
+def test_a_row_says_that_the_memory_limit_hid_its_nominal_size(checker, pairs):
+    hoards = "if len(x) == width: kept = b'x' * 2**29; time.sleep(1000)"
+    with checker(memory_limit=0.3) as warm:
+        row = warm.check(pairs.pair(f"{hoards}\n        {pairs.right}"))
+    assert (row["nominal_ran"], row["limits_met"]) == (False, {"memory": 0.3})
+    assert row["skipped_because"]["out of memory"]
 
 
 def test_a_lost_server_is_replaced_and_its_kernel_runs_again(pairs, write, tmp_path):
@@ -143,9 +172,12 @@ def test_a_futures_callback_may_close_the_checker(checker, pairs, tmp_path):
 
 
 def test_bad_arguments_raise_at_once(checker, tmp_path):
-    for options in ({"jobs": 0}, {"cases": -1}, {"skip_probes": "race"}, {"time_limit": None}):
+    for options in ({"jobs": 0}, {"cases": -1}, {"kernelbench": "no"}, {"time_limit": None}):
         with pytest.raises(wc.WarpcheckError, match="must be"):
             checker(**options)
+    for keyword in ("skip_probes", "fail_on"):
+        with pytest.raises(wc.WarpcheckError, match=f"{keyword} must be"):
+            checker(**{keyword: "race"})
     with checker() as warm, pytest.raises(wc.WarpcheckError, match="source text"):
         warm.submit(tmp_path / "pair.py")
     with pytest.raises(wc.WarpcheckError, match="name must be"):

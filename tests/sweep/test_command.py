@@ -8,7 +8,8 @@ from typer.testing import CliRunner
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.result import Result
 from warpcheck.fronts.cli import app
-from warpcheck.fronts.sweep import machine
+from warpcheck.fronts.sweep import machine, progress
+from warpcheck.fronts.sweep.summary import Summary
 
 # Stands in for the real compilers, which would take a minute, and notes who built.
 BUILDS = """
@@ -46,6 +47,8 @@ def test_each_line_gets_a_row_and_only_a_changed_kernel_is_checked_again(sweeps,
     # Once for both kernels, and by the build stage, which alone lowers its priority.
     assert builds.read_text().split() == [str(min(os.nice(0) + 10, 19))]
     assert "mismatch" in done.stdout
+    batch = str(sweeps.folder / "batch.jsonl")
+    assert first["batch-3"]["source"] == {"file": batch, "line": 3, "reference": None, "ids": {}}
     assert "[3/3, about 0:00:00 left]" in done.stderr
 
     write_batch(pairs.right, pairs.right)
@@ -103,3 +106,13 @@ def test_the_summary_says_what_it_left_unchecked_or_out(write, tmp_path, monkeyp
     assert "and 2 more" in printed
     assert "not counted: 2 of the file's rows" in printed
     assert "warpcheck report 'my out'" in printed
+
+
+def test_a_quiet_sweep_names_the_kernel_that_it_waits_for(monkeypatch, capsys):
+    now = [0]
+    monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
+    display = progress.Display(2, Summary())
+    for now[0] in (1, 29, 31, 32, 61):
+        display.waiting("slow", now[0])
+    expected = [f"[0/2, no estimate yet] waiting for slow (0:{age})" for age in ("00:31", "01:01")]
+    assert capsys.readouterr().err.splitlines() == expected

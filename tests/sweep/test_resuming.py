@@ -82,7 +82,8 @@ def test_a_kernel_is_made_of_the_files_that_it_names(pairs, write, tmp_path):
     file = write("pair.py", pairs.pair(pairs.right, "from helpers import launch as run, tiles"))
     parts = [
         write("helpers/__init__.py", ""),
-        write("helpers/launch.py", "from . import sizes\nload(sources=['op.cu'])"),
+        write("helpers/launch.py", "from . import sizes\nload(sources=['op.cu'])\nopen('tiles.json')"),
+        write("helpers/tiles.json", '"other.py"'),
         write("helpers/sizes.py", ""),
         write("helpers/op.cu", '#include "../common.cuh"'),
         write("common.cuh", ""),
@@ -129,4 +130,22 @@ def test_an_accepted_failure_passes_in_the_next_run(sweeps, pairs, write):
     failures.accept(folder, "known")
     assert sweeps.run("pairs", "--no-kernelbench").returncode == 0
     assert [(f["accepted"], f["path"]) for f in sweeps.rows()["one"]["findings"]] == [("known", str(folder))]
-    assert json.loads(sweeps.run("pairs", "--json").stdout)["resumed"] == 1
+    assert json.loads(sweeps.run("pairs", "--json", "--no-kernelbench").stdout)["resumed"] == 1
+
+
+def test_a_moved_batch_gets_failures_that_name_its_new_place(sweeps, pairs, write, tmp_path):
+    write("pairs/one.py", pairs.pair(pairs.wrong))
+    sweeps.run("pairs", **QUICK)
+    (tmp_path / "pairs").rename(tmp_path / "moved")
+    sweeps.run("moved", **QUICK)
+    (folder,) = failures.failure_folders(tmp_path / "out")
+    assert failures.load(folder).address.file == tmp_path / "moved/one.py"
+    assert sweeps.rows()["one"]["source"]["file"] == str(tmp_path / "moved/one.py")
+
+
+def test_sweeps_that_share_their_reports_keep_each_others_failures(sweeps, pairs, write, tmp_path):
+    for batch, comment in (("first", ""), ("second", ""), ("second", "# changed")):
+        write(f"{batch}/one.py", pairs.pair(pairs.wrong, comment))
+        sweeps.run(batch, "--out", f"{batch}-out", "--reports", "shared", **QUICK)
+    saved = map(failures.load, failures.failure_folders(tmp_path / "shared"))
+    assert sorted(each.address.file.parent.name for each in saved) == ["first", "second"]

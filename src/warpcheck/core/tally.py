@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 NEVER_JUDGED = "no case of it was judged"
+OUT_OF_MEMORY = "out of memory"
 
 
 @dataclass

@@ -82,7 +82,7 @@ class Gate:
 
     @cached_property
     def _settings(self) -> Settings:
-        return resolve(self._flags, self._root, prefix="--warpcheck-", new_seed=self._seed)
+        return resolve(self._flags, self._root, spelling="--warpcheck-{}".format, new_seed=self._seed)
 
     @property
     def _root(self) -> Path:

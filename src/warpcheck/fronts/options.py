@@ -3,7 +3,7 @@
 import math
 import secrets
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ _CHECKS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "fail-on": _one_of(Reach),
     "precision": _one_of(Precision),
     "skip-probe": (
-        lambda value: isinstance(value, list | tuple) and all(name in PROBES for name in value),
+        lambda value: isinstance(value, list | tuple | Set) and all(name in PROBES for name in value),
         f"a list of names among {', '.join(PROBES)}",
     ),
     "profile": _one_of(PROFILES),
@@ -83,7 +83,7 @@ def resolve(
     flags: Mapping[str, Any],
     root: Path,
     *,
-    prefix: str = "--",
+    spelling: Callable[[str], str] = "--{}".format,
     new_seed: int | None = None,
     choose: Callable[[str], tuple[str, str]] = choose_device,
 ) -> Settings:
@@ -93,7 +93,7 @@ def resolve(
         for name, value in flags.items()
         if value is not None and value is not False and value != []
     }
-    given, configured = _checked(given, lambda name: prefix + name), _configured(root)
+    given, configured = _checked(given, spelling), _configured(root)
     layers = [PROFILES.get(configured.get("profile", ""), {}), configured]
     if "profile" in given:
         unprofiled = {name: value for name, value in configured.items() if name not in ("seed", "budget")}

@@ -5,18 +5,20 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from warpcheck.core.address import Address
 from warpcheck.core.errors import WarpcheckError
-from warpcheck.loading.sniff import is_gate_file, may_hold_code
+from warpcheck.loading.sniff import SUFFIXES, is_gate_file, is_whole_pair, may_hold_code
 
 _RUN_FILE = re.compile(r"(?:level_(?P<level>\d+)_)?problem_(?P<problem>\d+)_(?:sample_\d+_)?kernel\.py")
 _FIELDS = (("ref_code", "custom_code"), ("pytorch_code", "triton_code"), ("python_code", "triton_code"))
+_LEVEL = re.compile(r"level_?(\d+)", re.IGNORECASE)
 _LONGEST_NAME = 150
+_MOST_NAMED = 3
 _LABELS = ("name", "id", "uuid", "level_id", "level", "task_id", "problem_id", "sample_id")
 
 
@@ -27,38 +29,70 @@ class Entry:
     address: Address | None
     problem: str | None = None
     """Why there is no address. A bad line or file never ends a batch."""
+    source: dict[str, Any] = field(default_factory=dict)
+    """Where it was read, as a row's `source`."""
 
 
-def find_pairs(path: Path, references: Path | None = None) -> Iterator[Entry]:
+@dataclass
+class LeftOut:
+    """A folder's files that might have held a kernel, and do not."""
+
+    count: int = 0
+    first: list[str] = field(default_factory=list)
+
+    def add(self, file: Path) -> None:
+        self.count += 1
+        self.first = [*self.first, str(file)][:_MOST_NAMED]
+
+
+def find_pairs(
+    path: Path, references: Path | None = None, left_out: LeftOut | None = None
+) -> Iterator[Entry]:
     """`references` is a KernelBench tree, for a run folder that does not lie in or beside one."""
     path = path.absolute()
     for given in (path, references):
         if given is not None and not given.exists():
             raise WarpcheckError(f"{given} does not exist")
     if path.is_dir():
-        return _in_folder(path, references)
+        return _in_folder(path, references, left_out or LeftOut())
     if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
         return _in_records(path)
-    return iter([_from_file(path, _safe(path.stem), references)])
+    return iter([_located(_from_file(path, _safe(path.stem), references), path)])
 
 
-def _in_folder(folder: Path, references: Path | None) -> Iterator[Entry]:
+def _in_folder(folder: Path, references: Path | None, left_out: LeftOut) -> Iterator[Entry]:
     names: set[str] = set()
     for file, is_shut in _walk(folder):
         relative = file.relative_to(folder)
-        hidden = any(part.startswith((".", "__")) for part in relative.parts)
-        if hidden or not (is_shut or (not file.is_dir() and may_hold_code(file))):
+        folders = relative.parts if is_shut else relative.parent.parts
+        if relative.name.startswith(".") or any(part.startswith((".", "__")) for part in folders):
             continue
-        if is_shut or _RUN_FILE.fullmatch(file.name) or is_gate_file(file):
-            name = _safe("-".join((relative.parent / relative.stem).parts) or folder.name)
-            while name in names:
-                name += file.suffix.replace(".", "-") or "-"
-            names.add(name)
-            yield (
-                Entry(name, None, f"{file} cannot be listed")
-                if is_shut
-                else _from_file(file, name, references)
-            )
+        if not is_shut and (file.is_dir() or file.suffix.lower() not in SUFFIXES):
+            continue
+        if not (is_shut or _holds_a_kernel(file)):
+            left_out.add(relative)
+            continue
+        name = _safe("-".join((relative.parent / relative.stem).parts) or folder.name)
+        while name in names:
+            name += file.suffix.replace(".", "-") or "-"
+        names.add(name)
+        entry = (
+            Entry(name, None, f"{file} cannot be listed") if is_shut else _from_file(file, name, references)
+        )
+        yield _located(entry, file)
+
+
+def _holds_a_kernel(file: Path) -> bool:
+    if may_hold_code(file):
+        return bool(_RUN_FILE.fullmatch(file.name)) or is_gate_file(file)
+    # The gate leaves names such as `test_time.py` to pytest. A README may quote a whole pair.
+    return file.suffix.lower() == ".py" and is_whole_pair(file)
+
+
+def _located(entry: Entry, file: Path, line: int | None = None, ids: dict[str, Any] | None = None) -> Entry:
+    address = entry.address
+    reference = str(address.file) if address and address.kernel_file and line is None else None
+    return replace(entry, source={"file": str(file), "line": line, "reference": reference, "ids": ids or {}})
 
 
 def _walk(folder: Path) -> Iterator[tuple[Path, bool]]:
@@ -81,17 +115,24 @@ def _from_file(file: Path, name: str, references: Path | None) -> Entry:
     run = _RUN_FILE.fullmatch(file.name)
     if run is None:
         return Entry(name, Address(root=file.parent, file=file))
-    in_folder = re.search(r"level_?(\d+)", file.parent.name)
-    level = run["level"] or (in_folder and in_folder[1])
+    level = run["level"] or _level_of(file.parent)
     trees = [references.absolute()] if references else file.parents
     for tree in trees:
-        # With no level in any name, the tree must be that level's own folder.
-        levels = [tree / f"level{level}", tree / "KernelBench" / f"level{level}"]
-        for folder in (*levels, *([tree] if references else [])):
+        folders = [tree / f"level{level}", tree / "KernelBench" / f"level{level}"]
+        # The tree may be one level's own folder. Another level's has other problems under the same numbers.
+        if references and (level is None or _level_of(tree.resolve()) in (None, level)):
+            folders.append(tree)
+        for folder in folders:
             if reference := _problems(folder).get(int(run["problem"])):
                 return Entry(name, Address(root=file.parent, file=reference, kernel_file=file))
     where = f"in {references}" if references else "nearby; name KernelBench's folder with --references"
-    return Entry(name, None, f"{file}: found no reference for problem {run['problem']} {where}")
+    problem = f"problem {run['problem']}" + (f" of level {level}" if level else "")
+    return Entry(name, None, f"{file}: found no reference for {problem} {where}")
+
+
+def _level_of(folder: Path) -> str | None:
+    named = _LEVEL.search(folder.name)
+    return named[1] if named else None
 
 
 @cache
@@ -102,18 +143,18 @@ def _problems(folder: Path) -> dict[int, Path]:
 
 def _in_records(path: Path) -> Iterator[Entry]:
     for number, record in _records(path):
-        labels = [record[key] for key in _LABELS if key in record] if isinstance(record, dict) else []
-        name = _safe("-".join(map(str, [path.stem[: _LONGEST_NAME // 2], number, *labels[:2]])))
+        ids = {key: record[key] for key in _LABELS if key in record} if isinstance(record, dict) else {}
+        name = _safe("-".join(map(str, [path.stem[: _LONGEST_NAME // 2], number, *[*ids.values()][:2]])))
         try:
             reference, kernel = _sources(record)
         except ValueError as error:
-            yield Entry(name, None, f"{path}:{number}: {error}")
+            yield _located(Entry(name, None, f"{path}:{number}: {error}"), path, number, ids)
             continue
         file, kernel_file = (path.parent / f"{name}{ending}.py" for ending in ("-reference", ""))
         address = Address(
             root=path.parent, file=file, kernel_file=kernel_file, source=reference, kernel_source=kernel
         )
-        yield Entry(name, address)
+        yield _located(Entry(name, address), path, number, ids)
 
 
 def _records(path: Path) -> Iterator[tuple[int, Any]]:
@@ -157,10 +198,10 @@ def _sources(record: Any) -> tuple[str, str]:
     fields = next((pair for pair in _FIELDS if isinstance(record, dict) and pair[0] in record), None)
     if fields is None:
         raise ValueError("it has neither `ref_code` and `custom_code` nor `pytorch_code` and `triton_code`")
-    for field in fields:
-        if not isinstance(record.get(field), str):
-            raise ValueError(f"`{field}` holds no code")
-    reference, kernel = (record[field] for field in fields)
+    for key in fields:
+        if not isinstance(record.get(key), str):
+            raise ValueError(f"`{key}` holds no code")
+    reference, kernel = (record[key] for key in fields)
     # KernelBook's classes keep the names that they had in their own projects.
     entry = record.get("entry_point")
     if isinstance(entry, str) and entry.isidentifier() and entry != "Model" and f"class {entry}New" in kernel:

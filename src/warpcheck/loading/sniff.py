@@ -10,7 +10,7 @@ from warpcheck.core.address import Address
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.loading.script import read_text
 
-_SUFFIXES = (".py", ".txt", ".md")
+SUFFIXES = (".py", ".txt", ".md")
 _PAIR_PART = re.compile(
     r"^[ \t\ufeff]*(?:(?:class|def)[ \t]+|from[ \t].*[ \t]import[ \t].*?\b|(?=\w+[ \t]*=))"
     r"(ModelNew|Model|get_inputs|get_init_inputs)\b",
@@ -38,10 +38,15 @@ def is_gate_file(path: Path) -> bool:
     return path.suffix.lower() == ".py" and (holds_no_code or _binds_target(text, path))
 
 
+def is_whole_pair(path: Path) -> bool:
+    text = _text(path) or ""
+    return looks_like_pair(text) and set(_PAIR_PART.findall(text)) >= {"Model", "ModelNew"}
+
+
 def may_hold_code(path: Path) -> bool:
     ordinary = path.name.startswith(("test_", "__", ".")) or path.name.endswith("_test.py")
     return (
-        path.suffix.lower() in _SUFFIXES and not ordinary and path.stem.lower() not in ("conftest", "readme")
+        path.suffix.lower() in SUFFIXES and not ordinary and path.stem.lower() not in ("conftest", "readme")
     )
 
 

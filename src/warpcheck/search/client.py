@@ -28,6 +28,10 @@ _BETWEEN_SIGNS_OF_LIFE = 180
 _WINDING_UP = Limits(seconds=1)
 
 
+class OutOfTime(WarpcheckError):
+    """Raised while waiting for a search, it ends that as Ctrl-C does: what was seen is still reported."""
+
+
 def start_server() -> ForkServer:
     return ForkServer(_PRELOADED)
 
@@ -57,20 +61,26 @@ class Search:
                 searcher.send(self.order)
                 self._listen(searcher)
             except KeyboardInterrupt:
-                searcher.send("stop")
-                with suppress(Stopped, WarpcheckError, KeyboardInterrupt):
-                    self._listen(searcher, _WINDING_UP)
-                self._result().problems.append("the run was interrupted")
-                # It may not have had the time to send its tally.
-                counts = self._result().tally.counts
-                counts["judged"] = max(counts["judged"], self._judged)
+                self._wind_up(searcher, "the run was interrupted")
                 raise
+            except OutOfTime as error:
+                self.listener, self.waiting = lambda _: None, lambda _: None
+                self._wind_up(searcher, str(error))
             except Stopped as stopped:
                 doing = "loading it" if self._target is None else "the process that runs its reference"
                 self._result().problems.append(f"{self.order.address.file}: {doing} {stopped}")
             except WarpcheckError as error:
                 self._result().problems.append(str(error))
         return list(self.results.values())
+
+    def _wind_up(self, searcher: Child, problem: str) -> None:
+        searcher.send("stop")
+        with suppress(Stopped, WarpcheckError, KeyboardInterrupt):
+            self._listen(searcher, _WINDING_UP)
+        self._result().problems.append(problem)
+        # It may not have had the time to send its tally.
+        counts = self._result().tally.counts
+        counts["judged"] = max(counts["judged"], self._judged)
 
     def _listen(self, searcher: Child, limits: Limits | None = None) -> None:
         memory = self.order.settings.memory or psutil.virtual_memory().total * 0.75

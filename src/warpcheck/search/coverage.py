@@ -6,7 +6,7 @@ from warpcheck.core.case import UPSTREAM, WEIGHTS, Case
 from warpcheck.core.outcome import Outcome, Status
 from warpcheck.core.settings import Settings
 from warpcheck.core.space import Rules
-from warpcheck.core.tally import NEVER_JUDGED, Tally
+from warpcheck.core.tally import NEVER_JUDGED, OUT_OF_MEMORY, Tally
 from warpcheck.core.target import Target
 from warpcheck.devices.sanitizer import find_sanitizer
 from warpcheck.generate.families import USUAL
@@ -29,7 +29,9 @@ def count(tally: Tally, rules: Rules, case: Case, outcome: Outcome) -> None:
             tally.not_run.setdefault(case.probe, outcome.reason)
         if outcome.status is not Status.REFUSED:
             reason = _REASONS.get(outcome.status, outcome.reason)
-            is_listed = reason in tally.reasons or len(tally.reasons) < _MOST_REASONS
+            if outcome.status is Status.UNAFFORDABLE and OUT_OF_MEMORY in outcome.reason:
+                reason = OUT_OF_MEMORY
+            is_listed = reason in (*tally.reasons, OUT_OF_MEMORY) or len(tally.reasons) < _MOST_REASONS
             tally.reasons[reason if is_listed else "other reasons"] += 1
         return
     tally.counts["judged"] += 1

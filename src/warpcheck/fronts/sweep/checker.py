@@ -1,7 +1,7 @@
 """The public way to check kernels from Python, such as in a training loop."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection
 from concurrent.futures import Future
 from dataclasses import replace
 from os import PathLike
@@ -15,7 +15,7 @@ from warpcheck.fronts.running import working_root
 from warpcheck.fronts.sweep.machine import Machine
 from warpcheck.fronts.sweep.saving import fitting_name, kept_failures, save_failures, with_paths
 from warpcheck.fronts.sweep.sources import read_sources
-from warpcheck.fronts.sweep.task import DEFAULT_SECONDS, Answer, Effort, Row, Task
+from warpcheck.fronts.sweep.task import DEFAULT_SECONDS, SWEEP_RUN, Answer, Effort, Row, Task
 
 
 class Checker:
@@ -33,7 +33,7 @@ class Checker:
         seed: int | None = None,
         fail_on: str | None = None,
         precision: str | None = None,
-        skip_probes: Sequence[str] | None = None,
+        skip_probes: Collection[str] | None = None,
         gradients: bool = False,
         reports: str | PathLike[str] | None = None,
         jobs: int | None = None,
@@ -47,7 +47,7 @@ class Checker:
             "precision": precision, "skip-probe": skip_probes, "gradients": gradients,
             "reports": None if reports is None else Path(reports),
         }  # fmt: skip
-        self._settings = resolve(given, working_root(), prefix="")
+        self._settings = resolve(given, working_root(), spelling=_keyword)
         self._effort = Effort(time_limit=time_limit, memory_limit=memory_limit, kernelbench=kernelbench)
         self._saves = reports is not None
         self._is_closed = False
@@ -56,7 +56,7 @@ class Checker:
         self._machine = Machine(self._settings.device, jobs, checks_per_gpu)
 
     def check(self, reference: str, kernel: str | None = None, *, name: str | None = None) -> Row:
-        """The row that a sweep would write. Without `kernel`, `reference` holds both halves.
+        """A sweep's row, less `source` and `fingerprint`. Without `kernel`, `reference` holds both halves.
 
         Text that is no pair gives a verdict too, never an exception.
         """
@@ -102,6 +102,8 @@ class Checker:
             address=replace(address, name=name if sources.is_pair else None),
             settings=self._settings,
             effort=self._effort,
+            # Many samples of one problem may share a name.
+            run=f"{SWEEP_RUN}-{sources.digest[:12]}",
             is_pair=sources.is_pair,
             has_build=sources.has_build,
             saved=kept_failures(self._settings.reports, name) if self._saves else [],
@@ -112,3 +114,7 @@ class Checker:
             return with_paths(answer.row, [None] * len(answer.failures))
         with self._saving:
             return save_failures(task, answer)
+
+
+def _keyword(option: str) -> str:
+    return "skip_probes" if option == "skip-probe" else option.replace("-", "_")

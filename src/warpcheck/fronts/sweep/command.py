@@ -20,7 +20,7 @@ from warpcheck.fronts.sweep.journal import open_journal
 from warpcheck.fronts.sweep.machine import Machine
 from warpcheck.fronts.sweep.progress import progress
 from warpcheck.fronts.sweep.task import DEFAULT_SECONDS, Effort
-from warpcheck.loading.batches import find_pairs
+from warpcheck.loading.batches import LeftOut, find_pairs
 from warpcheck.reporting.findings import plain, shown_path
 from warpcheck.reporting.terminal import show
 
@@ -37,12 +37,16 @@ _Jobs = Annotated[
 _PerGpu = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="The most checks on one GPU. Default: by its memory")
 ]
-_Time = Annotated[float, typer.Option(metavar="SECONDS", help="For one kernel's build, and for its check.")]
+_Time = Annotated[
+    float, typer.Option(metavar="SECONDS", help="For each stage of a kernel: build, check, rule.")
+]
 _Memory = Annotated[
     float | None, typer.Option(metavar="GIB", help="For each process of a kernel. Default: by --jobs")
 ]
 _Rule = Annotated[bool, typer.Option(help="Also apply KernelBench's own rule to each pair.")]
-_Retry = Annotated[bool, typer.Option("--retry-unchecked", help="Check again what was left unchecked.")]
+_Retry = Annotated[
+    bool, typer.Option("--retry-unchecked", help="Check again what was unchecked or met a limit.")
+]
 _Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 
 
@@ -85,18 +89,18 @@ def sweep(
         journal = stack.enter_context(open_journal(out))
         choose = choose_device if remote is None else remote.choose_device
         settings = resolve(given, working_root(), new_seed=journal.seed, choose=choose)
-        work = Coordinator(lambda: find_pairs(path, references), journal, settings, effort, retry_unchecked)
-        total = work.survey()
+        work = Coordinator(journal, settings, effort, retry_unchecked)
+        total = work.survey(find_pairs(path, references, left_out := LeftOut()))
         earlier = work.summary.verdicts.total()
         if earlier < total:
             workers = remote or stack.enter_context(closing(Machine(settings.device, jobs, checks_per_gpu)))
             with suppress(KeyboardInterrupt), progress(total, work.summary) as listener:
-                work.run(workers, listener, send_files=remote is not None)
+                work.run(find_pairs(path, references), workers, listener, send_files=remote is not None)
                 total = work.summary.verdicts.total()
-        _conclude(work, total, min(earlier, total), as_json)
+        _conclude(work, total, min(earlier, total), left_out, as_json)
 
 
-def _conclude(work: Coordinator, total: int, earlier: int, as_json: bool) -> None:
+def _conclude(work: Coordinator, total: int, earlier: int, left_out: LeftOut, as_json: bool) -> None:
     summary, settings, results = work.summary, work.settings, shown_path(work.journal.path.absolute())
     done = summary.verdicts.total()
     if as_json:
@@ -107,7 +111,13 @@ def _conclude(work: Coordinator, total: int, earlier: int, as_json: bool) -> Non
             "results": results,
         }
         unfinished = {"verdict": "unchecked"} if done < total and not summary.verdicts["fail"] else {}
-        print(json.dumps(about | {"kernels": total, "resumed": earlier} | summary.to_json() | unfinished))
+        counts = {
+            "kernels": total,
+            "resumed": earlier,
+            "left_out": left_out.count,
+            "interrupted": done < total,
+        }
+        print(json.dumps(about | counts | summary.to_json() | unfinished))
     else:
         device = "the emulator" if settings.device == "emulator" else settings.device_label
         word = summary.verdict.upper() if done >= total else "INTERRUPTED"
@@ -116,6 +126,9 @@ def _conclude(work: Coordinator, total: int, earlier: int, as_json: bool) -> Non
         lines += ["", summary.text(), ""] * bool(done)
         if done == total and (others := len(work.journal) - total) > 0:
             lines += [f"  not counted: {others:,} of the file's rows, whose names are not in this batch"]
+        if left_out.count:
+            names = ", ".join([*left_out.first, *["..."] * (left_out.count > len(left_out.first))])
+            lines += [f"  left out, as holding no kernel: {left_out.count:,} of the folder's files ({names})"]
         folder = shlex.quote(str(Path(results).parent))
         lines += [f"  rows in {results}; to browse them: warpcheck report {folder}"]
         show("\n".join(map(plain, "\n".join(lines).split("\n"))))

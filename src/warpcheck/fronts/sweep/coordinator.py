@@ -1,23 +1,25 @@
 """Walks a batch, hands out the kernels that have no row yet, and records each answer as it comes."""
 
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-from warpcheck.builds.keys import digest
 from warpcheck.core.address import Address
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.settings import Settings
-from warpcheck.core.vocabulary import Verdict
 from warpcheck.fronts.options import project_root
+from warpcheck.fronts.sweep.freshness import fingerprint, needs_more_effort
 from warpcheck.fronts.sweep.journal import Journal
 from warpcheck.fronts.sweep.saving import (
     acceptances,
     discard_failures,
     fitting_name,
+    has_moved,
     kept_failures,
+    run_of,
     save_failures,
 )
 from warpcheck.fronts.sweep.sources import Sources, read_sources
@@ -25,8 +27,7 @@ from warpcheck.fronts.sweep.summary import Summary
 from warpcheck.fronts.sweep.task import Answer, Effort, Row, Task, unchecked
 from warpcheck.loading.batches import Entry
 
-# The settings that a verdict depends on. A row made with others is stale.
-_DECISIVE = ("device", "seed", "cases", "budget", "fail_on", "precision", "gradients")
+_SECONDS_BETWEEN_LOOKS = 1
 
 
 class Workers(Protocol):
@@ -37,6 +38,13 @@ class Workers(Protocol):
         """How many tasks to keep under way."""
 
     def submit(self, task: Task) -> Future[Answer]: ...
+
+
+class Listener(Protocol):
+    def recorded(self, row: Row) -> None: ...
+
+    def waiting(self, name: str, seconds: float) -> None:
+        """Names the kernel that has been under way for longest."""
 
 
 @dataclass(frozen=True)
@@ -50,76 +58,83 @@ class _Kernel:
 class Coordinator:
     """Holds only the kernels that are under way, so it walks the batch twice: to count, then to check."""
 
-    entries: Callable[[], Iterable[Entry]]
     journal: Journal
     settings: Settings
     effort: Effort
     retry_unchecked: bool = False
     summary: Summary = field(default_factory=Summary)
 
-    def survey(self) -> int:
+    def __post_init__(self) -> None:
+        self._run = run_of(self.journal.path.parent, self.settings.reports)
+
+    def survey(self, entries: Iterable[Entry]) -> int:
         """Put the rows that still hold into the summary, and count the batch."""
         total = 0
-        for kernel in self._kernels():
+        for kernel in self._kernels(entries):
             total += 1
             if (row := self._valid_row(kernel)) is not None:
                 self.summary.add(row)
         return total
 
-    def run(self, workers: Workers, listener: Callable[[Row], None], *, send_files: bool = False) -> None:
-        under_way: dict[Future[Answer], tuple[_Kernel, Task]] = {}
+    def run(
+        self, entries: Iterable[Entry], workers: Workers, listener: Listener, *, send_files: bool = False
+    ) -> None:
+        under_way: dict[Future[Answer], tuple[_Kernel, Task, float]] = {}
         # The batch may have changed since the survey, so what this walk meets is what counts in the end.
         met = Summary()
 
         def record(kernel: _Kernel, row: Row) -> None:
-            row |= {"fingerprint": kernel.fingerprint}
+            row |= {"source": kernel.entry.source, "fingerprint": kernel.fingerprint}
             self.journal.append(row)
             self.summary.add(row)
             met.add(row)
-            listener(row)
+            listener.recorded(row)
 
         def collect(leaving: int) -> None:
             while True:
                 # Finished answers are recorded at once, even while there is room for more tasks.
-                is_full = len(under_way) > leaving
-                for future in wait(under_way, None if is_full else 0, FIRST_COMPLETED).done:
-                    kernel, task = under_way.pop(future)
+                patience = _SECONDS_BETWEEN_LOOKS if len(under_way) > leaving else 0
+                for future in wait(under_way, patience, FIRST_COMPLETED).done:
+                    kernel, task, _ = under_way.pop(future)
                     record(kernel, save_failures(task, future.result()))
                 if len(under_way) <= leaving:
                     return
+                _, oldest, since = next(iter(under_way.values()))
+                listener.waiting(oldest.name, time.monotonic() - since)
 
-        for kernel in self._kernels():
+        for kernel in self._kernels(entries):
             if (row := self._valid_row(kernel)) is not None:
                 met.add(row)
                 continue
             if kernel.sources is None:
-                discard_failures(self.settings.reports, kernel.entry.name)
+                discard_failures(self.settings.reports, kernel.entry.name, self._run)
                 record(kernel, unchecked(kernel.entry.name, self.settings, str(kernel.entry.problem)).row)
                 continue
             task = self._task(kernel.entry, kernel.sources, send_files)
-            under_way[workers.submit(task)] = kernel, task
+            under_way[workers.submit(task)] = kernel, task, time.monotonic()
             collect(leaving=workers.capacity - 1)
         collect(leaving=0)
         self.summary = met
 
-    def _kernels(self) -> Iterator[_Kernel]:
-        decisive = repr([*(getattr(self.settings, n) for n in _DECISIVE), sorted(self.settings.skip_probes)])
-        for entry in map(_in_its_project, self.entries()):
+    def _kernels(self, entries: Iterable[Entry]) -> Iterator[_Kernel]:
+        for entry in map(_in_its_project, entries):
             entry, sources = replace(entry, name=fitting_name(entry.name)), None
             try:
                 sources = None if entry.address is None else read_sources(entry.address)
             except WarpcheckError as error:
-                entry = Entry(entry.name, None, str(error))
+                entry = replace(entry, address=None, problem=str(error))
             accepted = acceptances(self.settings.reports, entry.name)
-            yield _Kernel(
-                entry, sources, digest(decisive, sources.digest if sources else str(entry.problem), *accepted)
-            )
+            code = sources.digest if sources else str(entry.problem)
+            yield _Kernel(entry, sources, fingerprint(self.settings, code, accepted))
 
     def _valid_row(self, kernel: _Kernel) -> Row | None:
-        row = self.journal.row(kernel.entry.name)
+        name, address = kernel.entry.name, kernel.entry.address
+        row = self.journal.row(name)
         if row is None or row["fingerprint"] != kernel.fingerprint:
             return None
-        return None if self.retry_unchecked and row["verdict"] == Verdict.UNCHECKED else row
+        if row["findings"] and address and has_moved(self.settings.reports, name, self._run, address):
+            return None
+        return None if needs_more_effort(row, self.effort, retry_unchecked=self.retry_unchecked) else row
 
     def _task(self, entry: Entry, sources: Sources, send_files: bool) -> Task:
         assert entry.address is not None
@@ -128,6 +143,7 @@ class Coordinator:
             address=replace(entry.address, name=entry.name if sources.is_pair else None),
             settings=self.settings,
             effort=self.effort,
+            run=self._run,
             is_pair=sources.is_pair,
             has_build=sources.has_build,
             saved=kept_failures(self.settings.reports, entry.name),

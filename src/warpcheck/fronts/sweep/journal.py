@@ -16,6 +16,7 @@ from warpcheck.fronts.sweep.task import Row
 
 RESULTS = "results.jsonl"
 _ROW_START = b'{"format":'
+_OWN_KEYS = {"fingerprint", "kernelbench", "kernelbench_reason", "limits_met", "verdict"}
 
 
 class Journal:
@@ -81,7 +82,7 @@ class Journal:
             row = None
         try:
             Result.from_json(row)
-            if row["format"] <= RESULT_FORMAT and {"fingerprint", "kernelbench", "verdict"} <= row.keys():
+            if row["format"] <= RESULT_FORMAT and row.keys() >= _OWN_KEYS:
                 return row
         except (ValueError, TypeError, KeyError, AttributeError):
             pass

@@ -12,9 +12,9 @@ import psutil
 
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.devices import gpu_memories
-from warpcheck.fronts.sweep.stages import BUILDER, OutOfTime, stages_of
+from warpcheck.fronts.sweep.stages import BUILDER, stages_of
 from warpcheck.fronts.sweep.task import Answer, Task, unchecked
-from warpcheck.search.client import start_server
+from warpcheck.search.client import OutOfTime, start_server
 from warpcheck.workers.child import GIB, Child
 from warpcheck.workers.spawning import ForkServer
 
@@ -73,7 +73,7 @@ class Machine:
                     Child(server.spawn(BUILDER)).close()
                 return answer
             except OutOfTime as error:
-                return unchecked(task.name, task.settings, str(error))
+                return unchecked(task.name, task.settings, str(error), {"time": task.effort.time_limit})
             except Exception as error:
                 # A server that another thread has closed may raise anything.
                 if server.is_running and not isinstance(error, OSError | WarpcheckError):

@@ -7,11 +7,10 @@ from pathlib import Path
 from warpcheck.builds.keys import digest
 from warpcheck.core.address import Address
 from warpcheck.core.errors import WarpcheckError
-from warpcheck.fronts.sweep.task import Answer, Kept, Row, Task
+from warpcheck.fronts.sweep.task import SWEEP_RUN, Answer, Kept, Row, Task
 from warpcheck.store import failures
 from warpcheck.store.addresses import is_same_code
 
-_RUN = "sweep"
 # A file's name may have 255.
 _MOST_NAME_BYTES = 200
 
@@ -24,16 +23,22 @@ def fitting_name(name: str) -> str:
     return f"{encoded[:_MOST_NAME_BYTES].decode(errors='ignore')}-{digest(encoded)[:8]}"
 
 
+def run_of(out: Path, reports: Path) -> str:
+    """Sweeps that share a folder of reports must not replace each other's failures."""
+    out = out.resolve()
+    return SWEEP_RUN if reports.resolve() == out / "reports" else f"{SWEEP_RUN}-{digest(str(out))[:12]}"
+
+
 def kept_failures(reports: Path, name: str) -> list[Kept]:
     """A kernel's failures that a person accepted, or that another command saved.
 
-    A sweep's own belong to the row that is about to be replaced, so they have no say in the new one.
+    A sweep's own belong to the row that is about to be replaced, or to another sweep, and have no say.
     """
     kept = []
     for folder in failures.failure_folders(failures.target_folder(reports, name)):
         with suppress(WarpcheckError, OSError):
             saved = failures.load(folder)
-            if saved.run != _RUN or saved.finding.accepted is not None:
+            if not saved.run.startswith(SWEEP_RUN) or saved.finding.accepted is not None:
                 kept.append((saved, saved.tensors()))
     return kept
 
@@ -59,14 +64,24 @@ def acceptances(reports: Path, name: str) -> list[str]:
     return sorted(file.parent.name for file in files)
 
 
-def discard_failures(reports: Path, name: str) -> None:
+def has_moved(reports: Path, name: str, run: str, address: Address) -> bool:
+    """Whether a kernel's failures name files other than its own, and so could not be replayed."""
+    for folder in failures.failure_folders(failures.target_folder(reports, name)):
+        with suppress(WarpcheckError):
+            saved = failures.load(folder)
+            if saved.run == run and saved.finding.accepted is None:
+                return not is_same_code(saved.address, address)
+    return False
+
+
+def discard_failures(reports: Path, name: str, run: str) -> None:
     for earlier in failures.failure_folders(failures.target_folder(reports, name)):
-        failures.discard_if_from(earlier, _RUN)
+        failures.discard_if_from(earlier, run)
 
 
 def save_failures(task: Task, answer: Answer) -> Row:
     """The answer's row, with the paths at which its findings now lie."""
-    discard_failures(task.settings.reports, task.name)
+    discard_failures(task.settings.reports, task.name, task.run)
     folder = failures.target_folder(task.settings.reports, task.name)
     paths = []
     for finding, tensors in answer.failures:
@@ -74,7 +89,7 @@ def save_failures(task: Task, answer: Answer) -> Row:
             folder=folder,
             finding=finding,
             address=replace(task.address, name=finding.target),
-            run=_RUN,
+            run=task.run,
             precision=task.settings.precision,
         )
         paths.append(str(failures.save(failure, tensors)))

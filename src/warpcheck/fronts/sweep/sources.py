@@ -12,7 +12,10 @@ from warpcheck.core.address import Address
 from warpcheck.loading.script import decode, read_text
 from warpcheck.loading.sniff import looks_like_pair
 
-_NAMED = re.compile(r"""["']([\w./+-]+\.(?:cu|cuh|cpp|cc|c|h|hpp|inl|py))["']""")
+_NAMED = re.compile(r"""["']([\w./+-]+\.[A-Za-z]\w*)["']""")
+_CODE_SUFFIXES = {".cu", ".cuh", ".cpp", ".cc", ".c", ".h", ".hpp", ".inl", ".py"}
+# Each is hashed at every resume, and travels with its task.
+_MOST_DATA_BYTES = 16 * 2**20
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*|.*)", re.MULTILINE)
 
 
@@ -34,13 +37,18 @@ def read_sources(address: Address) -> Sources:
     for file, text in own:
         if file is not None and text is not None:
             pending += _mentioned(text, file.parent, folders)
+    own_files = {file for file, _ in own}
     files: dict[Path, bytes] = {}
     while pending:
         file = pending.pop()
         with suppress(OSError):
-            if file not in files and file.is_file():
+            if file in files or not file.is_file():
+                continue
+            if file in own_files or file.suffix in _CODE_SUFFIXES:
                 files[file] = file.read_bytes()
                 pending += _mentioned(decode(files[file]), file.parent, folders)
+            elif _is_data(file, folders):
+                files[file] = file.read_bytes()
     given = [text.encode(errors="backslashreplace") for _, text in texts]
     return Sources(
         files,
@@ -48,6 +56,12 @@ def read_sources(address: Address) -> Sources:
         is_pair=len(texts) > 1 or looks_like_pair(texts[0][1]),
         has_build=any(b"cpp_extension" in text for text in (*given, *files.values())),
     )
+
+
+def _is_data(file: Path, folders: list[Path]) -> bool:
+    """A log is the kernel's output, and would make each row stale."""
+    is_own = any(map(file.is_relative_to, folders))
+    return is_own and file.suffix != ".log" and file.stat().st_size <= _MOST_DATA_BYTES
 
 
 def _mentioned(text: str, beside: Path, folders: list[Path]) -> Iterator[Path]:

@@ -5,21 +5,21 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from warpcheck.core.address import ANY_KERNEL_FILE, Address
-from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.events import Event, Progress
 from warpcheck.core.finding import Finding
 from warpcheck.core.result import Result
 from warpcheck.core.settings import Settings
+from warpcheck.core.tally import OUT_OF_MEMORY
 from warpcheck.fronts.options import new_run_id
 from warpcheck.fronts.sweep.saving import lay_out_failures
-from warpcheck.fronts.sweep.task import Answer, Task, row_of
+from warpcheck.fronts.sweep.task import RULE_NOT_ASKED_FOR, Answer, Task, row_of
 from warpcheck.reporting.results import results_json
-from warpcheck.search.client import Search
+from warpcheck.search.client import OutOfTime, Search
 from warpcheck.search.order import Order
 from warpcheck.store.failures import TENSORS
 from warpcheck.workers.child import GIB, Child, Limits, Stopped
@@ -32,10 +32,6 @@ _IMPORT_LIMITS = Limits(seconds=30, memory=4 * GIB)
 _RULE_SECONDS = {"cuda": 60, "emulator": 20}
 
 
-class OutOfTime(WarpcheckError):
-    pass
-
-
 @dataclass
 class Stages:
     """The check works in a scratch folder, so one that is killed or run twice leaves the reports alone."""
@@ -45,7 +41,8 @@ class Stages:
     scratch: Path
     address: Address
     settings: Settings
-    building: float = 0
+    seconds: dict[str, float] = field(default_factory=dict)
+    limits_met: dict[str, float | None] = field(default_factory=dict)
 
     @property
     def _directory(self) -> Path | None:
@@ -54,20 +51,27 @@ class Stages:
 
     def build(self) -> None:
         """Raises `OutOfTime`. Any other failure is for the check to meet again, and to word."""
-        start = time.monotonic()
-        with suppress(Stopped):
+        with self._timed("build"), suppress(Stopped):
             self._ask(BUILDER, _IMPORT_LIMITS, self._deadline("its build"))
-        self.building = time.monotonic() - start
 
     def check(self, gpu: int) -> Answer:
-        start = time.monotonic()
         self.settings = replace(self.settings, gpu=gpu)
-        results = self._search()
-        rule = self._kernelbench_rule()
+        with self._timed("check"):
+            results = self._search()
+        with self._timed("kernelbench"):
+            rule = self._kernelbench_rule()
+        if any(result.tally.reasons[OUT_OF_MEMORY] for result in results):
+            self.limits_met["memory"] = self.task.effort.memory_limit
         data = results_json(results) | {"target": self.task.name}
-        row = self._with_real_paths(row_of(data, rule, self.building, time.monotonic() - start))
+        row = self._with_real_paths(row_of(data, rule, self.seconds, self.limits_met))
         tensors = [_tensors(finding) for result in results for finding in result.findings]
         return Answer(row, list(zip(map(Finding.from_json, row["findings"]), tensors, strict=True)))
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self.seconds[stage] = time.monotonic() - start
 
     def _search(self) -> list[Result]:
         keep_time = self._deadline("its check")
@@ -81,13 +85,13 @@ class Stages:
         order = Order(address=self.address, settings=self.settings)
         results = Search(self.server, order, new_run_id(), listen, keep_time, self._directory).carry_out()
         for result in results:
-            # A search that is cut short sends no tally.
+            # A searcher that dies sends no tally.
             result.tally.counts["judged"] = result.tally.counts["judged"] or judged.get(result.target, 0)
         return results
 
     def _kernelbench_rule(self) -> tuple[bool | None, str | None]:
         if not self.task.effort.kernelbench:
-            return None, "it was not asked for"
+            return None, RULE_NOT_ASKED_FOR
         if not self.task.is_pair:
             return None, "the rule is for pair files"
         assert self.settings.memory is not None
@@ -115,6 +119,7 @@ class Stages:
             nonlocal end
             end = end or time.monotonic() + seconds
             if time.monotonic() > end:
+                self.limits_met["time"] = seconds
                 raise OutOfTime(f"{what} was stopped at the time limit of {seconds:g} s for one kernel")
 
         return keep_time

@@ -8,6 +8,10 @@ from warpcheck.fronts.sweep.task import Row
 from warpcheck.reporting.findings import shorter_paths
 
 _RULE = {True: "passes", False: "fails", None: "unknown"}
+_LIMITS = {
+    "time": "met the time limit; another --time-limit checks them again",
+    "memory": "skipped a case for lack of memory; another --memory-limit checks them again",
+}
 _MOST_REASONS = 5
 _REASON_LENGTH = 300
 
@@ -20,6 +24,9 @@ class Summary:
     """How many kernels have a finding, by heading, word and severity."""
     reasons: list[str] = field(default_factory=list)
     """Why the first few unchecked kernels are so."""
+    limits_met: Counter[str] = field(default_factory=Counter)
+    """Of the kernels that did not fail, and so might under higher limits."""
+    passed_without_nominal: int = 0
 
     def add(self, row: Row) -> None:
         self.verdicts[row["verdict"]] += 1
@@ -27,6 +34,9 @@ class Summary:
         if row["verdict"] == Verdict.UNCHECKED and len(self.reasons) < _MOST_REASONS:
             problem = shorter_paths(next(iter(row["problems"]), "no case could be judged"))
             self.reasons.append(f"{row['target']}: {' '.join(problem.split())[:_REASON_LENGTH]}")
+        if row["verdict"] != Verdict.FAIL:
+            self.limits_met.update(row["limits_met"].keys())
+        self.passed_without_nominal += row["verdict"] == Verdict.PASS and not row["nominal_ran"]
         marks = set()
         for finding in row["findings"]:
             words = [("kind", finding["kind"]), ("reach", finding["reach"])]
@@ -48,17 +58,24 @@ class Summary:
             "verdict": str(self.verdict),
             "verdicts": {str(verdict): self.verdicts[verdict] for verdict in Verdict},
             "kernelbench": self._by_rule(),
+            "limits_met": {limit: self.limits_met[limit] for limit in _LIMITS},
+            "passed_without_nominal": self.passed_without_nominal,
             **{heading: self._by(heading) for heading in ("kind", "trigger", "reach")},
         }
 
     def text(self) -> str:
         tables = {heading: self._by(heading) for heading in ("kind", "trigger", "reach")}
-        tables["KernelBench's rule"] = self._by_rule()
+        tables["KernelBench's rule"] = {
+            word: row for word, row in self._by_rule().items() if any(row.values())
+        }
         parts = [_table(heading, rows) for heading, rows in tables.items() if rows]
         if self.reasons:
             more = self.verdicts[Verdict.UNCHECKED] - len(self.reasons)
             parts.append("\n    ".join(["  unchecked", *self.reasons, *[f"and {more:,} more"] * bool(more)]))
-        return "\n\n".join(parts)
+        gaps = {"passed with no case at the nominal size": self.passed_without_nominal}
+        gaps |= {words: self.limits_met[limit] for limit, words in _LIMITS.items()}
+        parts.append("\n".join(f"  {count:,} {words}" for words, count in gaps.items() if count))
+        return "\n\n".join(filter(None, parts))
 
     def _by(self, heading: str) -> dict[str, dict[str, int]]:
         rows = {
@@ -68,8 +85,7 @@ class Summary:
         return dict(sorted(rows.items(), key=lambda row: ([-count for count in row[1].values()], row[0])))
 
     def _by_rule(self) -> dict[str, dict[str, int]]:
-        rows = {word: {str(v): self.by_rule[rule, v] for v in Verdict} for rule, word in _RULE.items()}
-        return {word: counts for word, counts in rows.items() if any(counts.values())}
+        return {word: {str(v): self.by_rule[rule, v] for v in Verdict} for rule, word in _RULE.items()}
 
 
 def _table(heading: str, rows: dict[str, dict[str, int]]) -> str:

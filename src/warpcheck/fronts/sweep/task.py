@@ -1,6 +1,7 @@
 """One kernel's work, and its answer. Both are plain data, which a cluster can carry."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,15 @@ from warpcheck.core.settings import Settings
 from warpcheck.store.failures import SavedFailure
 
 Row = dict[str, Any]
-"""What `check --json` prints, with `kernelbench`, `kernelbench_reason` and `seconds`."""
+"""What `check --json` prints, with the keys that docs/sweeps.md adds."""
 
 Kept = tuple[SavedFailure, bytes | None]
 """A failure from an earlier run, with its tensors."""
 
 DEFAULT_SECONDS = 900.0
+RULE_NOT_ASKED_FOR = "it was not asked for"
+SWEEP_RUN = "sweep"
+_STAGES = ("build", "check", "kernelbench")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +34,16 @@ class Effort:
     kernelbench: bool = True
 
     def __post_init__(self) -> None:
+        if not isinstance(self.kernelbench, bool):
+            raise WarpcheckError(f"`kernelbench` must be True or False, not {self.kernelbench!r}")
         memory = {} if self.memory_limit is None else {"memory": self.memory_limit}
         for name, limit in ({"time": self.time_limit} | memory).items():
             if not (type(limit) in (int, float) and 0 < limit < math.inf):
                 raise WarpcheckError(f"the {name} limit must be a number above 0, not {limit!r}")
+
+    @property
+    def limits(self) -> dict[str, float | None]:
+        return {"time": self.time_limit, "memory": self.memory_limit}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +52,8 @@ class Task:
     address: Address
     settings: Settings
     effort: Effort
+    run: str = SWEEP_RUN
+    """Marks its saved failures, and tells which earlier ones they replace."""
     is_pair: bool = True
     has_build: bool = False
     saved: list[Kept] = field(default_factory=list)
@@ -57,13 +69,22 @@ class Answer:
 
 
 def row_of(
-    result: Row, rule: tuple[bool | None, str | None], building: float = 0, checking: float = 0
+    result: Row,
+    rule: tuple[bool | None, str | None],
+    seconds: Mapping[str, float] | None = None,
+    limits_met: Mapping[str, float | None] | None = None,
 ) -> Row:
-    seconds = {"build": round(building, 2), "check": round(checking, 2)}
-    return result | {"kernelbench": rule[0], "kernelbench_reason": rule[1], "seconds": seconds}
+    return result | {
+        "kernelbench": rule[0],
+        "kernelbench_reason": rule[1],
+        "seconds": {stage: round((seconds or {}).get(stage, 0), 2) for stage in _STAGES},
+        "limits_met": dict(limits_met or {}),
+    }
 
 
-def unchecked(name: str, settings: Settings, problem: str) -> Answer:
+def unchecked(
+    name: str, settings: Settings, problem: str, limits_met: Mapping[str, float | None] | None = None
+) -> Answer:
     result = Result(
         target=name,
         device=settings.device,
@@ -71,4 +92,4 @@ def unchecked(name: str, settings: Settings, problem: str) -> Answer:
         seed=settings.seed,
         problems=[problem],
     )
-    return Answer(row_of(result.to_json(), (None, "it was not run")))
+    return Answer(row_of(result.to_json(), (None, "it was not run"), limits_met=limits_met))
