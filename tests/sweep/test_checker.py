@@ -71,6 +71,14 @@ def test_a_kernel_that_takes_too_long_is_unchecked(checker, pairs):
     assert row["limits_met"] == {"time": 0.5}
 
 
+def test_a_call_that_outlasts_the_time_limit_has_that_one_problem(checker, pairs, tmp_path, monkeypatch):
+    stalled, clock = tmp_path / "stalled", time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 200 * stalled.exists())
+    with checker(time_limit=150) as warm:
+        row = warm.check(pairs.pair(f"open({str(stalled)!r}, 'w'); time.sleep(1000)"))
+    assert row["problems"] == ["its check was stopped at the time limit of 150 s for one kernel"]
+
+
 def test_the_time_limit_keeps_a_failure_that_was_still_being_shrunk(checker, pairs, tmp_path, monkeypatch):
     failed, stalled, clock = tmp_path / "failed", tmp_path / "stalled", time.monotonic
     body = f"""if os.path.exists({str(failed)!r}): open({str(stalled)!r}, 'w'); time.sleep(1000)

@@ -38,6 +38,8 @@ def explain_missing_anchor(
                 "no case passes, so other faults cannot be looked for until this one is fixed"
             )
         return
+    if investigator.runner.clock.interrupted:
+        return
     for status, words in (
         (Status.UNSUPPORTED, "this device cannot run the kernel"),
         (Status.REFUSED, "the kernel refuses every case that this device can afford"),
