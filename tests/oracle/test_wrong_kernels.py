@@ -303,3 +303,10 @@ def test_one_percent_never_passes_a_sum_over_equal_rows(size, is_warning):
 
     result = outcome(reference, lambda x: reference(x) * 1.01, (size, size), values="constant")
     assert result.symptom.mild is is_warning
+
+
+def test_a_float64_fft_is_held_to_ten_digits():
+    def reference(x):
+        return torch.fft.irfft(torch.fft.rfft(x).square())
+
+    assert failure(reference, lambda x: reference(x) * (1 + 1e-10), (4, 428), dtype="float64").ratio > 10

@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from warpcheck.oracle.nudge import Nudge, rms
 from warpcheck.oracle.outputs import finite, is_inexact
+from warpcheck.oracle.precision import U32
 from warpcheck.oracle.sums import terms_added
 
 # Each of a chain of operations rounds once, where an input's nudge stands for all of them.
@@ -149,6 +150,11 @@ class Rounding(TorchDispatchMode):
             weight = args[1 if name == "convolution" else 2]
             taps = weight.numel() / result.shape[1]
             result.add_(noise(result) * (_SHARE * taps**0.5 * rms(args[0]) * rms(weight)))
+        elif name in ("_fft_r2c", "_fft_c2r") and result.is_cpu and self._about.unit < U32:
+            # MKL's real FFT errs in proportion to some lengths. In float64 no truer run shows that.
+            length = max(each.shape[axis] for each in (args[0], result) for axis in args[1])
+            size = finite(result.abs().square().mean(args[1], keepdim=True).sqrt())
+            result.addcmul_(size, noise(result), value=length * self._about.unit / abs(self.nudge.size))
 
     def _uncancelled_squares(self, tensor: torch.Tensor) -> torch.Tensor:
         """An element of a matrix product may be small by chance, while the rounding of its terms is not."""
