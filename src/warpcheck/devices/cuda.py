@@ -9,6 +9,7 @@ from warpcheck.builds.nvcc import NvccToolchain
 from warpcheck.builds.request import Toolchain
 from warpcheck.core.errors import DeviceBusy, Unsupported
 from warpcheck.core.observation import Conditions, Observation
+from warpcheck.core.tally import OUT_OF_MEMORY
 from warpcheck.devices.cuda_driver import Driver, cuda_major
 from warpcheck.devices.cuda_launches import LaunchReport, watch_launches
 from warpcheck.devices.cuda_memory import GuardedMemory
@@ -58,7 +59,7 @@ class CudaDevice:
         # An error that comes back a second time is one that the context cannot recover from.
         sticky_error = self._driver.synchronize() and self._driver.synchronize()
         is_counted = self._counts_launches and (report.own_launches or not report.unattributed_launches)
-        memory_failure = "out of memory" if report.out_of_memory else None
+        memory_failure = OUT_OF_MEMORY if report.out_of_memory else None
         signs = Signs(
             error=error,
             sticky_error=sticky_error,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from warpcheck.core.errors import Unsupported
 from warpcheck.core.observation import DeviceFault, Observation
+from warpcheck.core.tally import OUT_OF_MEMORY
 from warpcheck.core.vocabulary import Kind
 
 _OUT_OF_MEMORY, _ILLEGAL_ADDRESS, _WATCHDOG, _MISALIGNED = 2, 700, 702, 716
@@ -52,7 +53,7 @@ def observe(signs: Signs, describe: Callable[[int], str]) -> Observation:
         return replace(seen, fault=fault)
     codes = (signs.last_error, signs.launch_error)
     if _OUT_OF_MEMORY in codes or isinstance(signs.error, MemoryError) or _MEMORY_MESSAGE.search(message):
-        return replace(seen, unaffordable="out of memory")
+        return replace(seen, unaffordable=OUT_OF_MEMORY)
     if fault := _unchecked_error(signs, describe):
         return replace(seen, fault=fault)
     if limit := _ALLOCATOR_LIMIT.search(message):

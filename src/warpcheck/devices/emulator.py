@@ -10,6 +10,7 @@ from torch.utils import cpp_extension
 from warpcheck.builds.request import Toolchain
 from warpcheck.core.errors import Unsupported
 from warpcheck.core.observation import Conditions, DeviceFault, Observation
+from warpcheck.core.tally import OUT_OF_MEMORY
 from warpcheck.core.vocabulary import Kind
 from warpcheck.devices.pretend_cuda import pretend_cuda
 from warpcheck.emulator.binding import Runtime
@@ -55,7 +56,7 @@ class EmulatorDevice:
         elif missing := _NOT_ON_THE_CPU.search(str(error)):
             unsupported = f"the operator {missing[1]}, which torch has only for CUDA"
         elif isinstance(error, MemoryError):
-            unaffordable = "out of memory"
+            unaffordable = OUT_OF_MEMORY
         return Observation(
             launches=outcome.launches,
             fault=fault,

@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from warpcheck.core.case import UPSTREAM, WEIGHTS, Case
 from warpcheck.core.outcome import Outcome, Status
+from warpcheck.core.tally import OUT_OF_MEMORY
 from warpcheck.core.vocabulary import Reach
 from warpcheck.generate.families import families_of
 from warpcheck.generate.reach import domain_of, reach_of, tensor_sizes
@@ -178,7 +179,7 @@ class Runner:
         except (MemoryError, RuntimeError) as error:
             if not _is_out_of_memory(error):
                 raise
-            return Outcome(Status.UNAFFORDABLE, "out of memory")
+            return Outcome(Status.UNAFFORDABLE, OUT_OF_MEMORY)
         finally:
             if self.device == "cuda" and cost.inputs + cost.weights > ORDINARY.weights:
                 del expected

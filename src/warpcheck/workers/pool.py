@@ -8,6 +8,7 @@ import psutil
 
 from warpcheck.core.errors import DeviceBusy
 from warpcheck.core.observation import DeviceFault, Observation
+from warpcheck.core.tally import OUT_OF_MEMORY
 from warpcheck.core.vocabulary import Kind
 from warpcheck.probes.base import WorkerKind
 from warpcheck.probes.job import Job, Reply
@@ -112,6 +113,6 @@ def _reply(worker: KernelProcess, limits: Limits) -> Reply:
         return worker.receive(limits)
     except Stopped as stopped:
         if stopped.cause == "memory":
-            return Reply(observation=Observation(unaffordable="out of memory", healthy=False))
+            return Reply(observation=Observation(unaffordable=OUT_OF_MEMORY, healthy=False))
         fault = DeviceFault(Kind.CRASH if stopped.cause == "ended" else Kind.HANG, f"the process {stopped}")
         return Reply(observation=Observation(fault=fault, healthy=False))
