@@ -63,8 +63,12 @@ class Arithmetic:
     """A target's tolerance is meant for the inputs that it promises. On others it only widens the bound."""
 
     @property
+    def counted_terms(self) -> int:
+        return min(self.longest_axis, LONGEST_COUNTED_SUM)
+
+    @property
     def roundings(self) -> float:
-        return _BASE_ROUNDINGS + min(self.longest_axis, LONGEST_COUNTED_SUM) / 2
+        return _BASE_ROUNDINGS + self.counted_terms / 2
 
 
 def pool(values: torch.Tensor) -> torch.Tensor:
@@ -153,7 +157,7 @@ class Bound:
         drifts = {label: torch.zeros_like(out.real) for label, out in self.truth.items() if is_inexact(out)}
         # Two sums that drift the same way may cancel, or add up.
         for turn in (1, -1):
-            sums = EqualSums(rules.unit, min(rules.longest_axis, LONGEST_COUNTED_SUM), turn)
+            sums = EqualSums(rules.unit, rules.counted_terms, turn)
             # The inputs stay as they are, since nudged rows are no longer equal.
             outputs = self._reference.nudged(Nudge(0, 0), sums) or {}
             for label in drifts.keys() & outputs.keys() if sums.drifted else ():

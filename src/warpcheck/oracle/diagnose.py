@@ -10,7 +10,7 @@ from warpcheck.core.diagnostics import Diagnostics
 from warpcheck.core.outcome import Symptom
 from warpcheck.core.vocabulary import Kind, Precision
 from warpcheck.generate.layouts import POISON
-from warpcheck.oracle.bound import LONGEST_COUNTED_SUM, Arithmetic, Bound, pool
+from warpcheck.oracle.bound import Arithmetic, Bound, pool
 from warpcheck.oracle.outputs import is_gradient, is_inexact
 from warpcheck.oracle.precision import HALF_UNITS, U32
 from warpcheck.oracle.sums import has_equal_terms, serial_drift
@@ -50,7 +50,7 @@ def diagnose(
         truth, scale, excess = bound.truth[label].nan_to_num(0, 0, 0), bound.scale(label), error - allowed
         # A kernel may fuse several of the reference's sums into one.
         terms = max([bound.longest_sum, *(given.numel() // got.numel() for given in inputs)])
-        is_uncounted = terms > min(arithmetic.longest_axis, LONGEST_COUNTED_SUM)
+        is_uncounted = terms > arithmetic.counted_terms
         if terms > _SHORTEST_DRIFTING_SUM and (is_uncounted or has_equal_terms(inputs)):
             share = max(_LARGEST_SUM_DRIFT, 2 * serial_drift(inputs, terms))
             # A share of an output that cancels to nothing says nothing, so there its terms set the size.
