@@ -21,6 +21,7 @@ from warpcheck.core.settings import Settings
 from warpcheck.core.vocabulary import Severity, Verdict
 from warpcheck.devices import gpu_count
 from warpcheck.fronts.options import resolve
+from warpcheck.fronts.schedule import balanced, remember_seconds
 from warpcheck.reporting.findings import finding_text, plain
 from warpcheck.reporting.markdown import markdown_summary
 from warpcheck.reporting.results import summary_text
@@ -79,6 +80,7 @@ class Gate:
         self._server: ForkServer | None = None
         self._results: dict[tuple[str, str], Result] = {}
         self._failed_parts = 0
+        self._seconds: dict[str, float] = {}
 
     @cached_property
     def _settings(self) -> Settings:
@@ -137,6 +139,7 @@ class Gate:
 
     def take(self, report: pytest.TestReport) -> None:
         self._failed_parts += report.failed
+        self._seconds[report.nodeid] = report.duration
         for data in getattr(report, "warpcheck"):  # noqa: B009
             result = Result.from_json(data)
             findings, result.findings = result.findings, []
@@ -157,6 +160,16 @@ class Gate:
         if not hasattr(self._config, "workerinput"):
             shutil.rmtree(self._claims, ignore_errors=True)
 
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        given = getattr(self._config, "workerinput", {})
+        if (seconds := given.get("warpcheck_seconds")) is None:
+            return
+        # With no times to go by, first parts lead: they do the most, and start every file's build.
+        parts = sorted((item for item in items if isinstance(item, GatePart)), key=lambda item: item.part)
+        others = [item for item in items if not isinstance(item, GatePart)]
+        items[:] = balanced(parts, seconds, given["workercount"]) + others
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item
@@ -167,6 +180,7 @@ class Gate:
         return report
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        remember_seconds(self._config, self._seconds)
         results = self._sorted_results()
         # Targets of one name in several files share a folder under `reports/`, and so one record.
         by_name: dict[str, Result] = {}

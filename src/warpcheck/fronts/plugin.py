@@ -14,6 +14,7 @@ import pytest
 
 from warpcheck.core.vocabulary import Verdict
 from warpcheck.fronts.help import HELP
+from warpcheck.fronts.schedule import recalled_seconds
 
 if TYPE_CHECKING:
     from warpcheck.fronts.gate import Gate
@@ -22,6 +23,7 @@ GATE_FOLDER = "fuzz"
 _TYPES: dict[str, Any] = {"budget": float, "cases": int, "seed": int}
 _ACTIONS = {"skip-probe": "append", "gradients": "store_true"}
 _SHARED = pytest.StashKey[dict[str, Any]]()
+_SECONDS = pytest.StashKey[dict[str, float]]()
 _GATE: pytest.StashKey[Gate] = pytest.StashKey()
 
 
@@ -73,6 +75,11 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     node.workerinput["warpcheck"] = node.config.stash[_SHARED]
+    if node.config.getoption("dist") == "load":
+        # Workers must agree on the order, and one that replaces a crashed worker too.
+        if _SECONDS not in node.config.stash:
+            node.config.stash[_SECONDS] = recalled_seconds(node.config)
+        node.workerinput["warpcheck_seconds"] = node.config.stash[_SECONDS]
 
 
 def _is_gate_file(path: Path, parent: pytest.Collector) -> bool:
