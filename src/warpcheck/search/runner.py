@@ -142,7 +142,7 @@ class Runner:
 
     def _whole(self, case: Case, allowance: Allowance) -> Outcome:
         earlier = earlier_of(case)
-        if earlier is not None and not self.run(earlier, allowance).passed:
+        if earlier is not None and not _gives_right_values(self.run(earlier, allowance)):
             return Outcome(Status.REJECTED, "the call before it does not pass by itself")
         return self._judge_in_turn(case, case, None, allowance)
 
@@ -280,6 +280,10 @@ class Runner:
         finally:
             self.pool.retire()
             lock.release()
+
+
+def _gives_right_values(outcome: Outcome) -> bool:
+    return (outcome.judged or outcome.status is Status.VACUOUS) and not outcome.failed_badly
 
 
 def _is_out_of_memory(error: BaseException) -> bool:
