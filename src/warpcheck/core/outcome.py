@@ -42,6 +42,8 @@ class Outcome:
     launches: int | None = None
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     """Of the reference's outputs and gradients, by label."""
+    is_blank: bool = False
+    """Whether zeros would have done for an output."""
 
     @property
     def passed(self) -> bool:

@@ -24,8 +24,6 @@ _CHEAP_ELEMENTS = 2**12
 _MOST_SUBSETS = 64
 _MOST_KERNEL_RUNS, _MOST_LARGE_RUNS = 40, 8
 _HEADROOM = 4
-# Other sizes are tried first, since only the initial weights are stated use.
-_VACUOUS_BEFORE_OTHER_WEIGHTS = 3
 
 
 @dataclass
@@ -110,10 +108,8 @@ def _find_passing(runner: Runner, nominal: Case, on_crash: Callable[[], None]) -
             if outcome.symptom is not None and runner.pool.is_fresh:
                 on_crash()
             search.has_compiled_code = runner.last_reply.has_compiled_code
-            if _is_anchor(outcome, must_launch=search.has_compiled_code):
+            if _is_anchor(outcome) or (_is_right(outcome) and not search.has_compiled_code):
                 return _tightened(runner, search, case, allowance)
-            if outcome.status is Status.VACUOUS and (telling := _with_telling_weights(runner, search)):
-                return _tightened(runner, search, *telling)
     # A kernel that only ever falls back, or whose output says nothing here, can still be explored.
     usable = [
         entry for entry in search.tried.values() if _is_right(entry[1]) or entry[1].status is Status.VACUOUS
@@ -122,17 +118,6 @@ def _find_passing(runner: Runner, nominal: Case, on_crash: Callable[[], None]) -
         case, _, allowance = max(usable, key=lambda entry: entry[1].judged)
         return _tightened(runner, search, case, allowance)
     return search
-
-
-def _with_telling_weights(runner: Runner, search: AnchorSearch) -> tuple[Case, Allowance] | None:
-    """Initial weights can give zeros at every size, as in the mean of a normalized tensor."""
-    vacuous = [entry for entry in search.tried.values() if entry[1].status is Status.VACUOUS]
-    if len(vacuous) < _VACUOUS_BEFORE_OTHER_WEIGHTS:
-        return None
-    first, _, allowance = vacuous[0]
-    case = replace(first, weights="random")
-    is_anchor = _is_anchor(runner.run(case, allowance), must_launch=search.has_compiled_code)
-    return (case, allowance) if is_anchor else None
 
 
 def _rounds(runner: Runner, search: AnchorSearch) -> Iterator[tuple[Allowance, int]]:
@@ -151,8 +136,8 @@ def _is_right(outcome: Outcome) -> bool:
     return outcome.judged and not outcome.failed_badly
 
 
-def _is_anchor(outcome: Outcome, *, must_launch: bool) -> bool:
-    return _is_right(outcome) and (outcome.launches != 0 or not must_launch)
+def _is_anchor(outcome: Outcome) -> bool:
+    return _is_right(outcome) and outcome.launches != 0
 
 
 def _tightened(runner: Runner, search: AnchorSearch, case: Case, allowance: Allowance) -> AnchorSearch:
@@ -164,7 +149,7 @@ def _tightened(runner: Runner, search: AnchorSearch, case: Case, allowance: Allo
                 continue
             outcome = runner.run(smaller, allowance)
             search.tried.setdefault(smaller.key, (smaller, outcome, allowance))
-            if _is_anchor(outcome, must_launch=launches):
+            if _is_anchor(outcome) or (_is_right(outcome) and not launches):
                 case = smaller
                 search.insisted.discard(name)
                 search.breaks.discard(name)

@@ -166,6 +166,10 @@ class Explorer:
             self._learn_refusal(case)
         elif outcome.symptom is not None:
             self._handle_failure(case, outcome, allowance)
+        # A known fault may have steered a twin back to the initial weights.
+        twin = self._runner.twin_of(case, outcome, allowance) if case.weights == wanted.weights else None
+        if twin is not None and self._runner.run(twin, allowance).symptom is not None:
+            self._try(twin, allowance)
 
     def _count(self, case: Case, outcome: Outcome) -> None:
         if case.key not in self._counted:

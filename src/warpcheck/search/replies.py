@@ -7,6 +7,7 @@ import torch
 from warpcheck.core.outcome import Outcome, Status, Symptom
 from warpcheck.core.vocabulary import Kind, Reach
 from warpcheck.oracle.judge import judge
+from warpcheck.oracle.outputs import Outputs
 from warpcheck.probes.job import Reply
 from warpcheck.probes.registry import probe_of
 from warpcheck.search.expectations import Expectation
@@ -29,7 +30,12 @@ def outcome_of(
         )
         outcome = Outcome(Status.FAILED, symptom=Symptom(Kind.RACE, message))
     shapes = {label: tuple(truth.shape) for label, truth in expected.runs.truth.items()}
-    return replace(outcome, launches=reply.observation.launches, shapes=shapes)
+    is_blank = outcome.status is Status.VACUOUS or (outcome.passed and _has_only_zeros(expected.runs.truth))
+    return replace(outcome, launches=reply.observation.launches, shapes=shapes, is_blank=is_blank)
+
+
+def _has_only_zeros(truth: Outputs) -> bool:
+    return any(out.numel() and not out.count_nonzero() for out in truth.values())
 
 
 def trouble_in(reply: Reply, reach: Reach, slow_is_hung: bool, may_refuse: bool) -> Outcome | None:

@@ -66,12 +66,18 @@ class Runner:
         if again or key not in self._outcomes:
             self.clock.beat()
             try:
-                self._outcomes[key] = self._run(case, key[1])
+                self._outcomes[key] = self._backed_up(case, self._run(case, key[1]), key[1])
             except Interrupted:
                 self._outcomes[key] = Outcome(Status.UNAFFORDABLE, "the run was interrupted")
             if len(self._outcomes) > _REMEMBERED_OUTCOMES:
                 del self._outcomes[next(iter(self._outcomes))]
         return self._outcomes[key]
+
+    def twin_of(self, case: Case, outcome: Outcome, allowance: Allowance) -> Case | None:
+        """The case with other weights, where the initial ones blank the output, as a gate of zeros does."""
+        if not outcome.is_blank or case.weights != INITIAL or not self.varied_weights(case, allowance):
+            return None
+        return replace(case, weights="random")
 
     def run_afresh(self, case: Case, allowance: Allowance | None = None) -> Outcome:
         """In a worker that has run nothing else."""
@@ -115,6 +121,13 @@ class Runner:
         with suppress(_Skip, Interrupted):
             return self._matching(case, allowance).can_vary
         return frozenset()
+
+    def _backed_up(self, case: Case, outcome: Outcome, allowance: Allowance) -> Outcome:
+        """A case that proves nothing by itself passes where its twin is right."""
+        twin = self.twin_of(case, outcome, allowance)
+        if twin is not None and (seen := self.run(twin, allowance)).judged and not seen.failed_badly:
+            return replace(outcome, status=Status.PASSED, reason="")
+        return outcome
 
     def _run(self, case: Case, allowance: Allowance) -> Outcome:
         if not self.rules.allows(case.dims, case.choices):

@@ -7,7 +7,6 @@ from warpcheck.core.outcome import Outcome, Status, Symptom
 from warpcheck.core.vocabulary import Kind, Reach
 from warpcheck.generate.reach import gradable, reach_of, tensor_sizes
 from warpcheck.generate.sizes import EDGES, LARGEST_OFFSET, LAUNCH_LIMIT, nearest_promised
-from warpcheck.generate.weights import INITIAL
 from warpcheck.probes.registry import probe_of
 from warpcheck.search.allowance import Allowance
 from warpcheck.search.runner import Runner
@@ -76,9 +75,6 @@ class Shrinker:
             if self.case is before or self.runner.clock.interrupted:
                 break
         self.needed = tuple(self.case.differences(anchor))
-        # Other weights than the initial ones put a failure further from stated use than it may be.
-        if self.case.weights == anchor.weights != INITIAL:
-            self._attempt(replace(self.case, weights=INITIAL))
         self.needs_this_order = self._passes_in_reverse()
         every = gradable(self.runner.rules)
         if self.case.grads not in ((), every) and self.symptom.ratio >= _LUCKY_RATIO:
