@@ -7,6 +7,7 @@ from benchmarks.rows import Row
 
 # In bounds, each of which is eight 16-bit roundings.
 _MOST_DRIFT = 4
+_ROUNDINGS_IN_A_BOUND = 8
 
 
 @dataclass(frozen=True)
@@ -18,19 +19,25 @@ class Fault:
 
 
 def _is_16_bit_drift(case: Row, _message: str, ratio: float) -> bool:
-    return case["dtype"] in ("float16", "bfloat16") and ratio < _MOST_DRIFT
+    could_drift = case["dims"]["width"] > _ROUNDINGS_IN_A_BOUND * ratio
+    return case["dtype"] in ("float16", "bfloat16") and could_drift and ratio < _MOST_DRIFT
+
+
+def _is_lost_padding(case: Row, message: str, ratio: float) -> bool:
+    return case["layouts"].get("x") == "channels-last" and message.startswith("grad(") and ratio > _MOST_DRIFT
 
 
 def _is_misaligned_read(case: Row, message: str, _ratio: float) -> bool:
     is_misaligned = any(case["layouts"].get(name) in ("offset-1", "sliced") for name in "qkv")
-    return is_misaligned and message.startswith(("CUDA error: misaligned address", "out has NaN"))
+    is_fused = case["dtype"] != "float64"
+    return is_fused and is_misaligned and message.startswith(("CUDA error: misaligned address", "out has NaN"))
 
 
 FAULTS = (
     Fault(
         "cuda/average-pool",
         "the channels-last backward kernel in AveragePool2d.cu leaves out the padding",
-        lambda case, message, _: case["layouts"].get("x") == "channels-last" and message.startswith("grad("),
+        _is_lost_padding,
     ),
     Fault(
         "cuda/hardswish",

@@ -21,6 +21,21 @@ CRASH = "CUDA error: misaligned address"
     ],
 )
 def test_a_fault_needs_its_operator_its_inputs_and_its_symptom(name, layouts, message, is_known):
-    failure = {"case": {"layouts": layouts}, "message": message, "ratio": 100.0}
+    failure = {"case": {"layouts": layouts, "dtype": "float32"}, "message": message, "ratio": 100.0}
+
+    assert (known_fault(name, failure) is not None) == is_known
+
+
+@pytest.mark.parametrize(
+    ("name", "case", "message", "ratio", "is_known"),
+    [
+        ("cuda/cumsum", {"dims": {"width": 300}}, "out differs", 1.5, True),
+        ("cuda/cumsum", {"dims": {"width": 9}}, "out differs", 1.5, False),
+        ("cuda/average-pool", {"layouts": {"x": "channels-last"}}, "grad(x) differs", 1.01, False),
+        ("cuda/attention", {"layouts": {"q": "sliced"}, "dtype": "float64"}, "out has NaN", 100, False),
+    ],
+)
+def test_a_fault_excuses_no_error_that_it_could_not_cause(name, case, message, ratio, is_known):
+    failure = {"case": {"dtype": "bfloat16", **case}, "message": message, "ratio": ratio}
 
     assert (known_fault(name, failure) is not None) == is_known
