@@ -30,7 +30,9 @@ def _is_lost_padding(case: Row, message: str, ratio: float) -> bool:
 def _is_misaligned_read(case: Row, message: str, _ratio: float) -> bool:
     is_misaligned = any(case["layouts"].get(name) in ("offset-1", "sliced") for name in "qkv")
     is_fused = case["dtype"] != "float64"
-    return is_fused and is_misaligned and message.startswith(("CUDA error: misaligned address", "out has NaN"))
+    return (
+        is_fused and is_misaligned and message.startswith(("CUDA error: misaligned address", "out has NaN"))
+    )
 
 
 FAULTS = (
