@@ -25,7 +25,7 @@ from warpcheck.search.order import Order
 from warpcheck.workers.channel import Channel
 from warpcheck.workers.child import Child, Limits
 
-CRASHES, PAUSE_SECONDS = 7, 0.5
+CRASHES, RESTARTS, PAUSE_SECONDS = 7, 3, 0.5
 
 
 def crashes_at_one(x: torch.Tensor) -> torch.Tensor:
@@ -69,7 +69,9 @@ def compare() -> None:
             pass
     print(settings.device_label)
     print(f"recovery: a median of {statistics.median(times):.2f} s, and {max(times):.2f} s at the most")
-    print(f"a new Python with torch: {restart_seconds('cuda' if settings.device == 'cuda' else 'cpu'):.2f} s")
+    print("  in turn:", ", ".join(f"{seconds:.2f}" for seconds in times))
+    restarts = [restart_seconds("cuda" if settings.device == "cuda" else "cpu") for _ in range(RESTARTS)]
+    print(f"a new Python with torch: a median of {statistics.median(restarts):.2f} s")
 
 
 if __name__ == "__main__":

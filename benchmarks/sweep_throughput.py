@@ -5,6 +5,7 @@
 FOLDER holds pair files with both halves. Each side starts with an empty build cache and gets the same cores.
 The plain side builds one file on each core, and its trials take turns on the GPU, as KernelBench's do. It
 draws its inputs on the GPU, which is quicker than KernelBench's way. It needs a GPU and nvcc.
+Other options go to the sweep. The share of busy cores is the whole machine's, so run nothing else on it.
 """
 
 import argparse
@@ -28,6 +29,8 @@ from warpcheck.loading.batches import find_pairs
 
 TRIALS = 5
 PLAIN_SECONDS = 900
+# Python itself exits with 1 on an exception.
+MISMATCH = 3
 
 
 def plain_trials(file: str, turn: str) -> bool:
@@ -54,20 +57,28 @@ def plain_trials(file: str, turn: str) -> bool:
 
 
 def time_plain(files: list[Path], jobs: int, scratch: Path) -> float:
-    def passes(file: Path) -> bool:
+    def status(file: Path) -> int | None:
         # torch keys a build by its name alone, so files that share a folder would load each other's.
         own = {"TORCH_EXTENSIONS_DIR": tempfile.mkdtemp(dir=scratch), "TRITON_CACHE_DIR": f"{scratch}/plain"}
         command = [sys.executable, "-m", "benchmarks.sweep_throughput", file, "--once", scratch / "turn"]
         try:
             done = subprocess.run(command, env=os.environ | own, capture_output=True, timeout=PLAIN_SECONDS)
         except subprocess.TimeoutExpired:
-            return False
-        return done.returncode == 0
+            print(f"  {file.name} ran out of time", flush=True)
+            return None
+        if done.returncode not in (0, MISMATCH):
+            print(f"  {file.name} gave no verdict: {done.stderr.decode(errors='replace')[-400:]}", flush=True)
+        return done.returncode
 
     start, _ = time.monotonic(), psutil.cpu_percent()
     with ThreadPoolExecutor(jobs) as pool:
-        passed = sum(pool.map(passes, files))
-    return rate("plain", len(files), time.monotonic() - start, f"{passed} passed")
+        statuses = list(pool.map(status, files))
+    passed, failed = statuses.count(0), statuses.count(MISMATCH)
+    if not passed + failed:
+        sys.exit("the plain side judged no kernel")
+    # To KernelBench, an error is a verdict too.
+    remark = f"{passed} passed, {failed} failed, {len(files) - passed - failed} ended in an error"
+    return rate("plain", len(files), time.monotonic() - start, remark)
 
 
 def time_sweep(folder: Path, out: Path, options: list[str], scratch: Path) -> float:
@@ -93,7 +104,6 @@ def rate(side: str, kernels: int, seconds: float, remark: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--cases", type=int, default=100)
     parser.add_argument("--only", choices=["plain", "sweep"])
     parser.add_argument("--plain-files", type=int, help="time the plain side on this many, evenly spaced")
@@ -101,24 +111,28 @@ def main() -> None:
     parser.add_argument("--once", help=argparse.SUPPRESS)
     options, for_sweep = parser.parse_known_args()
     if options.once:
-        sys.exit(not plain_trials(str(options.folder), options.once))
+        sys.exit(0 if plain_trials(str(options.folder), options.once) else MISMATCH)
+    jobs = len(os.sched_getaffinity(0))
     if options.out and options.out.exists():
         parser.error(f"{options.out} exists, and a resumed sweep would give a wrong time")
     try:
-        print(f"{choose_device('cuda')[1]}, {options.jobs} cores", flush=True)
-        files = [entry.address.file for entry in find_pairs(options.folder) if entry.address]
+        print(f"{choose_device('cuda')[1]}, {jobs} cores", flush=True)
+        addresses = [entry.address for entry in find_pairs(options.folder) if entry.address]
     except WarpcheckError as error:
         parser.error(str(error))
+    if not addresses or any(address.kernel_file for address in addresses):
+        parser.error(f"{options.folder} must hold pair files with both halves")
+    files = [address.file for address in addresses]
     count = min(options.plain_files or len(files), len(files))
     rates = {}
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         if options.only != "plain":
-            for_sweep += ["--jobs", str(options.jobs), "--cases", str(options.cases), "--seed", "0"]
+            for_sweep += ["--jobs", str(jobs), "--cases", str(options.cases), "--seed", "0"]
             rates["sweep"] = time_sweep(options.folder, options.out or scratch / "out", for_sweep, scratch)
         if options.only != "sweep":
             spaced = [files[place * len(files) // count] for place in range(count)]
-            rates["plain"] = time_plain(spaced, options.jobs, scratch)
+            rates["plain"] = time_plain(spaced, jobs, scratch)
     if len(rates) == 2:
         print(f"the sweep judges {rates['sweep'] / rates['plain']:.1f} times as many")
 
