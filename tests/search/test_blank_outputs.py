@@ -57,3 +57,63 @@ def test_a_fault_is_found_with_the_weights_that_it_needs(check_with, fault, trig
 
 def test_a_stale_weight_is_found_after_a_call_that_proves_nothing(check_with):
     assert any("state" in finding.triggers for finding in check_with(STALE_BIAS).findings)
+
+
+GATED = """
+    import torch
+
+    rows, width = 24, 40
+    def get_inputs(): return [torch.rand(rows, width)]
+    def get_init_inputs(): return [width]
+
+    class Model(torch.nn.Module):
+        def __init__(self, width):
+            super().__init__()
+            {weights}
+
+        def branch(self, x): return x * x
+        def forward(self, x): return {output}
+
+    class ModelNew(Model):
+        def branch(self, x):
+            {fault}
+            return x * x
+"""
+GATE = "self.g = torch.nn.Parameter(torch.zeros(width))"
+HIDING = [
+    (GATE, "x + self.g * self.branch(x)"),
+    (GATE, "(self.g * self.branch(x)).sigmoid()"),
+    ("self.norm = torch.nn.LayerNorm(width)", "x + 1, self.norm(self.branch(x)).mean(-1)"),
+]
+
+
+@pytest.fixture
+def check_gated(write, check):
+    def run(weights, output, fault="pass"):
+        source = GATED.format(weights=weights, output=output, fault=fault)
+        return check(write("pair.py", source), pytorch=True, cases=60)
+
+    return run
+
+
+@pytest.mark.parametrize(("weights", "output"), HIDING, ids=["residual", "constant", "one-of-two"])
+def test_a_branch_that_the_initial_weights_hide_is_checked(check_gated, weights, output):
+    result = check_gated(weights, output, "if x.shape == (24, 40): return x")
+    assert {finding.triggers for finding in result.findings} == {("size", "weights")}
+
+
+def test_a_known_fault_of_the_weights_is_not_met_again_in_each_case(check_gated, tmp_path):
+    calls = tmp_path / "calls"
+    fault = f"if self.g.any(): print(file=open({str(calls)!r}, 'a')); return x"
+    result = check_gated(*HIDING[0], fault)
+    assert {finding.triggers for finding in result.findings} == {("weights",)}
+    assert len(calls.read_text()) < result.tally.counts["judged"] / 2
+
+
+@pytest.mark.parametrize(
+    ("weights", "is_noted"), [("self.register_buffer('g', torch.zeros(width))", True), (GATE, False)]
+)
+def test_zeros_that_cannot_be_varied_are_noted(check_gated, weights, is_noted):
+    result = check_gated(weights, "self.g * self.branch(x)")
+    assert result.verdict == "pass"
+    assert any("all zeros" in note for note in result.notes) == is_noted

@@ -43,7 +43,7 @@ class Outcome:
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     """Of the reference's outputs and gradients, by label."""
     is_blank: bool = False
-    """Whether zeros would have done for an output."""
+    """Whether zeros would have done for an output, or a weight of zeros may hide a branch."""
 
     @property
     def passed(self) -> bool:

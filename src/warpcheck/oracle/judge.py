@@ -8,7 +8,7 @@ from warpcheck.core.outcome import Outcome, Status, Symptom
 from warpcheck.core.vocabulary import Kind
 from warpcheck.oracle.bound import Arithmetic, Bound, Reference
 from warpcheck.oracle.diagnose import diagnose
-from warpcheck.oracle.outputs import Outputs, is_inexact, surely_finite
+from warpcheck.oracle.outputs import Outputs, is_gradient, is_inexact, surely_finite
 
 # A kernel may write a huge number in place of a mask's infinity.
 _LEAST_MASK = 1e4
@@ -43,8 +43,10 @@ def judge(
         if (symptom := _lost_mask(got, masks) or _lost_non_finite(got, bound, reference, inputs)) is not None:
             return _failed(symptom)
     if not masks and _proves_nothing(bound.truth, allowed, inputs):
-        return Outcome(Status.VACUOUS, "a wrong answer would have passed too")
-    return Outcome(Status.PASSED)
+        return Outcome(Status.VACUOUS, "a wrong answer would have passed too", is_blank=True)
+    results = [{label: out} for label, out in bound.truth.items() if not is_gradient(label)]
+    is_blank = len(bound.truth) > 1 and any(_proves_nothing(one, allowed, inputs) for one in results)
+    return Outcome(Status.PASSED, is_blank=is_blank)
 
 
 def _failed(symptom: Symptom) -> Outcome:

@@ -44,6 +44,7 @@ class Expectation:
     arithmetic: Arithmetic
     cost: Allowance
     has_empty_weight: bool
+    has_zero_gate: bool
 
 
 class Expectations:
@@ -184,7 +185,8 @@ class Expectations:
         spent = Cost(runs.watch.operations, runs.watch.elements)
         cost = Allowance(inputs=inputs, weights=weights, reference=spent)
         call = replace(call, upstream=runs.upstream, written=runs.results_in_place)
-        return Expectation(call, runs, self._arithmetic(call, built, runs), cost, 0 in sizes)
+        has_zero_gate = call.case.weights == INITIAL and _has_zero_gate(built)
+        return Expectation(call, runs, self._arithmetic(call, built, runs), cost, 0 in sizes, has_zero_gate)
 
     def keeps_state(self, case: Case, allowance: Allowance) -> bool:
         """Whether the reference's call depends on an earlier one, or overwrites its result."""
@@ -243,6 +245,15 @@ class Expectations:
             tolerance=None if rtol is None or atol is None else (rtol, atol),
             is_declared=rtol is None or reach_of(self.rules, call.case) is Reach.DECLARED,
         )
+
+
+def _has_zero_gate(model: Callable[..., Any]) -> bool:
+    """A bias of zeros hides nothing, and most norms have one. Any other weight may multiply a branch."""
+    weights = model.named_parameters() if isinstance(model, nn.Module) else ()
+    gates = (weight for name, weight in weights if "bias" not in name.rpartition(".")[2])
+    dense = (gate for gate in gates if gate.layout is torch.strided and gate.numel())
+    # The first element spares nearly every weight a pass over all of them.
+    return any(not (gate.ravel()[0] or gate.any()) for gate in dense)
 
 
 def _has_rounded_constants(weights: Mapping[str, torch.Tensor]) -> bool:

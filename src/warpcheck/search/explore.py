@@ -67,6 +67,7 @@ class Explorer:
         self.investigator.anchor = self._anchor = search.anchor
         self.investigator.insisted = frozenset(search.insisted)
         self._regions = Regions(search.anchor)
+        self._runner.has_known_fault = self._regions.rule_out
         for case, outcome, allowance in still_failing:
             self._handle_failure(case, outcome, allowance)
         if settings.leads:
@@ -166,8 +167,7 @@ class Explorer:
             self._learn_refusal(case)
         elif outcome.symptom is not None:
             self._handle_failure(case, outcome, allowance)
-        # A known fault may have steered a twin back to the initial weights.
-        twin = self._runner.twin_of(case, outcome, allowance) if case.weights == wanted.weights else None
+        twin = self._runner.twin_of(case, outcome, allowance)
         if twin is not None and self._runner.run(twin, allowance).symptom is not None:
             self._try(twin, allowance)
 

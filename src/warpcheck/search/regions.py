@@ -53,6 +53,9 @@ class Regions:
                 region.passing.add(region.point(case))
                 region.hits_in_a_row = 0
 
+    def rule_out(self, case: Case) -> bool:
+        return any(region.rules_out(case) for region in self.around(case))
+
     def steer(self, case: Case, *, from_refusals: bool) -> Case:
         """`case`, with as few factors reset to the anchor's as take it out of every known region."""
         for factor in case.differences(self._anchor) if from_refusals else ():

@@ -30,8 +30,9 @@ def outcome_of(
         )
         outcome = Outcome(Status.FAILED, symptom=Symptom(Kind.RACE, message))
     shapes = {label: tuple(truth.shape) for label, truth in expected.runs.truth.items()}
-    is_blank = outcome.status is Status.VACUOUS or (outcome.passed and _has_only_zeros(expected.runs.truth))
-    return replace(outcome, launches=reply.observation.launches, shapes=shapes, is_blank=is_blank)
+    if outcome.passed and (expected.has_zero_gate or _has_only_zeros(expected.runs.truth)):
+        outcome = replace(outcome, is_blank=True)
+    return replace(outcome, launches=reply.observation.launches, shapes=shapes)
 
 
 def _has_only_zeros(truth: Outputs) -> bool:

@@ -58,6 +58,7 @@ class Runner:
         self.configurations = 1
         self.uses_triton = False
         self.has_launched = False
+        self.has_known_fault: Callable[[Case], bool] = lambda case: False
         self._outcomes: dict[tuple[str, Allowance], Outcome] = {}
         self._matchings: dict[str, Reply] = {}
 
@@ -74,10 +75,11 @@ class Runner:
         return self._outcomes[key]
 
     def twin_of(self, case: Case, outcome: Outcome, allowance: Allowance) -> Case | None:
-        """The case with other weights, where the initial ones blank the output, as a gate of zeros does."""
-        if not outcome.is_blank or case.weights != INITIAL or not self.varied_weights(case, allowance):
+        """The case with other weights, where the initial ones hide something, as a gate of zeros does."""
+        if not outcome.is_blank or case.weights != INITIAL:
             return None
-        return replace(case, weights="random")
+        twin = replace(case, weights="random")
+        return twin if not self.has_known_fault(twin) and self.varied_weights(case, allowance) else None
 
     def run_afresh(self, case: Case, allowance: Allowance | None = None) -> Outcome:
         """In a worker that has run nothing else."""
@@ -124,7 +126,7 @@ class Runner:
 
     def _backed_up(self, case: Case, outcome: Outcome, allowance: Allowance) -> Outcome:
         """A case that proves nothing by itself passes where its twin is right."""
-        twin = self.twin_of(case, outcome, allowance)
+        twin = self.twin_of(case, outcome, allowance) if outcome.status is Status.VACUOUS else None
         if twin is not None and (seen := self.run(twin, allowance)).judged and not seen.failed_badly:
             return replace(outcome, status=Status.PASSED, reason="")
         return outcome
