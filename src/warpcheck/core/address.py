@@ -22,4 +22,6 @@ class Address:
     kernel_source: str | None = None
     shares_builds: bool = False
     """Compilers are told that the kernel's file is `ANY_KERNEL_FILE`, so that its copies are built once."""
+    temporary: Path | None = None
+    """The folder that `tempfile` gives a pair, where it must not share the usual one."""
     tampering: Tampering | None = None

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +26,8 @@ class Pair:
 
     def __init__(self, address: Address) -> None:
         self._address = address
+        if address.temporary is not None:
+            tempfile.tempdir = str(address.temporary)
         self.script = read_script(address.file, address.source, BrokenReference)
         self.steps = halves.steps_of(self.script.statements)
         files = ((address.kernel_file, address.kernel_source), (address.file, address.source))

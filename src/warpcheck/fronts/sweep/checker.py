@@ -106,6 +106,8 @@ class Checker:
             run=f"{SWEEP_RUN}-{sources.digest[:12]}",
             is_pair=sources.is_pair,
             has_build=sources.has_build,
+            writes=sources.writes,
+            mirrored=sources.mirrored,
             saved=kept_failures(self._settings.reports, name) if self._saves else [],
         )
 

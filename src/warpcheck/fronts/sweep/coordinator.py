@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Protocol
 
 from warpcheck.core.address import Address
@@ -13,6 +12,7 @@ from warpcheck.core.settings import Settings
 from warpcheck.fronts.options import project_root
 from warpcheck.fronts.sweep.freshness import fingerprint, needs_more_effort
 from warpcheck.fronts.sweep.journal import Journal
+from warpcheck.fronts.sweep.mirror import direct
 from warpcheck.fronts.sweep.saving import (
     acceptances,
     discard_failures,
@@ -146,8 +146,10 @@ class Coordinator:
             run=self._run,
             is_pair=sources.is_pair,
             has_build=sources.has_build,
+            writes=sources.writes,
             saved=kept_failures(self.settings.reports, entry.name),
             files=sources.files if send_files else None,
+            mirrored=None if send_files else sources.mirrored,
         )
 
 
@@ -156,12 +158,8 @@ def _in_its_project(entry: Entry) -> Entry:
     address = entry.address
     if address is None or address.source is not None:
         return entry
-    file, kernel_file = _direct(address.file), address.kernel_file and _direct(address.kernel_file)
+    # With `..` in it, a path would seem to lie in the current folder's project.
+    file, kernel_file = direct(address.file), address.kernel_file and direct(address.kernel_file)
     return replace(
         entry, address=Address(root=project_root(kernel_file or file), file=file, kernel_file=kernel_file)
     )
-
-
-def _direct(file: Path) -> Path:
-    """With `..` in it, a path would seem to lie in the current folder's project."""
-    return file.parent.resolve() / file.name

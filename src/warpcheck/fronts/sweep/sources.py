@@ -9,14 +9,20 @@ from pathlib import Path
 
 from warpcheck.builds.keys import digest
 from warpcheck.core.address import Address
+from warpcheck.fronts.sweep.mirror import COMPILED_SUFFIXES
 from warpcheck.loading.script import decode, read_text
 from warpcheck.loading.sniff import looks_like_pair
 
 _NAMED = re.compile(r"""["']([\w./+-]+\.[A-Za-z]\w*)["']""")
-_CODE_SUFFIXES = {".cu", ".cuh", ".cpp", ".cc", ".c", ".h", ".hpp", ".inl", ".py"}
+_CODE_SUFFIXES = {*COMPILED_SUFFIXES, ".py"}
 # Each is hashed at every resume, and travels with its task.
 _MOST_DATA_BYTES = 16 * 2**20
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*|.*)", re.MULTILINE)
+_WRITES = re.compile(
+    r"""\.(?:write|save|dump|tofile)\w*\(|\bopen\(.*["'](?:[wax]|r[bt]?\+)[bt+]*["']"""
+    r"|\b(?:subprocess|shutil|os\.(?:system|popen|rename|replace|remove|unlink))\b|\.unlink\("
+)
+_FINDS_ITS_FOLDER = re.compile(r"__file__|\bget(?:source|abs)?file\b|\bco_filename\b|\bsys\.path\[")
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,14 @@ class Sources:
     digest: str
     is_pair: bool
     has_build: bool
+    writes: bool
+    """Whether it may write files. A wrong yes only costs time."""
+    finds_its_folder: bool
+
+    @property
+    def mirrored(self) -> dict[Path, bytes] | None:
+        """The files of a pair that may write among them, and so has to run on copies."""
+        return self.files if self.is_pair and self.writes and self.finds_its_folder else None
 
 
 def read_sources(address: Address) -> Sources:
@@ -50,11 +64,17 @@ def read_sources(address: Address) -> Sources:
             elif _is_data(file, folders):
                 files[file] = file.read_bytes()
     given = [text.encode(errors="backslashreplace") for _, text in texts]
+    modules = (decode(content) for file, content in files.items() if file.suffix == ".py")
+    python = "\n".join({*(text for _, text in texts), *modules})
     return Sources(
         files,
         digest(*given, *sorted(files.values())),
         is_pair=len(texts) > 1 or looks_like_pair(texts[0][1]),
         has_build=any(b"cpp_extension" in text for text in (*given, *files.values())),
+        writes=bool(_WRITES.search(python)),
+        # A pair is loaded in its own folder if a source that it names lies there.
+        finds_its_folder=bool(_FINDS_ITS_FOLDER.search(python))
+        or any(file.suffix in COMPILED_SUFFIXES for file in files),
     )
 
 

@@ -1,9 +1,9 @@
 """The work on one kernel: its build, its check, and KernelBench's rule. Each runs in processes of its own."""
 
 import json
-import tempfile
+import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +16,9 @@ from warpcheck.core.result import Result
 from warpcheck.core.settings import Settings
 from warpcheck.core.tally import OUT_OF_MEMORY
 from warpcheck.fronts.options import new_run_id
+from warpcheck.fronts.sweep.mirror import reflect, unpack
 from warpcheck.fronts.sweep.saving import lay_out_failures
+from warpcheck.fronts.sweep.scratch import PREFIX, scratch_folder
 from warpcheck.fronts.sweep.task import RULE_NOT_ASKED_FOR, Answer, Task, row_of
 from warpcheck.reporting.results import results_json
 from warpcheck.search.client import OutOfTime, Search
@@ -126,9 +128,10 @@ class Stages:
 
     def _with_real_paths(self, row: Any) -> Any:
         own = self.task.address
-        text = json.dumps(row)
+        # A cached build names its headers in the mirror of whichever kernel made it.
+        any_scratch = re.escape(json.dumps(str(self.scratch.parent / PREFIX))[1:-1])
+        text = re.sub(rf"{any_scratch}\w+/files", "", json.dumps(row))
         for used, real in (
-            (self.scratch / "files", ""),
             (self.settings.reports, self.task.settings.reports),
             (ANY_KERNEL_FILE, own.kernel_file or own.file),
         ):
@@ -138,31 +141,19 @@ class Stages:
 
 @contextmanager
 def stages_of(task: Task, server: ForkServer, memory: float) -> Iterator[Stages]:
-    with tempfile.TemporaryDirectory(prefix="warpcheck-", ignore_cleanup_errors=True) as folder:
-        scratch = Path(folder)
+    with scratch_folder() as scratch:
         (scratch / "work").mkdir()
         address = replace(task.address, shares_builds=True)
+        if task.writes:
+            (scratch / "tmp").mkdir()
+            address = replace(address, temporary=scratch / "tmp")
         if task.files is not None:
-            _write(scratch / "files", task.files)
-            address = replace(
-                address,
-                root=_under(scratch / "files", address.root),
-                file=_under(scratch / "files", address.file),
-                kernel_file=address.kernel_file and _under(scratch / "files", address.kernel_file),
-            )
+            address = unpack(scratch / "files", address, task.files)
+        elif task.mirrored is not None:
+            address = reflect(scratch / "files", address, task.mirrored)
         lay_out_failures(task, address, scratch / "reports")
         settings = replace(task.settings, reports=scratch / "reports", memory=memory)
         yield Stages(server, task, scratch, address, settings)
-
-
-def _under(folder: Path, path: Path) -> Path:
-    return folder / path.relative_to(path.anchor)
-
-
-def _write(folder: Path, files: Mapping[Path, bytes]) -> None:
-    for path, content in files.items():
-        _under(folder, path).parent.mkdir(parents=True, exist_ok=True)
-        _under(folder, path).write_bytes(content)
 
 
 def _tensors(finding: Finding) -> bytes | None:

@@ -56,9 +56,12 @@ class Task:
     """Marks its saved failures, and tells which earlier ones they replace."""
     is_pair: bool = True
     has_build: bool = False
+    writes: bool = False
     saved: list[Kept] = field(default_factory=list)
     files: dict[Path, bytes] | None = None
     """Its source files by their absolute paths, for a machine that cannot read them."""
+    mirrored: dict[Path, bytes] | None = None
+    """The same, where it can read them but must not write among them."""
 
 
 @dataclass(frozen=True)
