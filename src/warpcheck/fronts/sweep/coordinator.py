@@ -28,6 +28,11 @@ from warpcheck.fronts.sweep.task import Answer, Effort, Row, Task, unchecked
 from warpcheck.loading.batches import Entry
 
 _SECONDS_BETWEEN_LOOKS = 1
+_NO_FINGERPRINT = ""
+_UNSTEADY = (
+    "its files changed during each of two checks, so this verdict may be that of other sources, "
+    "and the next sweep checks it again"
+)
 
 
 class Workers(Protocol):
@@ -52,6 +57,7 @@ class _Kernel:
     entry: Entry
     sources: Sources | None
     fingerprint: str
+    is_second_try: bool = False
 
 
 @dataclass
@@ -90,13 +96,34 @@ class Coordinator:
             met.add(row)
             listener.recorded(row)
 
+        def start(kernel: _Kernel) -> None:
+            if kernel.sources is None:
+                discard_failures(self.settings.reports, kernel.entry.name, self._run)
+                record(kernel, unchecked(kernel.entry.name, self.settings, str(kernel.entry.problem)).row)
+            else:
+                task = self._task(kernel.entry, kernel.sources, send_files)
+                under_way[workers.submit(task)] = kernel, task, time.monotonic()
+
+        def finish(kernel: _Kernel, task: Task, answer: Answer) -> None:
+            # Unless they were sent, the check read the files later than the fingerprint did.
+            now = kernel if send_files else self._kernel(kernel.entry)
+            if now.sources == kernel.sources:
+                record(kernel, save_failures(task, answer))
+            elif not kernel.is_second_try:
+                start(replace(now, is_second_try=True))
+            else:
+                # A kernel may rewrite one of its own files each time that it is loaded.
+                row = save_failures(task, answer)
+                row["notes"] = [*row["notes"], _UNSTEADY]
+                record(replace(kernel, fingerprint=_NO_FINGERPRINT), row)
+
         def collect(leaving: int) -> None:
             while True:
                 # Finished answers are recorded at once, even while there is room for more tasks.
                 patience = _SECONDS_BETWEEN_LOOKS if len(under_way) > leaving else 0
                 for future in wait(under_way, patience, FIRST_COMPLETED).done:
                     kernel, task, _ = under_way.pop(future)
-                    record(kernel, save_failures(task, future.result()))
+                    finish(kernel, task, future.result())
                 if len(under_way) <= leaving:
                     return
                 _, oldest, since = next(iter(under_way.values()))
@@ -106,26 +133,23 @@ class Coordinator:
             if (row := self._valid_row(kernel)) is not None:
                 met.add(row)
                 continue
-            if kernel.sources is None:
-                discard_failures(self.settings.reports, kernel.entry.name, self._run)
-                record(kernel, unchecked(kernel.entry.name, self.settings, str(kernel.entry.problem)).row)
-                continue
-            task = self._task(kernel.entry, kernel.sources, send_files)
-            under_way[workers.submit(task)] = kernel, task, time.monotonic()
+            start(kernel)
             collect(leaving=workers.capacity - 1)
         collect(leaving=0)
         self.summary = met
 
     def _kernels(self, entries: Iterable[Entry]) -> Iterator[_Kernel]:
         for entry in map(_in_its_project, entries):
-            entry, sources = replace(entry, name=fitting_name(entry.name)), None
-            try:
-                sources = None if entry.address is None else read_sources(entry.address)
-            except WarpcheckError as error:
-                entry = replace(entry, address=None, problem=str(error))
-            accepted = acceptances(self.settings.reports, entry.name)
-            code = sources.digest if sources else str(entry.problem)
-            yield _Kernel(entry, sources, fingerprint(self.settings, code, accepted))
+            yield self._kernel(replace(entry, name=fitting_name(entry.name)))
+
+    def _kernel(self, entry: Entry) -> _Kernel:
+        try:
+            sources = None if entry.address is None else read_sources(entry.address)
+        except WarpcheckError as error:
+            entry, sources = replace(entry, address=None, problem=str(error)), None
+        accepted = acceptances(self.settings.reports, entry.name)
+        code = sources.digest if sources else str(entry.problem)
+        return _Kernel(entry, sources, fingerprint(self.settings, code, accepted))
 
     def _valid_row(self, kernel: _Kernel) -> Row | None:
         name, address = kernel.entry.name, kernel.entry.address

@@ -29,6 +29,8 @@ _FINDS_ITS_FOLDER = re.compile(r"__file__|\bget(?:source|abs)?file\b|\bco_filena
 class Sources:
     files: dict[Path, bytes]
     """The address's own files, and those of the user's that they import, include or name."""
+    stamps: dict[Path, tuple[int, ...]]
+    """For each file, something that any edit changes, even one that is undone."""
     digest: str
     is_pair: bool
     has_build: bool
@@ -53,21 +55,23 @@ def read_sources(address: Address) -> Sources:
             pending += _mentioned(text, file.parent, folders)
     own_files = {file for file, _ in own}
     files: dict[Path, bytes] = {}
+    stamps: dict[Path, tuple[int, ...]] = {}
     while pending:
         file = pending.pop()
         with suppress(OSError):
             if file in files or not file.is_file():
                 continue
-            if file in own_files or file.suffix in _CODE_SUFFIXES:
-                files[file] = file.read_bytes()
+            is_code = file in own_files or file.suffix in _CODE_SUFFIXES
+            if is_code or _is_data(file, folders):
+                stamps[file], files[file] = _stamp(file), file.read_bytes()
+            if is_code:
                 pending += _mentioned(decode(files[file]), file.parent, folders)
-            elif _is_data(file, folders):
-                files[file] = file.read_bytes()
     given = [text.encode(errors="backslashreplace") for _, text in texts]
     modules = (decode(content) for file, content in files.items() if file.suffix == ".py")
     python = "\n".join({*(text for _, text in texts), *modules})
     return Sources(
         files,
+        stamps,
         digest(*given, *sorted(files.values())),
         is_pair=len(texts) > 1 or looks_like_pair(texts[0][1]),
         has_build=any(b"cpp_extension" in text for text in (*given, *files.values())),
@@ -76,6 +80,12 @@ def read_sources(address: Address) -> Sources:
         finds_its_folder=bool(_FINDS_ITS_FOLDER.search(python))
         or any(file.suffix in COMPILED_SUFFIXES for file in files),
     )
+
+
+def _stamp(file: Path) -> tuple[int, ...]:
+    """Unlike the time of modification, that of the last change cannot be set back."""
+    status = file.stat()
+    return status.st_ino, status.st_ctime_ns, file.lstat().st_ctime_ns
 
 
 def _is_data(file: Path, folders: list[Path]) -> bool:
