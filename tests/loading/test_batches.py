@@ -30,6 +30,19 @@ def test_a_whole_pair_counts_whatever_its_name_and_other_files_are_named(save, t
     assert left_out == LeftOut(3, ["README.md", "refusal.txt", "test_it.py"])
 
 
+def test_records_in_a_folder_are_named_first_as_left_out_and_results_are_not(save, tmp_path):
+    save("x = 1", "a.py")
+    save(LINES, "more.jsonl")
+    save("{cut short", "more.NDJSON")
+    save(json.dumps(RECORDS).encode("utf-16"), "set.json")
+    save(LINES, "theirs/results.jsonl")
+    save('{"1": {"compiled": true}}', "eval_results.json")
+    save('{"format": 1, "target": "a"}', "out/results.jsonl")
+    save("", "new/results.jsonl")
+    assert list(find_pairs(tmp_path, None, left_out := LeftOut())) == []
+    assert left_out == LeftOut(5, ["more.NDJSON", "more.jsonl", "set.json"], records=4)
+
+
 def test_another_levels_folder_is_no_reference(save, tmp_path):
     save("", "KernelBench/level1/1_Square.py")
     kernel = save("", "runs/level_2_problem_1_sample_0_kernel.py").file

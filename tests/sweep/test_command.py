@@ -65,6 +65,7 @@ def test_each_line_gets_a_row_and_only_a_changed_kernel_is_checked_again(sweeps,
     [
         (["missing", "--out", "out"], "does not exist"),
         (["empty", "--out", "out"], "holds no kernels"),
+        (["foreign", "--out", "out"], "needs a sweep of its own, such as foreign/results.jsonl"),
         (["pairs", "--out", "pairs/one.py"], "cannot write to the folder"),
         (["pairs", "--out", "out", "--time-limit", "0"], "time limit must be a number above 0"),
         (["pairs", "--out", "out", "--memory-limit", "nan"], "memory limit must be a number above 0"),
@@ -106,6 +107,16 @@ def test_the_summary_says_what_it_left_unchecked_or_out(write, tmp_path, monkeyp
     assert "and 2 more" in printed
     assert "not counted: 2 of the file's rows" in printed
     assert "warpcheck report 'my out'" in printed
+
+
+def test_the_summary_names_records_in_a_folder_but_not_its_own_rows(write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(machine, "start_server", lambda: None)
+    write("level_1_problem_1_sample_0_kernel.py", "")
+    write("more.jsonl", "{}")
+    for _ in range(2):
+        printed = CliRunner().invoke(app, ["sweep", ".", "--out", "out"]).stdout
+        assert "left out: 1 of the folder's files (more.jsonl)\n  a file of JSON records needs" in printed
 
 
 def test_a_quiet_sweep_names_the_kernel_that_it_waits_for(monkeypatch, capsys):

@@ -16,6 +16,9 @@ from warpcheck.loading.sniff import SUFFIXES, is_gate_file, is_whole_pair, may_h
 
 _RUN_FILE = re.compile(r"(?:level_(?P<level>\d+)_)?problem_(?P<problem>\d+)_(?:sample_\d+_)?kernel\.py")
 _FIELDS = (("ref_code", "custom_code"), ("pytorch_code", "triton_code"), ("python_code", "triton_code"))
+_LINES_SUFFIXES = (".jsonl", ".ndjson")
+_RECORDS_SUFFIXES = (".json", *_LINES_SUFFIXES)
+_PEEKED_BYTES = 2**16
 _LEVEL = re.compile(r"level_?(\d+)", re.IGNORECASE)
 _LONGEST_NAME = 150
 _MOST_NAMED = 3
@@ -35,14 +38,19 @@ class Entry:
 
 @dataclass
 class LeftOut:
-    """A folder's files that might have held a kernel, and do not."""
+    """A folder's files that might have held a kernel and do not, and its files of records."""
 
     count: int = 0
     first: list[str] = field(default_factory=list)
+    records: int = 0
+    """How many of them are files of records. These are named first, since they do hold kernels."""
 
     def add(self, file: Path) -> None:
         self.count += 1
-        self.first = [*self.first, str(file)][:_MOST_NAMED]
+        is_records = file.suffix.lower() in _RECORDS_SUFFIXES
+        self.first.insert(self.records if is_records else len(self.first), str(file))
+        del self.first[_MOST_NAMED:]
+        self.records += is_records
 
 
 def find_pairs(
@@ -55,7 +63,7 @@ def find_pairs(
             raise WarpcheckError(f"{given} does not exist")
     if path.is_dir():
         return _in_folder(path, references, left_out or LeftOut())
-    if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
+    if path.suffix.lower() in _RECORDS_SUFFIXES:
         return _in_records(path)
     return iter([_located(_from_file(path, _safe(path.stem), references), path)])
 
@@ -68,6 +76,8 @@ def _in_folder(folder: Path, references: Path | None, left_out: LeftOut) -> Iter
         if relative.name.startswith(".") or any(part.startswith((".", "__")) for part in folders):
             continue
         if not is_shut and (file.is_dir() or file.suffix.lower() not in SUFFIXES):
+            if _may_hold_records(file):
+                left_out.add(relative)
             continue
         if not (is_shut or _holds_a_kernel(file)):
             left_out.add(relative)
@@ -87,6 +97,23 @@ def _holds_a_kernel(file: Path) -> bool:
         return bool(_RUN_FILE.fullmatch(file.name)) or is_gate_file(file)
     # The gate leaves names such as `test_time.py` to pytest. A README may quote a whole pair.
     return file.suffix.lower() == ".py" and is_whole_pair(file)
+
+
+def _may_hold_records(file: Path) -> bool:
+    suffix = file.suffix.lower()
+    if suffix not in _RECORDS_SUFFIXES or not file.is_file():
+        return False
+    try:
+        with file.open("rb") as opened:
+            # Without its zeros, UTF-16 reads as ASCII.
+            start = opened.read(_PEEKED_BYTES).replace(b"\0", b"")
+    except OSError:
+        return True
+    if suffix in _LINES_SUFFIXES:
+        # A sweep's own rows all start so, though a kill may cut one short.
+        return not (file.name == "results.jsonl" and b'{"format":'.startswith(start[:10].rstrip()))
+    # Most JSON is settings or results, such as a run folder's `eval_results.json`.
+    return any(f'"{key}"'.encode() in start for fields in _FIELDS for key in fields)
 
 
 def _located(entry: Entry, file: Path, line: int | None = None, ids: dict[str, Any] | None = None) -> Entry:

@@ -24,6 +24,8 @@ from warpcheck.loading.batches import LeftOut, find_pairs
 from warpcheck.reporting.findings import plain, shown_path
 from warpcheck.reporting.terminal import show
 
+_OWN_SWEEP = "a file of JSON records needs a sweep of its own"
+
 _Batch = Annotated[Path, typer.Argument(help="A folder of pair files, a run folder, or JSON Lines.")]
 _Out = Annotated[Path, typer.Option(metavar="DIR", help="Where results.jsonl and the failures go.")]
 _References = Annotated[
@@ -81,8 +83,9 @@ def sweep(
     }  # fmt: skip
     with unchecked_on_error(as_json, path.name), ExitStack() as stack:
         effort = Effort(time_limit=time_limit, memory_limit=memory_limit, kernelbench=kernelbench)
-        if next(find_pairs(path, references), None) is None:
-            raise WarpcheckError(f"{path} holds no kernels")
+        if next(find_pairs(path, references, left_out := LeftOut()), None) is None:
+            hint = f"; {_OWN_SWEEP}, such as {path / left_out.first[0]}" if left_out.records else ""
+            raise WarpcheckError(f"{path} holds no kernels{hint}")
         remote = None
         if cluster is not None:
             remote = stack.enter_context(closing(Cluster(cluster, jobs, checks_per_gpu)))
@@ -128,7 +131,9 @@ def _conclude(work: Coordinator, total: int, earlier: int, left_out: LeftOut, as
             lines += [f"  not counted: {others:,} of the file's rows, whose names are not in this batch"]
         if left_out.count:
             names = ", ".join([*left_out.first, *["..."] * (left_out.count > len(left_out.first))])
-            lines += [f"  left out, as holding no kernel: {left_out.count:,} of the folder's files ({names})"]
+            why = "" if left_out.records else ", as holding no kernel"
+            lines += [f"  left out{why}: {left_out.count:,} of the folder's files ({names})"]
+            lines += [f"  {_OWN_SWEEP}"] * bool(left_out.records)
         folder = shlex.quote(str(Path(results).parent))
         lines += [f"  rows in {results}; to browse them: warpcheck report {folder}"]
         show("\n".join(map(plain, "\n".join(lines).split("\n"))))
