@@ -12,6 +12,7 @@ import psutil
 
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.devices import gpu_memories
+from warpcheck.fronts.sweep.scratch import remove_abandoned
 from warpcheck.fronts.sweep.stages import BUILDER, stages_of
 from warpcheck.fronts.sweep.task import Answer, Task, unchecked
 from warpcheck.search.client import OutOfTime, start_server
@@ -40,6 +41,7 @@ class Machine:
         for name, count in (("jobs", jobs), ("checks on each GPU", checks_per_gpu)):
             if count is not None and not (type(count) is int and count > 0):
                 raise WarpcheckError(f"the number of {name} must be a whole number above 0, not {count!r}")
+        remove_abandoned()
         jobs = jobs or len(os.sched_getaffinity(0))
         seats = gpu_seats(gpu_memories(), checks_per_gpu)[:jobs] if device == "cuda" else [0] * jobs
         self._seats: SimpleQueue[int] = SimpleQueue()
