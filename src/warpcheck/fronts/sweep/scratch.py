@@ -19,16 +19,16 @@ _LOCK = "lock"
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(prefix=PREFIX)).resolve()
-    with (folder / "draft").open("w") as lock:
-        # The lock gets its name only once it is held. A folder without one is never taken for abandoned.
-        with suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            (folder / "draft").rename(folder / _LOCK)
-        try:
+    try:
+        with (folder / "draft").open("w") as lock:
+            # The lock gets its name only once it is held. A folder without one is never taken for abandoned.
+            with suppress(OSError):
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                (folder / "draft").rename(folder / _LOCK)
             yield folder
-        finally:
-            # `TemporaryDirectory` may change permissions through a link, and these lead to the user's files.
-            shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        # `TemporaryDirectory` may change permissions through a link, and these lead to the user's files.
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def remove_abandoned() -> None:
