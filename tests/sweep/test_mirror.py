@@ -53,6 +53,7 @@ def test_a_message_names_the_users_file_and_not_its_copy(sweeps, pairs, write):
         ("load_inline('op', cuda_sources=text)", False),
         ("load(sources=[os.path.dirname(__file__) + '/real.cu'])", False),
         ("open(os.path.dirname(__file__) + '/real.cu', 'r').read()", False),
+        ("sys.stderr.write(__file__)", False),
         ("open('new.cu', 'w').write(text)", False),
         ("open('real.cu', 'w').write(text)", True),
         ("Path(__file__).with_suffix('.cu').write_text(text)", True),

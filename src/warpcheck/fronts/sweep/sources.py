@@ -19,7 +19,7 @@ _CODE_SUFFIXES = {*COMPILED_SUFFIXES, ".py"}
 _MOST_DATA_BYTES = 16 * 2**20
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*|.*)", re.MULTILINE)
 _WRITES = re.compile(
-    r"""\.(?:write|save|dump|tofile)\w*\(|\bopen\(.*["'](?:[wax]|r[bt]?\+)[bt+]*["']"""
+    r"""(?<!stdout)(?<!stderr)\.(?:write|save|dump|tofile)\w*\(|\bopen\(.*["'](?:[wax]|r[bt]?\+)[bt+]*["']"""
     r"|\b(?:subprocess|shutil|os\.(?:system|popen|rename|replace|remove|unlink))\b|\.unlink\("
 )
 _FINDS_ITS_FOLDER = re.compile(r"__file__|\bget(?:source|abs)?file\b|\bco_filename\b|\bsys\.path\[")
