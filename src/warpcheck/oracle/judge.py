@@ -1,6 +1,7 @@
 """Decides whether a kernel's outputs are right."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 
@@ -42,11 +43,11 @@ def judge(
         masks = _masks(bound.truth, reference) if arithmetic.has_usual_values else {}
         if (symptom := _lost_mask(got, masks) or _lost_non_finite(got, bound, reference, inputs)) is not None:
             return _failed(symptom)
-    if not masks and _proves_nothing(bound.truth, allowed, inputs):
+    proves_nothing = cache(lambda label: _proves_nothing(bound.truth[label], allowed[label], inputs))
+    if not masks and all(map(proves_nothing, bound.truth)):
         return Outcome(Status.VACUOUS, "a wrong answer would have passed too", is_blank=True)
-    results = [{label: out} for label, out in bound.truth.items() if not is_gradient(label)]
-    is_blank = len(bound.truth) > 1 and any(_proves_nothing(one, allowed, inputs) for one in results)
-    return Outcome(Status.PASSED, is_blank=is_blank)
+    results = (label for label in bound.truth if not is_gradient(label))
+    return Outcome(Status.PASSED, is_blank=len(bound.truth) > 1 and any(map(proves_nothing, results)))
 
 
 def _failed(symptom: Symptom) -> Outcome:
@@ -115,15 +116,13 @@ def _lost_non_finite(
     return None
 
 
-def _proves_nothing(truth: Outputs, allowed: Outputs, inputs: Sequence[torch.Tensor]) -> bool:
-    def wrongly_passes(answer: torch.Tensor, label: str) -> bool:
-        error = _error(answer.to(truth[label].device), truth[label])
-        return bool((error <= allowed[label]).all()) and bool((error > 0).any())
+def _proves_nothing(truth: torch.Tensor, allowed: torch.Tensor, inputs: Sequence[torch.Tensor]) -> bool:
+    def wrongly_passes(answer: torch.Tensor) -> bool:
+        error = _error(answer.to(truth.device), truth)
+        return bool((error <= allowed).all()) and bool((error > 0).any())
 
-    return all(
-        wrongly_passes(out.new_zeros(()), label)
-        or any(wrongly_passes(given, label) for given in inputs if _could_stand_for(given, out))
-        for label, out in truth.items()
+    return wrongly_passes(truth.new_zeros(())) or any(
+        wrongly_passes(given) for given in inputs if _could_stand_for(given, truth)
     )
 
 
