@@ -25,3 +25,8 @@ class Address:
     temporary: Path | None = None
     """The folder that `tempfile` gives a pair, where it must not share the usual one."""
     tampering: Tampering | None = None
+
+
+def direct(file: Path) -> Path:
+    """With no `..` and no linked folder on the way. The file itself may be a link."""
+    return file.parent.resolve() / file.name

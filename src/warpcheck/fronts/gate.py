@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 
 from warpcheck.builds.cache import cache_root
-from warpcheck.core.address import Address
+from warpcheck.core.address import Address, direct
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.result import Result
 from warpcheck.core.settings import Settings
@@ -120,7 +120,7 @@ class Gate:
             )
             if self._server is None or not self._server.is_running:
                 self._server = start_server()
-            address = Address(root=self._root, file=file.parent.resolve() / file.name)
+            address = Address(root=self._root, file=direct(file))
             listener = occasional_progress(lambda line: self._tell(f"part{part + 1} of {line}"))
             return Search(
                 self._server, Order(address=address, settings=settings), self._run, listener

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import typer
 
-from warpcheck.core.address import Address
+from warpcheck.core.address import Address, direct
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.result import Result, overall_verdict
 from warpcheck.core.vocabulary import Verdict
@@ -35,7 +35,7 @@ def address_of(file: str, kernel_file: Path | None = None) -> Address:
             raise WarpcheckError(f"{each} is a folder. For a folder of pair files, use `warpcheck sweep`.")
         if not each.exists():
             raise WarpcheckError(f"{each} does not exist")
-    files = [each.parent.resolve() / each.name for each in files]
+    files = [direct(each) for each in files]
     return Address(root=project_root(*files), file=files[-1], kernel_file=kernel_file and files[0], name=name)
 
 

@@ -15,7 +15,7 @@ from warpcheck.fronts.running import working_root
 from warpcheck.fronts.sweep.machine import Machine
 from warpcheck.fronts.sweep.saving import fitting_name, kept_failures, save_failures, with_paths
 from warpcheck.fronts.sweep.sources import read_sources
-from warpcheck.fronts.sweep.task import DEFAULT_SECONDS, SWEEP_RUN, Answer, Effort, Row, Task
+from warpcheck.fronts.sweep.task import DEFAULT_SECONDS, SWEEP_RUN, Answer, Effort, Row, Task, task_of
 
 
 class Checker:
@@ -97,17 +97,10 @@ class Checker:
         )
         sources = read_sources(address)
         name = fitting_name(name or f"kernel-{sources.digest[:12]}")
-        return Task(
-            name=name,
-            address=replace(address, name=name if sources.is_pair else None),
-            settings=self._settings,
-            effort=self._effort,
+        return replace(
+            task_of(name, address, sources, self._settings, self._effort),
             # Many samples of one problem may share a name.
             run=f"{SWEEP_RUN}-{sources.digest[:12]}",
-            is_pair=sources.is_pair,
-            has_build=sources.has_build,
-            writes=sources.writes,
-            mirrored=sources.mirrored,
             saved=kept_failures(self._settings.reports, name) if self._saves else [],
         )
 

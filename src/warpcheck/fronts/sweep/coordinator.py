@@ -6,13 +6,12 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from warpcheck.core.address import Address
+from warpcheck.core.address import Address, direct
 from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.settings import Settings
 from warpcheck.fronts.options import project_root
 from warpcheck.fronts.sweep.freshness import fingerprint, needs_more_effort
 from warpcheck.fronts.sweep.journal import Journal
-from warpcheck.fronts.sweep.mirror import direct
 from warpcheck.fronts.sweep.saving import (
     acceptances,
     discard_failures,
@@ -24,7 +23,7 @@ from warpcheck.fronts.sweep.saving import (
 )
 from warpcheck.fronts.sweep.sources import Sources, read_sources
 from warpcheck.fronts.sweep.summary import Summary
-from warpcheck.fronts.sweep.task import Answer, Effort, Row, Task, unchecked
+from warpcheck.fronts.sweep.task import Answer, Effort, Row, Task, task_of, unchecked
 from warpcheck.loading.batches import Entry
 
 _SECONDS_BETWEEN_LOOKS = 1
@@ -162,19 +161,10 @@ class Coordinator:
 
     def _task(self, entry: Entry, sources: Sources, send_files: bool) -> Task:
         assert entry.address is not None
-        return Task(
-            name=entry.name,
-            address=replace(entry.address, name=entry.name if sources.is_pair else None),
-            settings=self.settings,
-            effort=self.effort,
-            run=self._run,
-            is_pair=sources.is_pair,
-            has_build=sources.has_build,
-            writes=sources.writes,
-            saved=kept_failures(self.settings.reports, entry.name),
-            files=sources.files if send_files else None,
-            mirrored=None if send_files else sources.mirrored,
-        )
+        saved = kept_failures(self.settings.reports, entry.name)
+        task = task_of(entry.name, entry.address, sources, self.settings, self.effort)
+        task = replace(task, run=self._run, saved=saved)
+        return replace(task, files=sources.files, mirrored=None) if send_files else task
 
 
 def _in_its_project(entry: Entry) -> Entry:

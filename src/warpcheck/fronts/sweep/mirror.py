@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from warpcheck.core.address import Address
+from warpcheck.core.address import Address, direct
 from warpcheck.loading.script import decode
 
 COMPILED_SUFFIXES = (".cu", ".cuh", ".cpp", ".cc", ".c", ".h", ".hpp", ".inl")
@@ -69,11 +69,6 @@ def reflect(mirror: Path, address: Address, files: Mapping[Path, bytes]) -> Addr
             else:
                 twin.symlink_to(path)
     return _moved(mirror, address)
-
-
-def direct(file: Path) -> Path:
-    """With no `..` and no linked folder on the way. The file itself may be a link."""
-    return file.parent.resolve() / file.name
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:

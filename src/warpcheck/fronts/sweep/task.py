@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from warpcheck.core.errors import WarpcheckError
 from warpcheck.core.finding import Finding
 from warpcheck.core.result import Result
 from warpcheck.core.settings import Settings
+from warpcheck.fronts.sweep.sources import Sources
 from warpcheck.store.failures import SavedFailure
 
 Row = dict[str, Any]
@@ -62,6 +63,19 @@ class Task:
     """Its source files by their absolute paths, for a machine that cannot read them."""
     mirrored: dict[Path, bytes] | None = None
     """The same, where it can read them but must not write among them."""
+
+
+def task_of(name: str, address: Address, sources: Sources, settings: Settings, effort: Effort) -> Task:
+    return Task(
+        name=name,
+        address=replace(address, name=name if sources.is_pair else None),
+        settings=settings,
+        effort=effort,
+        is_pair=sources.is_pair,
+        has_build=sources.has_build,
+        writes=sources.writes,
+        mirrored=sources.mirrored,
+    )
 
 
 @dataclass(frozen=True)
