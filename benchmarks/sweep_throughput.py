@@ -105,6 +105,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--cases", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="for both sides")
     parser.add_argument("--only", choices=["plain", "sweep"])
     parser.add_argument("--plain-files", type=int, help="time the plain side on this many, evenly spaced")
     parser.add_argument("--out", type=Path, help="keep the sweep's results in this new folder")
@@ -112,11 +114,11 @@ def main() -> None:
     options, for_sweep = parser.parse_known_args()
     if options.once:
         sys.exit(0 if plain_trials(str(options.folder), options.once) else MISMATCH)
-    jobs = len(os.sched_getaffinity(0))
+    jobs = options.jobs
     if options.out and options.out.exists():
         parser.error(f"{options.out} exists, and a resumed sweep would give a wrong time")
     try:
-        print(f"{choose_device('cuda')[1]}, {jobs} cores", flush=True)
+        print(f"{choose_device('cuda')[1]}, {jobs} jobs", flush=True)
         addresses = [entry.address for entry in find_pairs(options.folder) if entry.address]
     except WarpcheckError as error:
         parser.error(str(error))
@@ -128,7 +130,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         if options.only != "plain":
-            for_sweep += ["--jobs", str(jobs), "--cases", str(options.cases), "--seed", "0"]
+            for_sweep += ["--jobs", str(jobs), "--cases", str(options.cases), "--seed", str(options.seed)]
             rates["sweep"] = time_sweep(options.folder, options.out or scratch / "out", for_sweep, scratch)
         if options.only != "sweep":
             spaced = [files[place * len(files) // count] for place in range(count)]
