@@ -1,8 +1,10 @@
 """The passing cases that the plan varies: the anchor, and a few of other sizes."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
 from warpcheck.core.case import Case
 from warpcheck.generate.noise import derive_seed
@@ -16,6 +18,7 @@ Planned = tuple[Case, Allowance]
 Step = Callable[[], Iterator[Planned]]
 
 _WIDE_ELEMENTS = 2**15
+_MOST_FOLLOWERS = 2
 
 
 @dataclass
@@ -78,6 +81,23 @@ class Bases:
                 if outcome is not None and outcome.passed and outcome.launches != 0:
                     case = case.resized(**{name: value})
         return case
+
+    def with_size(self, case: Case, name: str, wanted: int) -> Case:
+        """`case` with this size at or near `wanted`. Where the space allows neither, others grow with it."""
+        exact = case.resized(**{name: wanted})
+        if self.allows(exact):
+            return exact
+        near = replace(case, dims=towards(self.runner.rules, case.dims, {name: wanted}))
+        if wanted <= near.dims[name] < 2 * wanted and near != case:
+            return near
+        # In proportion, and to whole multiples, as channels must follow their number of groups.
+        own, others = max(case.dims[name], 1), [other for other in self.free if other != name]
+        grown = (
+            exact.resized(**{other: wanted * math.ceil(case.dims[other] / own) for other in followers})
+            for count in range(1, _MOST_FOLLOWERS + 1)
+            for followers in combinations(others, count)
+        )
+        return next(filter(self.allows, grown), exact)
 
     def fresh(self, case: Case, allowance: Allowance | None = None) -> Planned:
         """With a seed of its own."""

@@ -82,8 +82,10 @@ class Plan:
     def _sizes(self, name: str) -> Iterator[Planned]:
         size, too_large = self.runner.rules.dims[name], LARGEST_OFFSET
         values = sizes_to_try(size)[: _SIZES_WHEN_COMPILING if self.runner.uses_triton else None]
-        for turn, value in enumerate(values):
-            case = (self.bases.anchor if turn % 4 == 3 else self.bases.training).resized(**{name: value})
+        for turn, wanted in enumerate(values):
+            base = self.bases.anchor if turn % 4 == 3 else self.bases.training
+            case = self.bases.with_size(base, name, wanted)
+            value = case.dims[name]
             if value < too_large and value != self.bases.anchor.dims[name] and self.bases.allows(case):
                 planned = self.bases.fresh(case, self.runner.large if value > _LONG_SIZES[0] else None)
                 yield planned
