@@ -207,3 +207,28 @@ def test_a_convolution_with_no_input_channels_may_have_its_documented_shape(writ
         """,
     )
     assert check(file, pytorch=True, cases=150).findings == []
+
+
+REMEMBERS = """
+    import torch
+
+    rows, width = 24, 40
+    def get_inputs(): return [torch.randn(rows, width)]
+    def get_init_inputs(): return []
+
+    class Model(torch.nn.Module):
+        def forward(self, x): return x * 2
+
+    class ModelNew(Model):
+        def forward(self, x):
+            self.out = getattr(self, "out", x * 2)
+            return self.out.clone() if self.out.shape == x.shape else x * 2
+"""
+
+
+def test_a_saved_failure_with_an_earlier_call_keeps_its_reach(write, check):
+    file = write("pair.py", REMEMBERS)
+    first, second = (check(file, pytorch=True, cases=40, fail_on=Reach.DECLARED) for _ in range(2))
+    assert second.tally.counts["replayed"]
+    for result in (first, second):
+        assert ("fail", "declared") in {(finding.severity, finding.reach) for finding in result.findings}

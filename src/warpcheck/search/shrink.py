@@ -7,7 +7,7 @@ from warpcheck.core.outcome import Outcome, Status, Symptom
 from warpcheck.core.vocabulary import Kind, Reach
 from warpcheck.generate.reach import gradable, reach_of, tensor_sizes
 from warpcheck.generate.sizes import EDGES, LARGEST_OFFSET, LAUNCH_LIMIT, nearest_promised
-from warpcheck.probes.registry import probe_of
+from warpcheck.probes.registry import earlier_of, probe_of
 from warpcheck.search.allowance import Allowance
 from warpcheck.search.runner import Runner
 
@@ -121,8 +121,10 @@ class Shrinker:
 
     def promote(self, *, only_cheap: bool) -> None:
         """Look for the same failure at sizes that the kernel promises."""
-        rules, case = self.runner.rules, self.case
-        is_about_sizes = reach_of(rules, replace(case, dims=rules.nominal, earlier=None)) is Reach.DECLARED
+        rules, alone = self.runner.rules, replace(self.case, earlier=None)
+        # A saved case spells out its probe's earlier call, which has to follow it to other sizes.
+        case = alone if self.case.earlier == earlier_of(alone) else self.case
+        is_about_sizes = reach_of(rules, replace(alone, dims=rules.nominal)) is Reach.DECLARED
         if self._reach(self.nearest) is not Reach.NEARBY or not is_about_sizes or self.anchor is None:
             return
         promised = {name: nearest_promised(rules.dims[name], size) for name, size in case.dims.items()}
