@@ -82,6 +82,7 @@ GATED = """
 GATE = "self.g = torch.nn.Parameter(torch.zeros(width))"
 HIDING = [
     (GATE, "x + self.g * self.branch(x)"),
+    ("self.g = torch.nn.Parameter(torch.full([width], 1e-7))", "x + 1 + self.g * self.branch(x)"),
     (GATE, "(self.g * self.branch(x)).sigmoid()"),
     ("self.norm = torch.nn.LayerNorm(width)", "x + 1, self.norm(self.branch(x)).mean(-1)"),
 ]
@@ -96,7 +97,7 @@ def check_gated(write, check):
     return run
 
 
-@pytest.mark.parametrize(("weights", "output"), HIDING, ids=["residual", "constant", "one-of-two"])
+@pytest.mark.parametrize(("weights", "output"), HIDING, ids=["residual", "tiny", "constant", "one-of-two"])
 def test_a_branch_that_the_initial_weights_hide_is_checked(check_gated, weights, output):
     result = check_gated(weights, output, "if x.shape == (24, 40): return x")
     assert {finding.triggers for finding in result.findings} == {("size", "weights")}
@@ -116,4 +117,4 @@ def test_a_known_fault_of_the_weights_is_not_met_again_in_each_case(check_gated,
 def test_zeros_that_cannot_be_varied_are_noted(check_gated, weights, is_noted):
     result = check_gated(weights, "self.g * self.branch(x)")
     assert result.verdict == "pass"
-    assert any("all zeros" in note for note in result.notes) == is_noted
+    assert any("all but zero" in note for note in result.notes) == is_noted

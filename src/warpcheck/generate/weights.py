@@ -7,11 +7,19 @@ import torch
 from warpcheck.generate.noise import Noise
 
 INITIAL = "initial"
+# LayerScale's gates start between 1e-6 and 1e-4.
+_NEAR_ZERO = 5e-4
+
+
+def is_near_zero(weight: torch.Tensor) -> bool:
+    """Whether what it multiplies could be lost in the rounding of ordinary values."""
+    # The first element spares most weights a pass over all of them.
+    return all(bool((part.abs() < _NEAR_ZERO).all()) for part in (weight.ravel()[:1], weight))
 
 
 def _scale(weight: torch.Tensor) -> float:
-    """Weights that start as zeros get a size that shows whether the kernel reads them."""
-    return float(weight.abs().max()) / 2 or 0.5
+    """Weights that start near zero get a size that shows whether the kernel reads them."""
+    return 0.5 if is_near_zero(weight) else float(weight.abs().max()) / 2
 
 
 WEIGHT_FAMILIES: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {

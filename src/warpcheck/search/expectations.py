@@ -18,7 +18,7 @@ from warpcheck.generate.layouts import CONTIGUOUS
 from warpcheck.generate.reach import reach_of
 from warpcheck.generate.strategies import MOST_ELEMENTS
 from warpcheck.generate.tensors import layout_of, make_arguments, torch_dtype
-from warpcheck.generate.weights import INITIAL, vary_weights
+from warpcheck.generate.weights import INITIAL, is_near_zero, vary_weights
 from warpcheck.loading.models import copy_of, instantiate, model_notes, move, named_weights
 from warpcheck.loading.randomness import draws_random_numbers
 from warpcheck.oracle.bound import Arithmetic
@@ -252,8 +252,7 @@ def _has_zero_gate(model: Callable[..., Any]) -> bool:
     weights = model.named_parameters() if isinstance(model, nn.Module) else ()
     gates = (weight for name, weight in weights if "bias" not in name.rpartition(".")[2])
     dense = (gate for gate in gates if gate.layout is torch.strided and gate.numel())
-    # The first element spares nearly every weight a pass over all of them.
-    return any(not (gate.ravel()[0] or gate.any()) for gate in dense)
+    return any(map(is_near_zero, dense))
 
 
 def _has_rounded_constants(weights: Mapping[str, torch.Tensor]) -> bool:

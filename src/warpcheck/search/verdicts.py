@@ -69,7 +69,9 @@ def conclude(
         result.notes.append("at the nominal size it launches no kernel of its own, and falls back to PyTorch")
     is_blank = runner.run(anchor).is_blank and (at_nominal.is_blank or not at_nominal.judged)
     if is_blank and not runner.varied_weights(anchor, runner.ordinary):
-        result.notes.append("an output or a weight is all zeros and cannot be varied, which may hide faults")
+        result.notes.append(
+            "an output or a weight is all but zero and cannot be varied, which may hide faults"
+        )
     if runner.has_launched or "launch-count" in excused:
         return
     if runner.run(anchor).launches is None:
