@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 
 import pytest
 
@@ -83,6 +85,53 @@ def test_a_mirror_reads_everything_and_keeps_what_is_written(write, tmp_path):
         (top / name).write_text("changed")
     assert [each.read_text() for each in real] == written + read
     assert not (tmp_path / "project/pairs/new.txt").exists()
+
+
+@pytest.fixture
+def mirror_of(write, tmp_path):
+    def make(text=""):
+        address = Address(root=tmp_path / "pairs", file=write("pairs/one.py", text))
+        return reflect(tmp_path / "mirror", address, read_sources(address).files).root
+
+    return make
+
+
+def test_a_copy_keeps_the_time_that_tells_a_stale_build(write, mirror_of):
+    times = {"op.so": 1000, "other.o": 1500, "op.c": 2000}
+    for name, time in times.items():
+        os.utime(write(f"pairs/{name}", ""), (time, time))
+    here = mirror_of("'op.so', 'op.c'")
+    assert {name: (here / name).stat().st_mtime for name in times} == times
+
+
+def test_a_folder_with_a_computed_name_can_be_searched_changed_and_removed(write, mirror_of):
+    real = [write(f"pairs/build_relu/{name}", "old") for name in ("include/op.cuh", "state")]
+    here = mirror_of()
+    assert [file.name for file in here.rglob("*.cuh")] == ["op.cuh"]
+    (here / "build_relu/state").write_text("new")
+    shutil.rmtree(here / "build_relu")
+    assert [file.read_text() for file in real] == ["old", "old"]
+
+
+def test_in_a_large_folder_a_named_file_is_still_a_copy_and_the_rest_can_be_read(write, mirror_of):
+    for number in range(1100):
+        write(f"pairs/a{number}.txt", "")
+        write(f"pairs/many/{number}.txt", "")
+    config = write("pairs/config.json", "old")
+    here = mirror_of("f'{here}/config.json'")
+    (here / "config.json").write_text("new")
+    assert config.read_text() == "old"
+    assert (here / "many").is_symlink()
+    assert 0 < sum(file.is_symlink() for file in here.glob("a*")) < 1100 == len(list(here.glob("a*")))
+
+
+def test_a_sweep_passes_over_its_mirrors_in_the_swept_folder(sweeps, pairs, write, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(write("pairs/tmp/.keep", "").parent))
+    names = [f"p{number}" for number in range(8)]
+    for name in names:
+        write(f"pairs/{name}.py", pairs.pair(pairs.right, "open(__file__ + '.out', 'w')"))
+    sweeps.run("pairs", "--jobs", "1", "--no-kernelbench")
+    assert sweeps.verdicts() == dict.fromkeys(names, "pass")
 
 
 def test_a_record_on_another_machine_has_a_folder_to_write_in(tmp_path):

@@ -72,9 +72,6 @@ def _in_folder(folder: Path, references: Path | None, left_out: LeftOut) -> Iter
     names: set[str] = set()
     for file, is_shut in _walk(folder):
         relative = file.relative_to(folder)
-        folders = relative.parts if is_shut else relative.parent.parts
-        if relative.name.startswith(".") or any(part.startswith((".", "__")) for part in folders):
-            continue
         if not is_shut and (file.is_dir() or file.suffix.lower() not in SUFFIXES):
             if _may_hold_records(file):
                 left_out.add(relative)
@@ -123,17 +120,22 @@ def _located(entry: Entry, file: Path, line: int | None = None, ids: dict[str, A
 
 
 def _walk(folder: Path) -> Iterator[tuple[Path, bool]]:
-    """Files, and with `True` the folders that cannot be listed, in order.
+    """Files, and with `True` the folders that cannot be listed, in order. Hidden ones are passed over.
 
     Only names are held, since a `Path` takes several times the memory.
     """
     try:
-        names = sorted(path.name for path in folder.iterdir())
+        names = sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
     except PermissionError:
         yield folder, True
         return
+    except FileNotFoundError:
+        return
     for path in map(folder.joinpath, names):
-        yield from _walk(path) if path.is_dir() and not path.is_symlink() else [(path, False)]
+        if not path.is_dir() or path.is_symlink():
+            yield path, False
+        elif not path.name.startswith("__"):
+            yield from _walk(path)
 
 
 def _from_file(file: Path, name: str, references: Path | None) -> Entry:

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from warpcheck.builds.keys import digest
 
-# Machines that share a temporary folder may not see each other's locks.
-PREFIX = f"warpcheck-sweep-{digest(socket.gethostname())[:6]}-"
+# Machines that share a temporary folder may not see each other's locks. The name is a hidden one, so that
+# a sweep passes over it where the temporary folder lies among the kernels.
+PREFIX = f".warpcheck-sweep-{digest(socket.gethostname())[:6]}-"
 _LOCK = "lock"
 
 

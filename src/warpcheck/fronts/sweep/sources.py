@@ -9,14 +9,12 @@ from pathlib import Path
 
 from warpcheck.builds.keys import digest
 from warpcheck.core.address import Address
-from warpcheck.fronts.sweep.mirror import COMPILED_SUFFIXES
+from warpcheck.fronts.sweep.mirror import COMPILED_SUFFIXES, MOST_DATA_BYTES
 from warpcheck.loading.script import decode, read_text
 from warpcheck.loading.sniff import looks_like_pair
 
 _NAMED = re.compile(r"""["']([\w./+-]+\.[A-Za-z]\w*)["']""")
 _CODE_SUFFIXES = {*COMPILED_SUFFIXES, ".py"}
-# Each is hashed at every resume, and travels with its task.
-_MOST_DATA_BYTES = 16 * 2**20
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*|.*)", re.MULTILINE)
 _WRITES = re.compile(
     r"""(?<!stdout)(?<!stderr)\.(?:write|save|dump|tofile)\w*\(|\bopen\(.*["'](?:[wax]|r[bt]?\+)[bt+]*["']"""
@@ -89,9 +87,9 @@ def _stamp(file: Path) -> tuple[int, ...]:
 
 
 def _is_data(file: Path, folders: list[Path]) -> bool:
-    """A log is the kernel's output, and would make each row stale."""
+    """A log is the kernel's output, and would make each row stale. Data is hashed at every resume."""
     is_own = any(map(file.is_relative_to, folders))
-    return is_own and file.suffix != ".log" and file.stat().st_size <= _MOST_DATA_BYTES
+    return is_own and file.suffix != ".log" and file.stat().st_size <= MOST_DATA_BYTES
 
 
 def _mentioned(text: str, beside: Path, folders: list[Path]) -> Iterator[Path]:
