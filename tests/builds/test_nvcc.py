@@ -95,3 +95,30 @@ def test_only_a_module_that_needs_pybind_is_built_with_it(names, is_plain):
         module.scale(torch.ones(2), 0)
     with pytest.raises(TypeError):
         module.scale(1, 2)
+
+
+@needs_gpu
+def test_a_source_gets_more_headers_where_the_fewest_do_not_compile():
+    main = """#include <torch/extension.h>
+    torch::Dtype unused();
+    torch::Tensor shifted(torch::Tensor x, double by);
+    PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("run", shifted); }"""
+    cuda = """#include <torch/types.h>
+    __global__ void shift(float* x, float by) { *x += __half2float(__float2half(by)); }
+    torch::Tensor shifted(torch::Tensor x, double by) {
+      shift<<<1, 1>>>(x.data_ptr<float>(), by);
+      return x;
+    }"""
+    request = BuildRequest(sources=(Source("main.cpp", main), Source("cuda.cu", cuda)), module_name="wider")
+    library = build(request, NvccToolchain(fast=True))
+    assert list(library.parent.glob("*/why_plain.txt")) == []
+    assert library.with_name("libwarpcheck_bindings.so").exists()
+
+
+@needs_gpu
+def test_a_function_that_the_module_does_not_declare_is_rejected():
+    main = '#include <torch/extension.h>\nPYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("run", relu); }'
+    cuda = "#include <torch/types.h>\ntorch::Tensor relu(torch::Tensor x) { return x; }"
+    request = BuildRequest(sources=(Source("main.cpp", main), Source("cuda.cu", cuda)), module_name="bare")
+    with pytest.raises(BrokenKernel, match=r"relu.* was not declared"):
+        build(request, NvccToolchain(fast=True))

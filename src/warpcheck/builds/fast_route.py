@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from warpcheck.builds import plain_bindings
+from warpcheck.builds import header_needs, plain_bindings
 from warpcheck.builds.cache import cached
 from warpcheck.builds.commands import Commands
 from warpcheck.builds.cuda_text import NotSplittable, masked
@@ -25,14 +25,9 @@ from warpcheck.core.errors import BrokenKernel, WarpcheckError
 CUDA_SUFFIXES = (".cu", ".cuh")
 
 _INCLUDE = Path(__file__).with_name("include")
-_LEADING_INCLUDES = re.compile(r"(?:\s*#\s*(?:include|line)\b[^\n]*)*")
 # These change what nvcc makes of host code, or how its objects are linked.
 _NEEDS_NVCC_THROUGHOUT = re.compile(
     r"--?(default-stream|rdc|relocatable|dc$|dlto|include$|pre-include|ccbin|compiler-bindir|options-file|optf)"
-)
-_NEEDS_ALL_OF_TORCH = re.compile(
-    r"\b(py|pybind11|nn|autograd|fft|special|linalg|nested|jit|python)\s*(::|;)"
-    r"|\b(PYBIND11_(?!MODULE\b)|TORCH_LIBRARY|Py[A-Z_]|parallel_for\b|manual_seed\b)|torch/(torch|all|python)\.h"
 )
 _WITH_VALUE = re.compile(r"^(-D|-U|-I|-isystem|-Xcompiler|--compiler-options|--?std)(?:=?(.+))?$")
 
@@ -53,7 +48,9 @@ def can_serve(commands: Commands) -> bool:
 
 def compile_source(commands: Commands, source: Source, folder: Path) -> list[Path]:
     """Object files, and the library of plain bindings where they need it."""
-    header = _torch_header(source.text)
+    header = header_needs.torch_header(source.text)
+    if header is None:
+        raise NotApplicable("the source does not start by including torch")
     if not source.name.endswith(CUDA_SUFFIXES):
         return _compile_host(commands, source, header, list(commands.request.cxx_flags), folder / source.name)
     try:
@@ -65,14 +62,9 @@ def compile_source(commands: Commands, source: Source, folder: Path) -> list[Pat
 def _compile_halves(commands: Commands, source: Source, header: str, folder: Path) -> list[Path]:
     host_flags = _host_share(commands.request.cuda_flags)
     halves = split(source.text)
-    nvcc = [*commands.device(source), "-include", str(_INCLUDE / "device_half.h")]
-    if re.search(r"\bcomplex\b|_COMPLEX", masked(source.text)):  # This header doubles nvcc's time.
-        nvcc += ["-include", "c10/util/complex.h"]
-    if _release(commands.toolkit.nvcc) >= (12, 8):  # Or the host half could not link to a template kernel.
-        nvcc.append("-static-global-template-stub=false")
 
     def compile_device(instances: str = "") -> Path:
-        return compile_text(nvcc, halves.device + instances, folder / "device_half.cu")
+        return _compile_device(commands, source, halves.device + instances, folder / "device_half.cu")
 
     with ThreadPoolExecutor(1) as pool:
         # Only the host half can tell which instances of a template kernel are wanted.
@@ -88,20 +80,42 @@ def _compile_halves(commands: Commands, source: Source, header: str, folder: Pat
     return [host, device, *bindings]
 
 
+def _compile_device(commands: Commands, source: Source, half: str, path: Path) -> Path:
+    """With none of torch's headers if that will do, which halves nvcc's time."""
+    nvcc = commands.device(source)
+    if _release(commands.toolkit.nvcc) >= (12, 8):  # Or the host half could not link to a template kernel.
+        nvcc.append("-static-global-template-stub=false")
+    if header_needs.basics_may_do(half):
+        with suppress(BrokenKernel):
+            return compile_text([*nvcc, "-include", str(_INCLUDE / "device_basics.h")], half, path)
+    nvcc += ["-include", str(_INCLUDE / "device_half.h")]
+    if header_needs.needs_complex(source.text):  # This header doubles nvcc's time.
+        nvcc += ["-include", "c10/util/complex.h"]
+    return compile_text(nvcc, half, path)
+
+
 def _compile_host(
     commands: Commands, source: Source, header: str, flags: list[str], path: Path
 ) -> list[Path]:
     """With as little of torch's headers as will do."""
     own = ["-include", str(_INCLUDE / "host_half.h")] if source.name.endswith(CUDA_SUFFIXES) else []
-    code = masked(source.text)
-    if header == "torch/extension.h" and not _NEEDS_ALL_OF_TORCH.search(code):
+    for folder, precompiled in _stand_ins(source.text) if header == "torch/extension.h" else []:
         with suppress(BrokenKernel):
+            has_module = "PYBIND11_" in masked(source.text)
             # First, so that it is built while another source waits for the header.
-            bindings = [plain_bindings.library(commands.cxx, BrokenKernel)] if "PYBIND11_" in code else []
-            command = _host_command(commands, source, "torch/types.h", [f"-I{_INCLUDE / 'slim'}", *flags])
-            command += ["-include", str(plain_bindings.HEADER)] * bool(bindings)
+            bindings = [plain_bindings.library(commands.cxx, BrokenKernel)] if has_module else []
+            command = _host_command(commands, source, precompiled, [f"-I{_INCLUDE / folder}", *flags])
+            command += ["-include", str(plain_bindings.HEADER)] * has_module
             return [compile_text([*command, *own], source.text, path), *bindings]
     return [compile_text([*_host_command(commands, source, header, flags), *own], source.text, path)]
+
+
+def _stand_ins(text: str) -> list[tuple[str, str]]:
+    """Folders whose `torch/extension.h` may do, each with the header to precompile. The least comes first."""
+    if header_needs.needs_all_of_torch(text):
+        return []
+    bare = [("bare", "ATen/core/Tensor.h")] if header_needs.only_lists_functions(text) else []
+    return [*bare, ("slim", "torch/types.h")]
 
 
 def _wanted_kernels(host: Path, halves: Halves) -> list[str]:
@@ -114,17 +128,6 @@ def _wanted_kernels(host: Path, halves: Halves) -> list[str]:
 def _symbols(path: Path, *options: str) -> list[str]:
     listing = run_compiler(["nm", "--demangle", *options, path], failure=WarpcheckError)
     return re.findall(r"^[0-9a-f ]+ \w (.+)$", listing, re.MULTILINE)
-
-
-def _torch_header(text: str) -> str:
-    """The largest header that the source starts with. A larger one would hide a missing include."""
-    leading = _LEADING_INCLUDES.match(masked(text))
-    names = re.findall(r'[<"](torch/\w+\.h)[>"]', text[: leading.end()] if leading else "")
-    if "torch/extension.h" in names or "torch/torch.h" in names:
-        return "torch/extension.h"
-    if "torch/types.h" in names:
-        return "torch/types.h"
-    raise NotApplicable("the source does not start by including torch")
 
 
 def _host_command(commands: Commands, source: Source, header: str, flags: list[str]) -> list[str]:

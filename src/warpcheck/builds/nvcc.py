@@ -84,5 +84,5 @@ def _fast_or_plain(commands: Commands, source: Source, folder: Path) -> list[Pat
 def _own_sources() -> str:
     """A new way to build must not be served an old way's library."""
     here = Path(__file__).parent
-    names = ["commands.py", "cuda_text.py", "fast_route.py", "split.py"]
+    names = ["commands.py", "cuda_text.py", "fast_route.py", "header_needs.py", "split.py"]
     return digest(*(path.read_bytes() for path in [*map(here.joinpath, names), *sorted(here.rglob("*.h"))]))

@@ -8,16 +8,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cassert>
-#include <cfloat>
-#include <climits>
-#include <cmath>
-#include <cstdint>
-#include <cstdio>
 #include <limits>
 #include <string>
 #include <type_traits>
 #include <vector>
+
+#include "device_basics.h"
 
 namespace at {
 using namespace c10;
