@@ -20,6 +20,8 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("run", run, "{ using"); }
         ("template __global__ void scale<c10::Half>(c10::Half*);", False),
         ("__device__ __half widen(float x);", False),
         ("#ifdef CUDA_VERSION_OR_ANY_OTHER\n#endif", False),
+        ("#undef __CUDA_NO_HALF2_OPERATORS__", False),
+        ("#include <cuda_fp16.h>", False),
         ('#include "own.cuh"', False),
         ("#include <own.cuh>", False),
     ],

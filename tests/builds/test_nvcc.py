@@ -13,7 +13,8 @@ from warpcheck.builds.library import CudaLibrary
 from warpcheck.builds.nvcc import NvccToolchain
 from warpcheck.builds.origins import file_source
 from warpcheck.builds.request import BuildRequest, Source
-from warpcheck.core.errors import BrokenKernel
+from warpcheck.builds.toolkit import missing_library
+from warpcheck.core.errors import BrokenKernel, WarpcheckError
 from warpcheck.devices import gpu_count
 
 pytestmark = pytest.mark.skipif(shutil.which("nvcc") is None, reason="needs nvcc")
@@ -49,6 +50,26 @@ def test_a_rejected_source_is_reported_at_the_user_s_line(tmp_path):
     (tmp_path / "broken.cu").write_text("\n__global__ void k() { nonsense(); }")
     with pytest.raises(BrokenKernel, match=r"broken\.cu\(2\).*nonsense"):
         build(BuildRequest(sources=(file_source(tmp_path / "broken.cu"),)), NvccToolchain())
+
+
+@pytest.mark.parametrize(
+    ("message", "name"),
+    [
+        ("CUDAContextLight.h:10:10: fatal error: cusparse.h: No such file or directory", "cusparse.h"),
+        ("/usr/bin/ld: cannot find -lcublasLt: No such file or directory", "cublasLt"),
+        ("k.cu:1:10: fatal error: cublas_fused.h: No such file or directory", None),
+        ('k.cu(3): error: identifier "cudnnCreate" is undefined', None),
+    ],
+)
+def test_only_a_real_library_can_be_missing(message, name):
+    assert missing_library(message) == name
+
+
+def test_a_library_that_the_machine_lacks_is_not_the_kernels_fault(tmp_path):
+    # Says what a machine without cuDNN says, on any machine.
+    (tmp_path / "k.cu").write_text("#error fatal error: cudnn.h: No such file or directory")
+    with pytest.raises(WarpcheckError, match=r"cudnn\.h was not found"):
+        build(BuildRequest(sources=(file_source(tmp_path / "k.cu"),)), NvccToolchain())
 
 
 @needs_gpu

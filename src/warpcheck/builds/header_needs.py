@@ -14,10 +14,11 @@ _ALL_OF_TORCH = re.compile(
     r"|\b(PYBIND11_(?!MODULE\b)|TORCH_LIBRARY|Py[A-Z_]|parallel_for\b|manual_seed\b)|torch/(torch|all|python)\.h"
 )
 _BEYOND_BASICS = re.compile(r"\b(at|c10|torch|std)\b|\b(C10|TORCH|AT|CUDA_KERNEL)_|\b(__)?half\b|bfloat")
+# Macros that start with `_` steer headers, unless torch's have read those already.
 # The C++ library's headers are those with no suffix.
 _KNOWN_DIRECTIVE = re.compile(
-    r"\s*#\s*(?:(?:line|define|undef|pragma)\b|include\s*<(?:\w+|torch/extension\.h"
-    r"|(?:cuda|cuda_runtime|cuda_fp16|math_constants|assert|float|limits|math|stdint|stdio|stdlib)\.h)>)"
+    r"\s*#\s*(?:(?:line|pragma)\b|(?:define|undef)\s+[A-Za-z]|include\s*<(?:\w+|torch/extension\.h"
+    r"|(?:cuda|cuda_runtime|math_constants|assert|float|limits|math|stdint|stdio|stdlib)\.h)>)"
 )
 
 

@@ -13,9 +13,9 @@ from warpcheck.builds import fast_route, plain_bindings
 from warpcheck.builds.commands import Commands, architecture_flags
 from warpcheck.builds.keys import digest
 from warpcheck.builds.request import BuildRequest, Source
-from warpcheck.builds.toolkit import find_toolkit
+from warpcheck.builds.toolkit import find_toolkit, missing_library
 from warpcheck.builds.tools import compile_text, find_cxx, run_compiler, tool_version
-from warpcheck.core.errors import BrokenKernel
+from warpcheck.core.errors import BrokenKernel, WarpcheckError
 
 _ENVIRONMENT = ("CC", "NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "CPATH", "CPLUS_INCLUDE_PATH")
 
@@ -37,6 +37,16 @@ class NvccToolchain:
         )
 
     def compile(self, request: BuildRequest, folder: Path) -> Path:
+        try:
+            return self._compile(request, folder)
+        except BrokenKernel as error:
+            if name := missing_library(str(error)):
+                raise WarpcheckError(
+                    f"{name} was not found. Install NVIDIA's development files for it."
+                ) from None
+            raise
+
+    def _compile(self, request: BuildRequest, folder: Path) -> Path:
         commands = Commands(request, find_toolkit(), find_cxx())
         library = folder / f"{request.module_name or 'library'}.so"
         fast = self.fast and fast_route.can_serve(commands)

@@ -10,6 +10,11 @@ from pathlib import Path
 from warpcheck.builds.tools import find_nvcc, run_compiler
 from warpcheck.core.errors import WarpcheckError
 
+_MISSING_LIBRARY = re.compile(
+    r"(?:fatal error: |cannot find -l)((?:cublas(?:_v2|_api|Lt|Xt)?|cudnn|cufft(?:Xt)?|curand(?:_kernel)?"
+    r"|cusolver(?:Dn|Sp)?|cusparse(?:_v2|Lt)?|nvrtc)\b(?:\.h)?)"
+)
+
 
 @dataclass(frozen=True)
 class Toolkit:
@@ -38,6 +43,12 @@ class Toolkit:
 
 def find_toolkit() -> Toolkit:
     return _describe(find_nvcc())
+
+
+def missing_library(build_error: str) -> str | None:
+    """The library or header that a build could not find, if it is one that small installations leave out."""
+    match = _MISSING_LIBRARY.search(build_error)
+    return match and match[1]
 
 
 def wheel_folders(kind: str) -> list[Path]:

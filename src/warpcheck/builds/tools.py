@@ -23,10 +23,6 @@ _MACHINE_TROUBLE = re.compile(
     r"Killed signal|died due to signal 9|No space left on device|virtual memory exhausted"
     r"|cc1plus: out of memory|unsupported (GNU|clang) version|Python\.h: No such file"
 )
-# A small installation of the toolkit leaves these out.
-_MISSING_LIBRARY = re.compile(
-    r"fatal error: (cu(?:blas(?:_v2|Lt)?|fft|rand(?:_kernel)?|solverDn|sparse)\.h): No"
-)
 
 
 def find_cxx() -> str:
@@ -98,10 +94,6 @@ def run_compiler(
         return done.stdout
     if done.returncode < 0:
         raise WarpcheckError(f"{tool} was stopped by signal {-done.returncode}; memory may have run out")
-    if failure is BrokenKernel and (missing := _MISSING_LIBRARY.search(done.stdout)):
-        raise WarpcheckError(
-            f"the CUDA toolkit lacks {missing[1]}. Install its libraries' development files."
-        )
     kind = WarpcheckError if _MACHINE_TROUBLE.search(done.stdout) else failure
     raise kind(f"{tool} failed:\n{_first_errors(done.stdout)}")
 
