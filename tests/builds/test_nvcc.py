@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 import torch
 
+from warpcheck.builds import fast_route
 from warpcheck.builds.cache import build
 from warpcheck.builds.library import CudaLibrary
 from warpcheck.builds.nvcc import NvccToolchain
 from warpcheck.builds.origins import file_source
 from warpcheck.builds.request import BuildRequest, Source
 from warpcheck.builds.toolkit import missing_library
+from warpcheck.builds.tools import compile_text
 from warpcheck.core.errors import BrokenKernel, WarpcheckError
 from warpcheck.devices import gpu_count
 
@@ -116,6 +118,27 @@ def test_only_a_module_that_needs_pybind_is_built_with_it(names, is_plain):
         module.scale(torch.ones(2), 0)
     with pytest.raises(TypeError):
         module.scale(1, 2)
+
+
+@needs_gpu
+def test_a_plain_source_is_compiled_once_with_the_fewest_headers(monkeypatch, tmp_path):
+    compiled = []
+
+    def recorded(command, text, path):
+        compiled.append((path.name, " ".join(command)))
+        return compile_text(command, text, path)
+
+    monkeypatch.setattr(fast_route, "compile_text", recorded)
+    cuda = """#include <torch/extension.h>
+    __global__ void shift(float* x) { *x += 1; }
+    torch::Tensor scaled_and_shifted(torch::Tensor x) { shift<<<1, 1>>>(x.data_ptr<float>()); return x; }"""
+    request = BuildRequest(
+        sources=(Source("main.cpp", BINDINGS), Source("cuda.cu", cuda)), module_name="lean"
+    )
+    NvccToolchain(fast=True).compile(request, tmp_path)
+    assert sorted(name for name, _ in compiled) == ["device_half.cu", "host_half.cpp", "main.cpp"]
+    assert "device_basics.h" in dict(compiled)["device_half.cu"]
+    assert "include/bare" in dict(compiled)["main.cpp"]
 
 
 @needs_gpu

@@ -5,6 +5,7 @@ import pytest
 
 from warpcheck.core.address import Address
 from warpcheck.core.settings import Settings
+from warpcheck.devices import gpu_count
 from warpcheck.fronts.mutate.processes import messages
 from warpcheck.fronts.mutate.summary import Summary
 from warpcheck.search.mutation.order import MutationOrder
@@ -70,10 +71,11 @@ def mutate(server, tmp_path):
     return run
 
 
-def test_survivors_are_listed_by_line_and_no_file_is_touched(gate, command, tmp_path):
+@pytest.mark.parametrize("device", ["emulator", "cuda"] if gpu_count() else ["emulator"])
+def test_survivors_are_listed_by_line_and_no_file_is_touched(gate, command, tmp_path, device):
     file = gate()
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    arguments = ["--only", "barrier", "--only", "bound", "--cases", 20, "--device", "emulator", "--json"]
+    arguments = ["--only", "barrier", "--only", "bound", "--cases", 20, "--device", device, "--json"]
     done = command("warpcheck", "mutate", file, *arguments, PYTHONDONTWRITEBYTECODE="1")
     assert done.returncode == 1, done.stderr
     assert [(each["line"], each["fate"], each["kind"]) for each in json.loads(done.stdout)["mutants"]] == [
