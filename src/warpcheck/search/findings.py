@@ -234,9 +234,9 @@ class Investigator:
             id=finding_id(self.subject.name, case.variant, symptom.kind, reach, triggers, identity),
             involved=involved,
             nearest_case=None if reach_of(rules, case) is reach else shrinker.nearest,
-            title=wording.title(rules, case, symptom.kind, needed),
+            title=wording.title(rules, case, symptom.kind, shrinker.conditions),
             passes_when=(
-                *wording.passes_when(rules, case, self.anchor, needed),
+                *wording.passes_when(rules, case, self.anchor, shrinker.conditions),
                 *["every input requires a gradient"] * shrinker.needs_few_gradients,
                 *["warps and blocks run in reverse order"] * shrinker.needs_this_order,
             ),

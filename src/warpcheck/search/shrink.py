@@ -60,6 +60,12 @@ class Shrinker:
         assert self.outcome.symptom is not None
         return self.outcome.symptom
 
+    @property
+    def conditions(self) -> tuple[Factor, ...]:
+        """Of two sizes that the fault needed together, one may have shrunk to the anchor's value since."""
+        differing = self.case.differences(self.anchor) if self.anchor else ()
+        return tuple(factor for factor in self.needed if factor in differing)
+
     def prove(self) -> None:
         """Reset each factor to the anchor's value, and keep those without which the failure goes."""
         anchor = self.anchor
