@@ -48,6 +48,18 @@ def test_a_fault_is_found_once_with_its_triggers_and_smallest_case(faulty, check
     assert summary(check(faulty(fault), pytorch=True, cases=120)) == [expected]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_no_finding_names_a_size_that_passes(faulty, check, seed):
+    fault = """
+        rows, width = x.shape
+        out += rows == width == 3 or (rows >= 4 and 3 <= width <= 4) or (rows > 5 and width > 5)
+    """
+    findings = check(faulty(fault), pytorch=True, cases=60, seed=seed).findings
+    assert [(f.title, f.involved, f.passes_when) for f in findings] == [
+        ("wrong values when width is 3", ("width",), ("width is 5",))
+    ]
+
+
 def test_a_hang_is_a_finding_that_shrinks_and_the_search_goes_on(faulty, check):
     fault = """
         while x.shape[0] == 2 and x.shape[1] > 1: pass

@@ -66,15 +66,15 @@ def test_a_mere_warning_is_not_tried_at_a_large_promised_size(only_cheap, reache
     assert [case.seed for case in ran] == [failing.seed, anchor.seed] * (not only_cheap)
 
 
-def test_a_size_that_shrinks_to_the_anchor_s_is_no_condition():
+def test_a_size_that_shrinks_to_the_anchor_s_is_no_trigger():
     runner, _ = recording_runner(9, lambda case: case.dims["n"] >= case.dims["k"] >= 3)
     runner.rules = Rules(wc.Space(dims={"n": 9, "k": 9}, inputs={"x": wc.tensor("n k")}))
     anchor = Case(dims={"n": 3, "k": 5}, dtype="float32")
     shrinker = Shrinker(runner, anchor, anchor.resized(n=4, k=4), FAILS, ORDINARY)
     shrinker.prove()
-    assert shrinker.conditions == (Factor("dims", "n"), Factor("dims", "k"))
+    assert shrinker.needed == (Factor("dims", "n"), Factor("dims", "k"))
     shrinker.shrink()
-    assert (shrinker.case.dims, shrinker.conditions) == ({"n": 3, "k": 3}, (Factor("dims", "k"),))
+    assert (shrinker.case.dims, shrinker.needed) == ({"n": 3, "k": 3}, (Factor("dims", "k"),))
 
 
 PAIR_THAT_MINDS_ITS_STREAM = """

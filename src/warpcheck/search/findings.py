@@ -135,7 +135,7 @@ class Investigator:
         # A new fault must not shrink into an accepted one.
         saved = failures.with_id(self.settings.reports, draft.target, draft.id)
         shrinker.keep_kind |= not draft.accepted and any(each.finding.accepted for each in saved)
-        proven = shrinker.case, shrinker.outcome, shrinker.nearest
+        proven = shrinker.case, shrinker.outcome, shrinker.nearest, shrinker.needed
         if not self._reuse_saved(shrinker, draft):
             shrinker.shrink()
         # Nominal sizes are slow, and not worth it for what would only warn there too.
@@ -147,10 +147,12 @@ class Investigator:
         afresh = self._needs_fresh_worker(self._draft(shrinker))
         recurs = recurrence(self.runner, shrinker.case, allowance, afresh=afresh)
         if not recurs[0] and shrinker.case is not proven[0]:
-            shrinker.case, shrinker.outcome, shrinker.nearest = proven
+            shrinker.case, shrinker.outcome, shrinker.nearest, shrinker.needed = proven
             recurs = recurrence(self.runner, shrinker.case, allowance)
-        if recurs[0]:
-            self.report(replace(self._draft(shrinker), recurs=recurs), mild=shrinker.symptom.mild)
+        final = replace(self._draft(shrinker), recurs=recurs)
+        # Shrinking may have left fewer triggers, which are then those of a known fault.
+        if recurs[0] and (final.id == draft.id or not self._is_known(final)):
+            self.report(final, mild=shrinker.symptom.mild)
         return recurs[0] > 0
 
     def _needs_fresh_worker(self, draft: Finding) -> bool:
@@ -234,9 +236,9 @@ class Investigator:
             id=finding_id(self.subject.name, case.variant, symptom.kind, reach, triggers, identity),
             involved=involved,
             nearest_case=None if reach_of(rules, case) is reach else shrinker.nearest,
-            title=wording.title(rules, case, symptom.kind, shrinker.conditions),
+            title=wording.title(rules, case, symptom.kind, needed),
             passes_when=(
-                *wording.passes_when(rules, case, self.anchor, shrinker.conditions),
+                *wording.passes_when(rules, case, self.anchor, needed),
                 *["every input requires a gradient"] * shrinker.needs_few_gradients,
                 *["warps and blocks run in reverse order"] * shrinker.needs_this_order,
             ),

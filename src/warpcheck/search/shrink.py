@@ -60,12 +60,6 @@ class Shrinker:
         assert self.outcome.symptom is not None
         return self.outcome.symptom
 
-    @property
-    def conditions(self) -> tuple[Factor, ...]:
-        """Of two sizes that the fault needed together, one may have shrunk to the anchor's value since."""
-        differing = self.case.differences(self.anchor) if self.anchor else ()
-        return tuple(factor for factor in self.needed if factor in differing)
-
     def prove(self) -> None:
         """Reset each factor to the anchor's value, and keep those without which the failure goes."""
         anchor = self.anchor
@@ -108,6 +102,9 @@ class Shrinker:
             before = self.case
             for name in (*others, *triggers):
                 self._walk_down(name)
+        # Of two sizes that the fault needed together, one may have come down to the anchor's value.
+        differing = self.case.differences(self.anchor) if self.anchor else ()
+        self.needed = tuple(factor for factor in self.needed if factor in differing)
         self._drop_lucky_sizes()
 
     def _drop_lucky_sizes(self) -> None:
