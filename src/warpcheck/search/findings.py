@@ -149,11 +149,13 @@ class Investigator:
         if not recurs[0] and shrinker.case is not proven[0]:
             shrinker.case, shrinker.outcome, shrinker.nearest, shrinker.needed = proven
             recurs = recurrence(self.runner, shrinker.case, allowance)
+        if not recurs[0]:
+            return False
         final = replace(self._draft(shrinker), recurs=recurs)
         # Shrinking may have left fewer triggers, which are then those of a known fault.
-        if recurs[0] and (final.id == draft.id or not self._is_known(final)):
+        if final.id == draft.id or not self._is_known(final):
             self.report(final, mild=shrinker.symptom.mild)
-        return recurs[0] > 0
+        return True
 
     def _needs_fresh_worker(self, draft: Finding) -> bool:
         """A CUDA context is too dear for a warning about streams, which nearly every pair file gets."""
