@@ -48,16 +48,27 @@ def test_a_fault_is_found_once_with_its_triggers_and_smallest_case(faulty, check
     assert summary(check(faulty(fault), pytorch=True, cases=120)) == [expected]
 
 
+# Both sizes are needed where it is found, but only `width` once it has shrunk.
+SHRINKS_TO_ONE_SIZE = """
+rows, width = x.shape
+out += rows == width == 3 or (rows >= 4 and 3 <= width <= 4) or (rows > 5 and width > 5)
+"""
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_no_finding_names_a_size_that_passes(faulty, check, seed):
-    fault = """
-        rows, width = x.shape
-        out += rows == width == 3 or (rows >= 4 and 3 <= width <= 4) or (rows > 5 and width > 5)
-    """
-    findings = check(faulty(fault), pytorch=True, cases=60, seed=seed).findings
+    findings = check(faulty(SHRINKS_TO_ONE_SIZE), pytorch=True, cases=60, seed=seed).findings
     assert [(f.title, f.involved, f.passes_when) for f in findings] == [
         ("wrong values when width is 3", ("width",), ("width is 5",))
     ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_failure_that_shrinks_into_a_known_one_is_not_saved_again(faulty, check, tmp_path, seed):
+    known = "if x.shape[1] == 1: return out.double()"
+    for fault in (known, known + SHRINKS_TO_ONE_SIZE):
+        (finding,) = check(faulty(fault), pytorch=True, cases=60, seed=seed).findings
+        assert list(tmp_path.glob("reports/*/*")) == [Path(finding.path)]
 
 
 def test_a_hang_is_a_finding_that_shrinks_and_the_search_goes_on(faulty, check):
