@@ -30,8 +30,8 @@ def import_once(file: str, route: str) -> None:
 
     torch.cuda.init()
     if route == "warpcheck":
-        from warpcheck.builds.intercept import build_extensions_with
-        from warpcheck.builds.nvcc import NvccToolchain
+        from warpcheck.toolchain.intercept import build_extensions_with
+        from warpcheck.toolchain.nvcc import NvccToolchain
 
         build_extensions_with(NvccToolchain())
     start = time.perf_counter()

@@ -15,14 +15,14 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from benchmarks.rows import Row, append_row, read_rows
-from warpcheck.core.address import Address
-from warpcheck.core.errors import WarpcheckError
-from warpcheck.core.events import Event, Found
-from warpcheck.core.settings import Settings
-from warpcheck.core.vocabulary import Kind
-from warpcheck.search.client import Search, start_server
-from warpcheck.search.order import Order
-from warpcheck.workers.spawning import ForkServer
+from warpcheck.engine.client import Search, start_server
+from warpcheck.engine.request import Request
+from warpcheck.execution.workers.spawning import ForkServer
+from warpcheck.model.address import Address
+from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.events import Event, Found
+from warpcheck.model.settings import Settings
+from warpcheck.model.vocabulary import Kind
 
 CASES = 50
 COPIES = {
@@ -56,8 +56,8 @@ def check(server: ForkServer, file: Path, copy: str) -> Row:
             skip_probes=("launch-count",),
         )
         address = Address(root=file.parent, file=file, kernel_source=COPIES[copy])
-        order = Order(address=address, settings=settings)
-        (result,) = Search(server, order, "copies", stop_at_mismatch).carry_out()
+        request = Request(address=address, settings=settings)
+        (result,) = Search(server, request, "copies", stop_at_mismatch).carry_out()
     return {**result.to_json(), "copy": copy, "seconds": round(time.monotonic() - start, 1)}
 
 

@@ -14,8 +14,8 @@ from types import ModuleType
 import torch
 from torch.utils import cpp_extension
 
-from warpcheck.core.observation import Conditions
-from warpcheck.devices import open_device
+from warpcheck.execution.devices import open_device
+from warpcheck.model.observation import Conditions
 
 SOURCE = """
 #include <ATen/cuda/CUDAContext.h>

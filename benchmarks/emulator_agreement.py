@@ -21,14 +21,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.rows import Row, append_row, read_rows
-from warpcheck.core.address import Address
-from warpcheck.core.case import Case
-from warpcheck.core.settings import Settings
-from warpcheck.devices import choose_device
-from warpcheck.search.client import start_server
-from warpcheck.search.order import Order
-from warpcheck.workers.channel import Channel
-from warpcheck.workers.child import GIB, Child, Limits, Stopped
+from warpcheck.engine.client import start_server
+from warpcheck.engine.request import Request
+from warpcheck.execution.devices import choose_device
+from warpcheck.execution.workers.channel import Channel
+from warpcheck.execution.workers.child import GIB, Child, Limits, Stopped
+from warpcheck.model.address import Address
+from warpcheck.model.case import Case
+from warpcheck.model.settings import Settings
 
 CASES = "cases.jsonl"
 MIXED_CASES = 11
@@ -39,23 +39,23 @@ Rows = list[Row]
 def main(front: Channel, server: int) -> None:
     """One file, in a process of the fork server's. It mirrors the searcher."""
     from benchmarks.engine import open_runner
-    from warpcheck.generate.menu import menu_of
-    from warpcheck.generate.strategies import cases_around, draw_cases
-    from warpcheck.search.allowance import NETWORK
-    from warpcheck.search.anchor import find_anchor
+    from warpcheck.engine.baseline import find_baseline
+    from warpcheck.inputs.menu import menu_of
+    from warpcheck.inputs.strategies import cases_around, draw_cases
+    from warpcheck.model.budget import NETWORK
 
-    order, cases = front.receive()
-    with open_runner(order, front, server) as runner:
+    request, cases = front.receive()
+    with open_runner(request, front, server) as runner:
         rules = runner.rules
-        # A replayed case has no anchor to make room for it.
-        allowance = None if cases is None else runner.large.at_least(NETWORK)
+        # A replayed case has no baseline to make room for it.
+        budget = None if cases is None else runner.large.at_least(NETWORK)
         if cases is None:
-            search = find_anchor(runner, Case(dims=rules.nominal, dtype=rules.dtypes[0]))
-            first = search.anchor or next(iter(search.tried.values()))[0]
+            search = find_baseline(runner, Case(dims=rules.nominal, dtype=rules.dtypes[0]))
+            first = search.baseline or next(iter(search.tried.values()))[0]
             cases = [first, *draw_cases(cases_around(rules, first, menu_of(rules)), MIXED_CASES, 0)]
         rows = []
         for case in cases:
-            outcome = runner.run(case, allowance)
+            outcome = runner.run(case, budget)
             symptom = outcome.symptom
             rows.append(
                 {
@@ -84,7 +84,7 @@ def run_files(folder: Path, device: str, cases: Mapping[str, list[Case] | None],
         ):
             # As in a sweep, so that the two share their builds.
             address = Address(root=folder, file=folder / name, shares_builds=True)
-            child.send((Order(address=address, settings=settings), cases[name]))
+            child.send((Request(address=address, settings=settings), cases[name]))
             try:
                 while not isinstance(rows := child.receive(Limits(180, 8 * GIB)), list):
                     pass

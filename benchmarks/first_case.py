@@ -10,20 +10,20 @@ import time
 from contextlib import closing
 
 from benchmarks.engine import open_runner
-from warpcheck.core.case import Case
-from warpcheck.fronts.options import resolve
-from warpcheck.fronts.running import address_of, working_root
-from warpcheck.search.anchor import candidates
-from warpcheck.search.client import start_server
-from warpcheck.search.order import Order
-from warpcheck.workers.channel import Channel
-from warpcheck.workers.child import Child, Limits
+from warpcheck.apps.options import resolve
+from warpcheck.apps.running import address_of, working_root
+from warpcheck.engine.baseline import candidates
+from warpcheck.engine.client import start_server
+from warpcheck.engine.request import Request
+from warpcheck.execution.workers.channel import Channel
+from warpcheck.execution.workers.child import Child, Limits
+from warpcheck.model.case import Case
 
 
 def main(front: Channel, server: int) -> None:
     """In a process of the fork server."""
-    order, start = front.receive(), time.monotonic()
-    with open_runner(order, front, server) as runner:
+    request, start = front.receive(), time.monotonic()
+    with open_runner(request, front, server) as runner:
         nominal = Case(dims=runner.rules.nominal, dtype=runner.rules.dtypes[0])
         if not any(runner.run(case).judged for case in candidates(runner, nominal)):
             sys.exit("no small case could be judged")
@@ -32,7 +32,7 @@ def main(front: Channel, server: int) -> None:
 
 def seconds_to_first_case(file: str) -> float:
     with start_server() as server, closing(Child(server.spawn("benchmarks.first_case"))) as child:
-        child.send(Order(address=address_of(file), settings=resolve({}, working_root())))
+        child.send(Request(address=address_of(file), settings=resolve({}, working_root())))
         while not isinstance(seconds := child.receive(Limits(seconds=600)), float):
             pass
     return seconds

@@ -22,7 +22,7 @@ import psutil
 import pytest
 
 from benchmarks.memory import Sample, peaks, sampling
-from warpcheck.fronts.gate import PARTS
+from warpcheck.apps.gate import PARTS
 
 ROOT = Path(__file__).resolve().parents[1]
 

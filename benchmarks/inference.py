@@ -16,11 +16,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from warpcheck.builds.intercept import stub_builds
-from warpcheck.core.address import Address
-from warpcheck.core.errors import WarpcheckError
-from warpcheck.core.space import Rules, Space
-from warpcheck.loading.load import load_subjects
+from warpcheck.formats.load import load_subjects
+from warpcheck.model.address import Address
+from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.space import Rules, Space
+from warpcheck.toolchain.intercept import stub_builds
 
 
 @dataclass(frozen=True)

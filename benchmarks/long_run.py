@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from benchmarks.memory import peaks, sampling
-from warpcheck.core.settings import DEFAULT_CASES
-from warpcheck.devices import choose_device
+from warpcheck.execution.devices import choose_device
+from warpcheck.model.settings import DEFAULT_CASES
 
 TIMES = 10
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from warpcheck.workers.child import GIB
+from warpcheck.execution.workers.child import GIB
 
 _SECONDS_BETWEEN_SAMPLES = 0.5
 

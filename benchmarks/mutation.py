@@ -12,13 +12,13 @@ import tomllib
 from pathlib import Path
 
 from benchmarks.rows import Row, append_row, read_rows
-from warpcheck.core.errors import WarpcheckError
-from warpcheck.fronts.mutate.processes import messages
-from warpcheck.fronts.options import resolve
-from warpcheck.fronts.running import address_of, working_root
-from warpcheck.search.client import start_server
-from warpcheck.search.mutation.order import MutationOrder
-from warpcheck.search.order import Order
+from warpcheck.apps.mutate.processes import messages
+from warpcheck.apps.mutate.request import MutationRequest
+from warpcheck.apps.options import resolve
+from warpcheck.apps.running import address_of, working_root
+from warpcheck.engine.client import start_server
+from warpcheck.engine.request import Request
+from warpcheck.model.errors import WarpcheckError
 
 EQUIVALENTS = Path(__file__).with_name("mutation_equivalents.toml")
 RULES = ("warpcheck", "kernelbench", "assert_close")
@@ -29,8 +29,8 @@ def measure(options: argparse.Namespace) -> None:
     done = tuple(row["id"] for row in read_rows(options.out))
     with start_server() as server:
         for file in options.files:
-            order = Order(address=address_of(file), settings=settings)
-            asked = MutationOrder(order=order, most=options.mutants, done=done, jobs=options.jobs)
+            request = Request(address=address_of(file), settings=settings)
+            asked = MutationRequest(request=request, most=options.mutants, done=done, jobs=options.jobs)
             for message in messages(server, asked, "benchmarks.mutation_rivals"):
                 if isinstance(message, WarpcheckError):
                     print(message)

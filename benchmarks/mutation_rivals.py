@@ -14,18 +14,18 @@ from typing import Any
 
 import torch
 
-from warpcheck.core.case import Case
-from warpcheck.core.mutants import Fate, Mutant
-from warpcheck.core.observation import Conditions
-from warpcheck.core.vocabulary import Kind
-from warpcheck.fronts.mutate.summary import tried_json
-from warpcheck.loading.models import instantiate, move
+from warpcheck.apps.mutate import tester as gate
+from warpcheck.apps.mutate.summary import tried_json
+from warpcheck.apps.sweep import kernelbench
+from warpcheck.execution.job import Job
+from warpcheck.execution.runner import Runner
+from warpcheck.execution.workers.channel import Channel
+from warpcheck.inputs.modules import instantiate, move
+from warpcheck.model.case import Case
+from warpcheck.model.mutants import Fate, Mutant
+from warpcheck.model.observation import Conditions
+from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.outputs import Outputs, flatten
-from warpcheck.probes.job import Job
-from warpcheck.search import kernelbench
-from warpcheck.search.mutation import trials as gate
-from warpcheck.search.runner import Runner
-from warpcheck.workers.channel import Channel
 
 Rule = Callable[[torch.Tensor, torch.Tensor], bool]
 _DEVICE_FAULTS = (Kind.OUT_OF_BOUNDS, Kind.RACE, Kind.CRASH, Kind.HANG, Kind.ERROR, Kind.UNINITIALIZED)

@@ -17,13 +17,13 @@ import torch
 
 import warpcheck as wc
 from benchmarks.engine import open_runner
-from warpcheck.core.case import Case
-from warpcheck.fronts.options import resolve
-from warpcheck.fronts.running import address_of, working_root
-from warpcheck.search.client import start_server
-from warpcheck.search.order import Order
-from warpcheck.workers.channel import Channel
-from warpcheck.workers.child import Child, Limits
+from warpcheck.apps.options import resolve
+from warpcheck.apps.running import address_of, working_root
+from warpcheck.engine.client import start_server
+from warpcheck.engine.request import Request
+from warpcheck.execution.workers.channel import Channel
+from warpcheck.execution.workers.child import Child, Limits
+from warpcheck.model.case import Case
 
 CRASHES, RESTARTS, PAUSE_SECONDS = 7, 3, 0.5
 
@@ -64,7 +64,7 @@ def restart_seconds(device: str) -> float:
 def compare() -> None:
     settings = resolve({}, working_root())
     with start_server() as server, closing(Child(server.spawn("benchmarks.recovery"))) as child:
-        child.send(Order(address=address_of(__file__), settings=settings))
+        child.send(Request(address=address_of(__file__), settings=settings))
         while not isinstance(times := child.receive(Limits(seconds=600)), list):
             pass
     print(settings.device_label)

@@ -16,9 +16,9 @@ import tempfile
 import threading
 from pathlib import Path
 
-from warpcheck.fronts import cli
-from warpcheck.fronts.sweep.machine import Machine
-from warpcheck.fronts.sweep.task import Answer, Task
+from warpcheck.apps import cli
+from warpcheck.apps.sweep.machine import Machine
+from warpcheck.apps.sweep.task import Answer, Task
 
 REFERENCE = """import torch
 class Model(torch.nn.Module):

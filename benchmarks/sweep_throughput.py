@@ -23,9 +23,9 @@ from pathlib import Path
 import psutil
 from filelock import FileLock
 
-from warpcheck.core.errors import WarpcheckError
-from warpcheck.devices import choose_device
-from warpcheck.loading.batches import find_pairs
+from warpcheck.execution.devices import choose_device
+from warpcheck.formats.batches import find_pairs
+from warpcheck.model.errors import WarpcheckError
 
 TRIALS = 5
 PLAIN_SECONDS = 900
@@ -36,7 +36,7 @@ MISMATCH = 3
 def plain_trials(file: str, turn: str) -> bool:
     import torch
 
-    from warpcheck.loading import popcorn
+    from warpcheck.formats import popcorn
 
     names = runpy.run_path(file, {"popcorn_pri": popcorn})
     models = []

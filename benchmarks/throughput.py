@@ -19,19 +19,19 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.engine import open_runner
-from warpcheck.core.case import Case
-from warpcheck.core.observation import Conditions
-from warpcheck.core.space import Rules
-from warpcheck.devices import open_device
-from warpcheck.fronts.options import resolve
-from warpcheck.fronts.running import address_of, working_root
-from warpcheck.generate.strategies import cases_around, draw_cases
-from warpcheck.loading.load import load_subjects
-from warpcheck.loading.subject import spaces_of
-from warpcheck.search.client import start_server
-from warpcheck.search.order import Order
-from warpcheck.workers.channel import Channel
-from warpcheck.workers.child import Child, Limits
+from warpcheck.apps.options import resolve
+from warpcheck.apps.running import address_of, working_root
+from warpcheck.engine.client import start_server
+from warpcheck.engine.request import Request
+from warpcheck.execution.devices import open_device
+from warpcheck.execution.workers.channel import Channel
+from warpcheck.execution.workers.child import Child, Limits
+from warpcheck.formats.load import load_subjects
+from warpcheck.formats.subject import spaces_of
+from warpcheck.inputs.strategies import cases_around, draw_cases
+from warpcheck.model.case import Case
+from warpcheck.model.observation import Conditions
+from warpcheck.model.space import Rules
 
 GATE = Path(__file__).parent.parent / "fuzz" / "linear_scan.py"
 SMALLEST = Case(dims={"batch_size": 1, "seq_len": 1, "d_model": 1}, dtype="float32")
@@ -44,9 +44,9 @@ def small_cases(rules: Rules) -> st.SearchStrategy[Case]:
     )
 
 
-def plain_loop(order: Order, count: int, front: Channel) -> list[Case]:
-    device = open_device(order.settings.device, stock_allocator=True)
-    (subject,) = load_subjects(order.address)
+def plain_loop(request: Request, count: int, front: Channel) -> list[Case]:
+    device = open_device(request.settings.device, stock_allocator=True)
+    (subject,) = load_subjects(request.address)
     target, ran = subject.target, []
 
     def check(case: Case) -> None:
@@ -70,8 +70,8 @@ def plain_loop(order: Order, count: int, front: Channel) -> list[Case]:
     return ran[1:]
 
 
-def engine(order: Order, count: int, given: list[Case], server: int, front: Channel) -> list[Case]:
-    with open_runner(order, front, server) as runner:
+def engine(request: Request, count: int, given: list[Case], server: int, front: Channel) -> list[Case]:
+    with open_runner(request, front, server) as runner:
         runner.run(SMALLEST)
         front.send("start")
         drawn = draw_cases(small_cases(runner.rules), count, 0)
@@ -83,8 +83,10 @@ def engine(order: Order, count: int, given: list[Case], server: int, front: Chan
 
 def main(front: Channel, server: int) -> None:
     """In a process of the fork server."""
-    side, order, count, given = front.receive()
-    ran = plain_loop(order, count, front) if side == "plain" else engine(order, count, given, server, front)
+    side, request, count, given = front.receive()
+    ran = (
+        plain_loop(request, count, front) if side == "plain" else engine(request, count, given, server, front)
+    )
     front.send(ran)
 
 
@@ -102,13 +104,15 @@ def compare() -> None:
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--device")
     options = parser.parse_args()
-    order = Order(address=address_of(str(GATE)), settings=resolve({"device": options.device}, working_root()))
-    print(order.settings.device_label)
+    request = Request(
+        address=address_of(str(GATE)), settings=resolve({"device": options.device}, working_root())
+    )
+    print(request.settings.device_label)
     message: Any = []
     with start_server() as server:
         for side in ("plain", "same cases", "own cases"):
             with closing(Child(server.spawn("benchmarks.throughput"))) as child:
-                child.send((side, order, options.cases, message if side == "same cases" else []))
+                child.send((side, request, options.cases, message if side == "same cases" else []))
                 marks = []
                 while not isinstance(message := child.receive(Limits(seconds=600)), list):
                     marks += [_now()] if isinstance(message, str) else []

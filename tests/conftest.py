@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from warpcheck.core.address import Address
-from warpcheck.core.settings import Settings
-from warpcheck.devices import choose_device
-from warpcheck.fronts.options import new_run_id
-from warpcheck.search.client import Search, start_server
-from warpcheck.search.order import Order
+from warpcheck.apps.options import new_run_id
+from warpcheck.engine.client import Search, start_server
+from warpcheck.engine.request import Request
+from warpcheck.execution.devices import choose_device
+from warpcheck.model.address import Address
+from warpcheck.model.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -54,12 +54,12 @@ def check(server, tmp_path):
             chosen["skip_probes"] = (*chosen.get("skip_probes", ()), "launch-count", "sanitizer", "large")
         chosen = {"seed": 1, "reports": tmp_path / "reports", **chosen}
         root = root or (ROOT if file.is_relative_to(ROOT) else tmp_path)
-        order = Order(
+        request = Request(
             address=Address(root=root, file=file, kernel_file=kernel_file, name=name),
             settings=Settings(device=device, device_label=label, **chosen),
             replay=tuple(map(Path, replay)),
         )
-        (result,) = Search(server, order, new_run_id()).carry_out()
+        (result,) = Search(server, request, new_run_id()).carry_out()
         return result
 
     return run

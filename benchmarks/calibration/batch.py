@@ -12,9 +12,9 @@ import torch
 from benchmarks.calibration.sets import SETS
 from benchmarks.calibration.trial import Trial
 from benchmarks.rows import Row
-from warpcheck.core.case import Case
-from warpcheck.core.outcome import Status
-from warpcheck.core.vocabulary import Kind
+from warpcheck.model.case import Case
+from warpcheck.model.outcome import Status
+from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.precision import choose_plain_backends
 
 

@@ -9,21 +9,21 @@ import torch
 
 import warpcheck as wc
 from benchmarks.calibration.entry import Entry
-from warpcheck.core.case import Case
-from warpcheck.core.outcome import Outcome, Status, Symptom
-from warpcheck.core.space import Rules
-from warpcheck.core.vocabulary import Kind, Precision
-from warpcheck.generate.layouts import lay_out
-from warpcheck.generate.menu import menu_of
-from warpcheck.generate.noise import derive_seed
-from warpcheck.generate.reach import gradable
-from warpcheck.generate.strategies import cases_around, draw_cases
+from warpcheck.inputs.call import Call
+from warpcheck.inputs.layouts import lay_out
+from warpcheck.inputs.menu import menu_of
+from warpcheck.inputs.noise import derive_seed
+from warpcheck.inputs.reach import gradable
+from warpcheck.inputs.strategies import cases_around, draw_cases
+from warpcheck.model.budget import LARGE
+from warpcheck.model.case import Case
+from warpcheck.model.outcome import Outcome, Status, Symptom
+from warpcheck.model.space import Rules
+from warpcheck.model.vocabulary import Kind, Precision
+from warpcheck.oracle.expectations import Expectations
 from warpcheck.oracle.judge import judge
 from warpcheck.oracle.outputs import Outputs, flatten, gradients
 from warpcheck.oracle.watch import TooCostly
-from warpcheck.probes.job import Call
-from warpcheck.search.allowance import LARGE
-from warpcheck.search.expectations import Expectations
 
 
 class Trial:
@@ -47,9 +47,9 @@ class Trial:
         ]
 
     def run(self, case: Case) -> Outcome:
-        allowance = LARGE["emulator"]
+        budget = LARGE["emulator"]
         try:
-            expected = self._expectations.expect(self._expectations.call(case, allowance), allowance)
+            expected = self._expectations.expect(self._expectations.call(case, budget), budget)
         except (Exception, TooCostly) as error:
             return Outcome(Status.REJECTED, repr(error))
         if any(truth.isnan().any() for truth in expected.runs.truth.values()):

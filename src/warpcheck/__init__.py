@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from warpcheck import values
-from warpcheck.core.errors import SpaceError, WarpcheckError
-from warpcheck.core.parts import choice, dim, scalar, tensor
-from warpcheck.core.space import Space
-from warpcheck.core.target import Target
+from warpcheck.model.errors import SpaceError, WarpcheckError
+from warpcheck.model.parts import choice, dim, scalar, tensor
+from warpcheck.model.space import Space
+from warpcheck.model.target import Target
 
 if TYPE_CHECKING:
-    from warpcheck.builds.library import CudaLibrary
-    from warpcheck.fronts.sweep.checker import Checker
-    from warpcheck.loading.pair_file import PairFile
+    from warpcheck.apps.sweep.checker import Checker
+    from warpcheck.formats.pair_file import PairFile
+    from warpcheck.toolchain.library import CudaLibrary
 
 __all__ = [
     "Checker", "CudaLibrary", "PairFile", "Space", "SpaceError", "Target", "WarpcheckError", "choice", "dim",
@@ -21,9 +21,9 @@ __all__ = [
 
 # pytest imports this package in every run of every project, so what is slow to import waits until used.
 _LAZY = {
-    "Checker": "warpcheck.fronts.sweep.checker",
-    "CudaLibrary": "warpcheck.builds.library",
-    "PairFile": "warpcheck.loading.pair_file",
+    "Checker": "warpcheck.apps.sweep.checker",
+    "CudaLibrary": "warpcheck.toolchain.library",
+    "PairFile": "warpcheck.formats.pair_file",
 }
 
 

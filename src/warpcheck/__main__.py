@@ -1,3 +1,3 @@
-from warpcheck.fronts.cli import main
+from warpcheck.apps.cli import main
 
 main()

@@ -6,16 +6,16 @@ from typing import Any
 import torch
 from hypothesis import strategies as st
 
-from warpcheck.core.case import UPSTREAM, Case, Factor
-from warpcheck.core.domains import Domain
-from warpcheck.core.errors import SpaceError
-from warpcheck.core.parts import LAYOUTS, dim, dtype_name, tensor
-from warpcheck.core.space import Rules, Space
-from warpcheck.generate.layouts import lay_out
-from warpcheck.generate.menu import menu_of
-from warpcheck.generate.sizes import smallest_promised
-from warpcheck.generate.strategies import cases_around, jittered
-from warpcheck.generate.tensors import layout_of, make_arguments, torch_dtype
+from warpcheck.inputs.layouts import lay_out
+from warpcheck.inputs.menu import menu_of
+from warpcheck.inputs.sizes import smallest_promised
+from warpcheck.inputs.strategies import cases_around, jittered
+from warpcheck.inputs.tensors import layout_of, make_arguments, torch_dtype
+from warpcheck.model.case import UPSTREAM, Case, Factor
+from warpcheck.model.domains import Domain
+from warpcheck.model.errors import SpaceError
+from warpcheck.model.parts import LAYOUTS, dim, dtype_name, tensor
+from warpcheck.model.space import Rules, Space
 
 __all__ = ["dtypes", "inputs", "sizes", "tensors"]
 

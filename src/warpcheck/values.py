@@ -1,6 +1,6 @@
 """Domains for `warpcheck.tensor(values=...)`."""
 
-from warpcheck.core.domains import (
+from warpcheck.model.domains import (
     cu_seqlens,
     gate,
     indices,

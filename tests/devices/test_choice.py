@@ -1,8 +1,8 @@
 import pytest
 
 from warpcheck import devices
-from warpcheck.core.errors import WarpcheckError
-from warpcheck.devices.discovery import interpret
+from warpcheck.execution.devices.discovery import interpret
+from warpcheck.model.errors import WarpcheckError
 
 H100 = {
     "status": 0,

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from warpcheck.builds.library import CudaLibrary
-from warpcheck.core.observation import Conditions, Observation
-from warpcheck.core.vocabulary import Kind
-from warpcheck.devices import gpu_count, open_device
+from warpcheck.execution.devices import gpu_count, open_device
+from warpcheck.model.observation import Conditions, Observation
+from warpcheck.model.vocabulary import Kind
+from warpcheck.toolchain.library import CudaLibrary
 
 pytestmark = [pytest.mark.own_process, pytest.mark.skipif(gpu_count() == 0, reason="needs a GPU")]
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from warpcheck.builds.tools import find_cxx, run_compiler
-from warpcheck.core.errors import Unsupported, WarpcheckError
-from warpcheck.core.vocabulary import Kind
-from warpcheck.devices.cuda_memory import driver_header_folder
-from warpcheck.devices.cuda_outcome import Signs, observe
-from warpcheck.devices.native import SOURCES
+from warpcheck.execution.devices.cuda_memory import driver_header_folder
+from warpcheck.execution.devices.cuda_outcome import Signs, observe
+from warpcheck.execution.devices.native import SOURCES
+from warpcheck.model.errors import Unsupported, WarpcheckError
+from warpcheck.model.vocabulary import Kind
+from warpcheck.toolchain.tools import find_cxx, run_compiler
 
 RAISED = RuntimeError("CUDA error: invalid argument")
 

@@ -3,8 +3,8 @@ import copy
 import pytest
 import torch
 
-from warpcheck.core.errors import Unsupported
-from warpcheck.devices.pretend_cuda import pretend_cuda
+from warpcheck.execution.devices.pretend_cuda import pretend_cuda
+from warpcheck.model.errors import Unsupported
 
 pytestmark = pytest.mark.own_process
 

@@ -4,15 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from warpcheck.core.errors import WarpcheckError
-from warpcheck.core.vocabulary import Kind
-from warpcheck.devices import gpu_count, sanitizer
+from warpcheck.execution.devices import gpu_count, sanitizer
+from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.vocabulary import Kind
 
 PROBES = Path(__file__).with_name("probes.cu")
 WORKER = """
 import sys, torch
-from warpcheck.builds.library import CudaLibrary
-from warpcheck.devices import open_device
+from warpcheck.toolchain.library import CudaLibrary
+from warpcheck.execution.devices import open_device
 device = open_device("cuda")
 x = torch.ones(64, device="cuda").cumsum(0)
 CudaLibrary(sys.argv[1]).call(*eval(sys.argv[2]))

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from warpcheck.builds.activity import on_compiling
-from warpcheck.core.observation import Conditions, Observation
-from warpcheck.core.vocabulary import Kind
-from warpcheck.devices import gpu_count, open_device
-from warpcheck.devices.triton_tuning import configuration_count, pin_configuration
+from warpcheck.execution.devices import gpu_count, open_device
+from warpcheck.execution.devices.triton_tuning import configuration_count, pin_configuration
+from warpcheck.model.observation import Conditions, Observation
+from warpcheck.model.vocabulary import Kind
+from warpcheck.toolchain.activity import on_compiling
 
 pytestmark = [
     pytest.mark.own_process,

@@ -12,15 +12,15 @@ import pytest
 import typer
 
 import warpcheck as wc
-from warpcheck.core.case import Case
-from warpcheck.core.diagnostics import Diagnostics
-from warpcheck.core.finding import Finding
-from warpcheck.core.parts import LAYOUTS
-from warpcheck.core.result import Result
-from warpcheck.core.vocabulary import PROBES, Kind, Trigger, Verdict
-from warpcheck.fronts.cli import app
-from warpcheck.fronts.help import HELP
-from warpcheck.fronts.options import resolve
+from warpcheck.apps.cli import app
+from warpcheck.apps.help import HELP
+from warpcheck.apps.options import resolve
+from warpcheck.model.case import Case
+from warpcheck.model.diagnostics import Diagnostics
+from warpcheck.model.finding import Finding
+from warpcheck.model.parts import LAYOUTS
+from warpcheck.model.result import Result
+from warpcheck.model.vocabulary import PROBES, Kind, Trigger, Verdict
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]

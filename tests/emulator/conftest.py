@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from warpcheck.devices import choose_device
+from warpcheck.execution.devices import choose_device
 
 CLANG = next(filter(None, map(shutil.which, ["clang++", *(f"clang++-{n}" for n in range(22, 13, -1))])), None)
 _processes: dict[str, subprocess.Popen] = {}
@@ -64,7 +64,7 @@ def pytest_sessionfinish():
 
 @pytest.fixture(params=["default", "clang"])
 def compiler_path(request):
-    from warpcheck.builds.tools import find_cxx
+    from warpcheck.toolchain.tools import find_cxx
 
     return find_cxx() if request.param == "default" else CLANG or pytest.skip("Clang is not installed")
 

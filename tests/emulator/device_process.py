@@ -11,10 +11,10 @@ from pathlib import Path
 
 import torch
 
-from warpcheck.builds.library import CudaLibrary
-from warpcheck.core.observation import Conditions, Observation
-from warpcheck.devices import open_device
 from warpcheck.emulator.compiler import Compiler
+from warpcheck.execution.devices import open_device
+from warpcheck.model.observation import Conditions, Observation
+from warpcheck.toolchain.library import CudaLibrary
 
 KERNELS = Path(__file__).with_name("kernels")
 

@@ -6,8 +6,8 @@ import sysconfig
 
 import pytest
 
-from warpcheck.builds.plain_bindings import torch_flags
 from warpcheck.emulator.compiler import COMMON_FLAGS, INCLUDE, PACKAGE
+from warpcheck.toolchain.plain_bindings import torch_flags
 
 SOURCES = sorted([*PACKAGE.rglob("*.h"), *PACKAGE.rglob("*.cpp")])
 # These need all of torch's headers, which take a minute. The extensions' tests compile them.

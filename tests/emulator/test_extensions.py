@@ -8,7 +8,7 @@ import torch
 from torch.testing import assert_close
 from torch.utils import cpp_extension
 
-from warpcheck.core.errors import Unsupported
+from warpcheck.model.errors import Unsupported
 
 SOURCE = Path(__file__).with_name("kernels") / "extension.cu"
 DECLARATIONS = """

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from warpcheck.builds.request import Source
-from warpcheck.core.errors import Unsupported
 from warpcheck.emulator.rewrite import Rewriter
 from warpcheck.emulator.tokens import Tokens
+from warpcheck.model.errors import Unsupported
+from warpcheck.toolchain.request import Source
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from warpcheck.devices import choose_device
+from warpcheck.execution.devices import choose_device
 
 TWINS = Path(__file__).with_name("twins")
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from warpcheck.probes import repeat
+from warpcheck.execution.probes import repeat
 
 QUICK = {"pytorch": True, "cases": 50}
 

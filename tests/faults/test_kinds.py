@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from warpcheck.core.vocabulary import Reach
+from warpcheck.model.vocabulary import Reach
 
 # The twin, its triggers, and the sizes or tensors involved where only one answer is right.
 FAULTS = {

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from warpcheck.core.vocabulary import Precision
+from warpcheck.model.vocabulary import Precision
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from warpcheck.search.mutation.mutants import mutants_of, stirred
+from warpcheck.apps.mutate.mutants import mutants_of, stirred
 
 
 def changed(body, change):

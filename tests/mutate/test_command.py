@@ -3,13 +3,13 @@ import shutil
 
 import pytest
 
-from warpcheck.core.address import Address
-from warpcheck.core.settings import Settings
-from warpcheck.devices import gpu_count
-from warpcheck.fronts.mutate.processes import messages
-from warpcheck.fronts.mutate.summary import Summary
-from warpcheck.search.mutation.order import MutationOrder
-from warpcheck.search.order import Order
+from warpcheck.apps.mutate.processes import messages
+from warpcheck.apps.mutate.request import MutationRequest
+from warpcheck.apps.mutate.summary import Summary
+from warpcheck.engine.request import Request
+from warpcheck.execution.devices import gpu_count
+from warpcheck.model.address import Address
+from warpcheck.model.settings import Settings
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the emulator needs a C++ compiler")
 
@@ -62,9 +62,9 @@ def mutate(server, tmp_path):
         settings = Settings(
             device="emulator", device_label="emulator", seed=0, reports=tmp_path / "reports", cases=30
         )
-        order = Order(address=Address(root=tmp_path, file=file), settings=settings)
+        request = Request(address=Address(root=tmp_path, file=file), settings=settings)
         summary = Summary(settings)
-        for message in messages(server, MutationOrder(order=order, **asked)):
+        for message in messages(server, MutationRequest(request=request, **asked)):
             summary.add(message)
         return summary
 

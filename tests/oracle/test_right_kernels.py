@@ -11,7 +11,7 @@ import warpcheck as wc
 from benchmarks.calibration.entry import Entry, space
 from benchmarks.calibration.sets import SETS
 from benchmarks.calibration.trial import Trial
-from warpcheck.core.case import Case
+from warpcheck.model.case import Case
 
 ENTRIES = {entry.name: entry for group in ("tuning", "held-out") for entry in SETS[group]()}
 ONE = {"rows": 1, "width": 1}

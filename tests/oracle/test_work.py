@@ -2,7 +2,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from warpcheck.oracle.watch import Cost, TooCostly, Watch
+from warpcheck.model.budget import Cost
+from warpcheck.oracle.watch import TooCostly, Watch
 
 
 def ones(*shape):

@@ -9,9 +9,9 @@ from benchmarks.calibration.arithmetic import serial
 from benchmarks.calibration.entry import Entry, space, stored
 from benchmarks.calibration.sets import SETS
 from benchmarks.calibration.trial import Trial
-from warpcheck.core.case import Case
-from warpcheck.core.outcome import Status
-from warpcheck.core.vocabulary import Kind, Precision
+from warpcheck.model.case import Case
+from warpcheck.model.outcome import Status
+from warpcheck.model.vocabulary import Kind, Precision
 
 
 def outcome(reference, kernel, shape, *, values="usual", dtype="float32", precision="float32", grads=()):

@@ -3,11 +3,11 @@ import shutil
 
 import pytest
 
-from warpcheck.core.address import Address
-from warpcheck.core.case import Case
-from warpcheck.core.errors import WarpcheckError
-from warpcheck.core.finding import Finding
-from warpcheck.core.vocabulary import Kind, Reach, Severity, Trigger
+from warpcheck.model.address import Address
+from warpcheck.model.case import Case
+from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.finding import Finding
+from warpcheck.model.vocabulary import Kind, Reach, Severity, Trigger
 from warpcheck.store import failures
 
 

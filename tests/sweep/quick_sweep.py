@@ -4,13 +4,13 @@ import os
 import sys
 from pathlib import Path
 
-from warpcheck.core.case import Case
-from warpcheck.core.finding import Finding
-from warpcheck.core.result import Result
-from warpcheck.core.vocabulary import Kind, Reach, Severity
-from warpcheck.fronts import cli
-from warpcheck.fronts.sweep import machine
-from warpcheck.fronts.sweep.task import Answer, row_of
+from warpcheck.apps import cli
+from warpcheck.apps.sweep import machine
+from warpcheck.apps.sweep.task import Answer, row_of
+from warpcheck.model.case import Case
+from warpcheck.model.finding import Finding
+from warpcheck.model.result import Result
+from warpcheck.model.vocabulary import Kind, Reach, Severity
 
 
 def fail_at_once(_machine, task):

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import warpcheck as wc
-from warpcheck.fronts.sweep import machine
+from warpcheck.apps.sweep import machine
 from warpcheck.store import failures
 
 
@@ -195,5 +195,5 @@ def test_bad_arguments_raise_at_once(checker, tmp_path):
 
 
 def test_the_callers_process_imports_no_torch():
-    code = "import sys, warpcheck.fronts.cli; warpcheck.Checker; sys.exit('torch' in sys.modules)"
+    code = "import sys, warpcheck.apps.cli; warpcheck.Checker; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from warpcheck.devices import gpu_count
+from warpcheck.execution.devices import gpu_count
 
 distributed = pytest.importorskip("distributed", reason="the `cluster` extra is not installed")
 

@@ -5,16 +5,16 @@ import pytest
 from filelock import FileLock
 from typer.testing import CliRunner
 
-from warpcheck.core.errors import WarpcheckError
-from warpcheck.core.result import Result
-from warpcheck.fronts.cli import app
-from warpcheck.fronts.sweep import machine, progress
-from warpcheck.fronts.sweep.summary import Summary
+from warpcheck.apps.cli import app
+from warpcheck.apps.sweep import machine, progress
+from warpcheck.apps.sweep.summary import Summary
+from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.result import Result
 
 # Stands in for the real compilers, which would take a minute, and notes who built.
 BUILDS = """
 import subprocess, torch.utils.cpp_extension
-from warpcheck.builds.intercept import build_extensions_with
+from warpcheck.toolchain.intercept import build_extensions_with
 class Toolchain:
     def fingerprint(self):
         return {log!r}

@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from warpcheck.core.settings import Settings
-from warpcheck.fronts.sweep import coordinator
-from warpcheck.fronts.sweep.journal import open_journal
-from warpcheck.fronts.sweep.task import Effort, unchecked
-from warpcheck.loading.batches import find_pairs
+from warpcheck.apps.sweep import coordinator
+from warpcheck.apps.sweep.journal import open_journal
+from warpcheck.apps.sweep.task import Effort, unchecked
+from warpcheck.formats.batches import find_pairs
+from warpcheck.model.settings import Settings
 
 
 def test_the_listener_hears_of_the_oldest_kernel_under_way(pairs, write, tmp_path, monkeypatch):

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from warpcheck.builds.keys import digest
-from warpcheck.core.settings import Settings
-from warpcheck.fronts.sweep.freshness import fingerprint, needs_more_effort
-from warpcheck.fronts.sweep.task import RULE_NOT_ASKED_FOR, Effort
+from warpcheck.apps.sweep.freshness import fingerprint, needs_more_effort
+from warpcheck.apps.sweep.task import RULE_NOT_ASKED_FOR, Effort
+from warpcheck.model.settings import Settings
+from warpcheck.toolchain.keys import digest
 
 SETTINGS = Settings(device="cuda", device_label="H100", seed=0, reports=Path("reports"), cases=100)
 

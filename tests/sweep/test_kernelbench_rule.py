@@ -2,10 +2,10 @@ from contextlib import closing
 
 import pytest
 
-from warpcheck.core.address import Address
-from warpcheck.devices import choose_device
-from warpcheck.workers.child import Child, Limits
-from warpcheck.workers.setup import Setup
+from warpcheck.execution.devices import choose_device
+from warpcheck.execution.workers.child import Child, Limits
+from warpcheck.execution.workers.setup import Setup
+from warpcheck.model.address import Address
 
 PAIR = """
 import torch
@@ -44,7 +44,7 @@ class ModelNew(torch.nn.Module):
 def test_the_rule(changes, passes, reason, server, write, tmp_path):
     usual = {"drawn": "torch.rand(4, 8)", "scale": "torch.rand(width)", "result": "x * self.scale"}
     address = Address(root=tmp_path, file=write("pair.py", PAIR.format(**usual | changes)))
-    with closing(Child(server.spawn("warpcheck.search.kernelbench"))) as child:
+    with closing(Child(server.spawn("warpcheck.apps.sweep.kernelbench"))) as child:
         child.send(Setup(address=address, device=choose_device("auto")[0], gpu=0))
         answer, why = child.receive(Limits(60))
     assert answer is passes

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from warpcheck.core.address import Address
-from warpcheck.fronts.sweep.mirror import reflect, unpack
-from warpcheck.fronts.sweep.sources import read_sources
+from warpcheck.apps.sweep.mirror import reflect, unpack
+from warpcheck.apps.sweep.sources import read_sources
+from warpcheck.model.address import Address
 
 # Each kernel reads its files back only once both have written theirs.
 GENERATES = """

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import psutil
 
-from warpcheck.core.address import Address
-from warpcheck.fronts.sweep.sources import read_sources
+from warpcheck.apps.sweep.sources import read_sources
+from warpcheck.model.address import Address
 from warpcheck.store import failures
 
 QUICK = {"program": [str(Path(__file__).with_name("quick_sweep.py"))]}

@@ -3,12 +3,12 @@ import subprocess
 import sys
 import tempfile
 
-from warpcheck.fronts.sweep import machine
-from warpcheck.fronts.sweep.scratch import scratch_folder
+from warpcheck.apps.sweep import machine
+from warpcheck.apps.sweep.scratch import scratch_folder
 
 KILLED = """
 import os, sys
-from warpcheck.fronts.sweep.scratch import scratch_folder
+from warpcheck.apps.sweep.scratch import scratch_folder
 with scratch_folder() as folder:
     (folder / "link").symlink_to(sys.argv[1])
     os.kill(os.getpid(), 9)

@@ -1,5 +1,5 @@
-from warpcheck.fronts.sweep.machine import gpu_seats
-from warpcheck.workers.child import GIB
+from warpcheck.apps.sweep.machine import gpu_seats
+from warpcheck.execution.workers.child import GIB
 
 
 def test_a_gpu_takes_as_many_checks_as_its_memory_allows():

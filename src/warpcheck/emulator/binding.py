@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from warpcheck.core.errors import WarpcheckError
 from warpcheck.emulator.fft import Transform, run_transform
 from warpcheck.emulator.lines import user_line
+from warpcheck.model.errors import WarpcheckError
 
 _SCHEDULES = ("forward", "reversed", "shuffled")
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import torch
 
-from warpcheck.builds import plain_bindings
-from warpcheck.builds.cache import cached
-from warpcheck.builds.keys import digest
-from warpcheck.builds.plain_bindings import torch_flags, torch_libraries
-from warpcheck.builds.tools import find_cxx, python_include, run_compiler, tool_version
-from warpcheck.core.errors import WarpcheckError
+from warpcheck.model.errors import WarpcheckError
+from warpcheck.toolchain import plain_bindings
+from warpcheck.toolchain.cache import cached
+from warpcheck.toolchain.keys import digest
+from warpcheck.toolchain.plain_bindings import torch_flags, torch_libraries
+from warpcheck.toolchain.tools import find_cxx, python_include, run_compiler, tool_version
 
 PACKAGE = Path(__file__).parent
 INCLUDE = PACKAGE / "include"

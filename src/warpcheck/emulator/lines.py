@@ -7,9 +7,9 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from warpcheck.builds import plain_bindings
-from warpcheck.builds.cache import cache_root
 from warpcheck.emulator.compiler import INCLUDE, OWN_LIBRARY
+from warpcheck.toolchain import plain_bindings
+from warpcheck.toolchain.cache import cache_root
 
 _LOCATION = re.compile(r"(.+):([1-9]\d*)(?: \(discriminator \d+\))?")
 _OTHERS_FOLDERS = (INCLUDE, plain_bindings.FOLDER, plain_bindings.TORCH)

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from warpcheck.builds.origins import file_source, line_directive
-from warpcheck.builds.request import Source
 from warpcheck.emulator.includes import stand_in, torch_parts
 from warpcheck.emulator.rewrite_kernels import rewrite_assembly, rewrite_definitions, rewrite_launches
 from warpcheck.emulator.rewrite_names import rewrite_cuda_names, rewrite_torch_names
 from warpcheck.emulator.rewrite_shared import rewrite_shared
 from warpcheck.emulator.tokens import Tokens
+from warpcheck.toolchain.origins import file_source, line_directive
+from warpcheck.toolchain.request import Source
 
 
 class Rewriter:

@@ -2,8 +2,8 @@
 
 import re
 
-from warpcheck.core.errors import Unsupported
 from warpcheck.emulator.tokens import Tokens
+from warpcheck.model.errors import Unsupported
 
 
 def rewrite_definitions(tokens: Tokens) -> None:

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from warpcheck.builds import plain_bindings
-from warpcheck.builds.plain_bindings import torch_libraries
-from warpcheck.builds.request import BuildRequest, Source
-from warpcheck.builds.tools import run_compiler
-from warpcheck.core.errors import Unsupported, WarpcheckError
 from warpcheck.emulator.compiler import Compiler, Prelude
 from warpcheck.emulator.includes import missing_feature
 from warpcheck.emulator.rewrite import Rewriter
 from warpcheck.emulator.tokens import Tokens
+from warpcheck.model.errors import Unsupported, WarpcheckError
+from warpcheck.toolchain import plain_bindings
+from warpcheck.toolchain.plain_bindings import torch_libraries
+from warpcheck.toolchain.request import BuildRequest, Source
+from warpcheck.toolchain.tools import run_compiler
 
 # The runtime has a `__wrap_` function for each.
 _WRAPPED = ("memcpy", "memmove", "memset", "__assert_fail", "malloc", "_Znwm", "_Znam")

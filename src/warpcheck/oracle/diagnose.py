@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch.nn.functional import adaptive_max_pool1d, adaptive_max_pool2d
 
-from warpcheck.core.diagnostics import Diagnostics
-from warpcheck.core.outcome import Symptom
-from warpcheck.core.vocabulary import Kind, Precision
-from warpcheck.generate.layouts import POISON
+from warpcheck.inputs.layouts import POISON
+from warpcheck.model.diagnostics import Diagnostics
+from warpcheck.model.outcome import Symptom
+from warpcheck.model.vocabulary import Kind, Precision
 from warpcheck.oracle.bound import Arithmetic, Bound, pool
 from warpcheck.oracle.outputs import is_gradient, is_inexact
 from warpcheck.oracle.precision import HALF_UNITS, U32

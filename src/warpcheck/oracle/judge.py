@@ -5,8 +5,8 @@ from functools import cache
 
 import torch
 
-from warpcheck.core.outcome import Outcome, Status, Symptom
-from warpcheck.core.vocabulary import Kind
+from warpcheck.model.outcome import Outcome, Status, Symptom
+from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.bound import Arithmetic, Bound, Reference
 from warpcheck.oracle.diagnose import diagnose
 from warpcheck.oracle.outputs import Outputs, is_gradient, is_inexact, surely_finite

@@ -5,7 +5,7 @@ import warnings
 
 import torch
 
-from warpcheck.core.vocabulary import Precision
+from warpcheck.model.vocabulary import Precision
 
 U32 = 2.0**-24
 U64 = 2.0**-53

@@ -5,12 +5,12 @@ Cost is counted in operations and elements, never in seconds, so a slow machine 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
+from warpcheck.model.budget import Cost
 from warpcheck.oracle.work import foreseen_work
 
 _WIDER = {
@@ -29,12 +29,6 @@ _FACTORIES = frozenset({"empty", "zeros", "ones", "rand", "randn"})
 
 class TooCostly(BaseException):
     """Not an `Exception`, so that a reference's own handlers let it through."""
-
-
-@dataclass(frozen=True)
-class Cost:
-    operations: float = math.inf
-    elements: float = math.inf
 
 
 def _requested(arguments: tuple[Any, ...]) -> int:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from warpcheck.core.address import Address
+from warpcheck.model.address import Address
 
 
 def address_to_json(address: Address, folder: Path) -> dict[str, Any]:

@@ -12,10 +12,10 @@ from typing import Any
 
 from filelock import FileLock
 
-from warpcheck.core.address import Address
-from warpcheck.core.errors import WarpcheckError
-from warpcheck.core.finding import Finding
-from warpcheck.core.vocabulary import Precision
+from warpcheck.model.address import Address
+from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.finding import Finding
+from warpcheck.model.vocabulary import Precision
 from warpcheck.store.addresses import address_from_json, address_to_json, is_same_code
 from warpcheck.store.files import lock_path, write_atomically
 

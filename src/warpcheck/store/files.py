@@ -5,7 +5,7 @@ import os
 import secrets
 from pathlib import Path
 
-from warpcheck.builds.cache import cache_root
+from warpcheck.toolchain.cache import cache_root
 
 
 def write_atomically(path: Path, data: bytes) -> None:

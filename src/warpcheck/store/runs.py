@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from warpcheck.core.result import RESULT_FORMAT, Result
+from warpcheck.model.result import RESULT_FORMAT, Result
 from warpcheck.store.failures import target_folder
 from warpcheck.store.files import write_atomically
 

@@ -1,0 +1,57 @@
+"""`warpcheck check`."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from warpcheck.apps import flags
+from warpcheck.apps.options import new_run_id, resolve
+from warpcheck.apps.running import address_of, run_requests, unchecked_on_error, working_root
+from warpcheck.engine.client import Search, start_server
+from warpcheck.engine.request import Request
+from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.result import RESULT_FORMAT
+
+
+def check(
+    file: Annotated[
+        str, typer.Argument(help="A pair file, a reference's file, or a file of Targets[::NAME].")
+    ],
+    kernel_file: Annotated[
+        Path | None, typer.Argument(help="The file with ModelNew, where it is apart.")
+    ] = None,
+    device: flags.Device = None,
+    budget: flags.Budget = None,
+    cases: flags.Cases = None,
+    seed: flags.Seed = None,
+    reports: flags.Reports = None,
+    fail_on: flags.FailOn = None,
+    precision: flags.Precision = None,
+    skip_probe: flags.SkipProbe = None,
+    profile: flags.Profile = None,
+    gradients: flags.Gradients = False,
+    as_json: flags.Json = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Print the inferred space as Python instead.")
+    ] = False,
+) -> None:
+    """Check a kernel against its reference. Exits with 0 for a pass, 1 for a failure, 2 if it could not."""
+    given = {
+        "device": device, "budget": budget, "cases": cases, "seed": seed, "reports": reports,
+        "fail-on": fail_on, "precision": precision, "skip-probe": skip_probe, "profile": profile,
+        "gradients": gradients,
+    }  # fmt: skip
+    with unchecked_on_error(as_json, (kernel_file or Path(file)).stem):
+        request = Request(address=address_of(file, kernel_file), settings=resolve(given, working_root()))
+        if not explain:
+            raise run_requests([request], as_json)
+        with start_server() as server:
+            search = Search(server, replace(request, explain=True), new_run_id())
+            problems = [problem for result in search.carry_out() for problem in result.problems]
+        if search.explanation is None:
+            raise WarpcheckError("\n".join(problems))
+        text = search.explanation
+        print(json.dumps({"format": RESULT_FORMAT, "explanation": text}) if as_json else text.rstrip("\n"))

@@ -1,0 +1,20 @@
+"""The flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from warpcheck.apps.help import HELP
+
+Device = Annotated[str | None, typer.Option(help=HELP["device"], metavar="NAME")]
+Budget = Annotated[float | None, typer.Option(help=HELP["budget"], metavar="SECONDS")]
+Cases = Annotated[int | None, typer.Option(help=HELP["cases"], metavar="N")]
+Seed = Annotated[int | None, typer.Option(help=HELP["seed"], metavar="N")]
+Reports = Annotated[Path | None, typer.Option(help=HELP["reports"], metavar="DIR")]
+FailOn = Annotated[str | None, typer.Option(help=HELP["fail-on"], metavar="REACH")]
+Precision = Annotated[str | None, typer.Option(help=HELP["precision"], metavar="NAME")]
+SkipProbe = Annotated[list[str] | None, typer.Option(help=HELP["skip-probe"], metavar="NAME")]
+Profile = Annotated[str | None, typer.Option(help=HELP["profile"], metavar="NAME")]
+Gradients = Annotated[bool, typer.Option("--gradients", help=HELP["gradients"])]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]

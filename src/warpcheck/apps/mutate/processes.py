@@ -1,0 +1,41 @@
+"""Shares the mutants among processes, and gathers what those say."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from queue import SimpleQueue
+
+from warpcheck.apps.mutate.request import MutationRequest
+from warpcheck.engine.request import Done
+from warpcheck.execution.workers.child import Child, Limits, Stopped
+from warpcheck.execution.workers.spawning import ForkServer
+from warpcheck.model.errors import WarpcheckError
+
+TRIALS = "warpcheck.apps.mutate.tester"
+_BETWEEN_SIGNS_OF_LIFE = Limits(seconds=180)
+
+
+def messages(server: ForkServer, asked: MutationRequest, module: str = TRIALS) -> Iterator[object]:
+    """The processes end with the server, if they have not ended before."""
+    inbox: SimpleQueue[object] = SimpleQueue()
+
+    def relay(child: Child) -> None:
+        try:
+            with closing(child):
+                while not isinstance(message := child.receive(_BETWEEN_SIGNS_OF_LIFE), Done):
+                    inbox.put(message)
+        except Stopped as stopped:
+            inbox.put(WarpcheckError(f"{asked.request.address.file}: the process that mutates it {stopped}"))
+        except WarpcheckError as error:
+            inbox.put(error)
+        finally:
+            inbox.put(Done())
+
+    for job in range(asked.jobs):
+        child = Child(server.spawn(module))
+        child.send(replace(asked, job=job))
+        threading.Thread(target=relay, args=[child], daemon=True).start()
+    for _ in range(asked.jobs):
+        while not isinstance(message := inbox.get(), Done):
+            yield message

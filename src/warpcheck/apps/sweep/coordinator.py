@@ -1,0 +1,179 @@
+"""Walks a batch, hands out the kernels that have no row yet, and records each answer as it comes."""
+
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from warpcheck.apps.options import project_root
+from warpcheck.apps.sweep.freshness import fingerprint, needs_more_effort
+from warpcheck.apps.sweep.journal import Journal
+from warpcheck.apps.sweep.saving import (
+    acceptances,
+    discard_failures,
+    fitting_name,
+    has_moved,
+    kept_failures,
+    run_of,
+    save_failures,
+)
+from warpcheck.apps.sweep.sources import Sources, read_sources
+from warpcheck.apps.sweep.summary import Summary
+from warpcheck.apps.sweep.task import Answer, Effort, Row, Task, task_of, unchecked
+from warpcheck.formats.batches import Entry
+from warpcheck.model.address import Address, direct
+from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.settings import Settings
+
+_SECONDS_BETWEEN_LOOKS = 1
+_NO_FINGERPRINT = ""
+_UNSTEADY = (
+    "its files changed during each of two checks, so this verdict may be that of other sources, "
+    "and the next sweep checks it again"
+)
+
+
+class Workers(Protocol):
+    """This machine, or a cluster."""
+
+    @property
+    def capacity(self) -> int:
+        """How many tasks to keep under way."""
+
+    def submit(self, task: Task) -> Future[Answer]: ...
+
+
+class Listener(Protocol):
+    def recorded(self, row: Row) -> None: ...
+
+    def waiting(self, name: str, seconds: float) -> None:
+        """Names the kernel that has been under way for longest."""
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    entry: Entry
+    sources: Sources | None
+    fingerprint: str
+    is_second_try: bool = False
+
+
+@dataclass
+class Coordinator:
+    """Holds only the kernels that are under way, so it walks the batch twice: to count, then to check."""
+
+    journal: Journal
+    settings: Settings
+    effort: Effort
+    retry_unchecked: bool = False
+    summary: Summary = field(default_factory=Summary)
+
+    def __post_init__(self) -> None:
+        self._run = run_of(self.journal.path.parent, self.settings.reports)
+
+    def survey(self, entries: Iterable[Entry]) -> int:
+        """Put the rows that still hold into the summary, and count the batch."""
+        total = 0
+        for kernel in self._kernels(entries):
+            total += 1
+            if (row := self._valid_row(kernel)) is not None:
+                self.summary.add(row)
+        return total
+
+    def run(
+        self, entries: Iterable[Entry], workers: Workers, listener: Listener, *, send_files: bool = False
+    ) -> None:
+        under_way: dict[Future[Answer], tuple[_Kernel, Task, float]] = {}
+        # The batch may have changed since the survey, so what this walk meets is what counts in the end.
+        met = Summary()
+
+        def record(kernel: _Kernel, row: Row) -> None:
+            row |= {"source": kernel.entry.source, "fingerprint": kernel.fingerprint}
+            self.journal.append(row)
+            self.summary.add(row)
+            met.add(row)
+            listener.recorded(row)
+
+        def start(kernel: _Kernel) -> None:
+            if kernel.sources is None:
+                discard_failures(self.settings.reports, kernel.entry.name, self._run)
+                record(kernel, unchecked(kernel.entry.name, self.settings, str(kernel.entry.problem)).row)
+            else:
+                task = self._task(kernel.entry, kernel.sources, send_files)
+                under_way[workers.submit(task)] = kernel, task, time.monotonic()
+
+        def finish(kernel: _Kernel, task: Task, answer: Answer) -> None:
+            # Unless they were sent, the check read the files later than the fingerprint did.
+            now = kernel if send_files else self._kernel(kernel.entry)
+            if now.sources == kernel.sources:
+                record(kernel, save_failures(task, answer))
+            elif not kernel.is_second_try:
+                start(replace(now, is_second_try=True))
+            else:
+                # A kernel may rewrite one of its own files each time that it is loaded.
+                row = save_failures(task, answer)
+                row["notes"] = [*row["notes"], _UNSTEADY]
+                record(replace(kernel, fingerprint=_NO_FINGERPRINT), row)
+
+        def collect(leaving: int) -> None:
+            while True:
+                # Finished answers are recorded at once, even while there is room for more tasks.
+                patience = _SECONDS_BETWEEN_LOOKS if len(under_way) > leaving else 0
+                for future in wait(under_way, patience, FIRST_COMPLETED).done:
+                    kernel, task, _ = under_way.pop(future)
+                    finish(kernel, task, future.result())
+                if len(under_way) <= leaving:
+                    return
+                _, oldest, since = next(iter(under_way.values()))
+                listener.waiting(oldest.name, time.monotonic() - since)
+
+        for kernel in self._kernels(entries):
+            if (row := self._valid_row(kernel)) is not None:
+                met.add(row)
+                continue
+            start(kernel)
+            collect(leaving=workers.capacity - 1)
+        collect(leaving=0)
+        self.summary = met
+
+    def _kernels(self, entries: Iterable[Entry]) -> Iterator[_Kernel]:
+        for entry in map(_in_its_project, entries):
+            yield self._kernel(replace(entry, name=fitting_name(entry.name)))
+
+    def _kernel(self, entry: Entry) -> _Kernel:
+        try:
+            sources = None if entry.address is None else read_sources(entry.address)
+        except WarpcheckError as error:
+            entry, sources = replace(entry, address=None, problem=str(error)), None
+        accepted = acceptances(self.settings.reports, entry.name)
+        code = sources.digest if sources else str(entry.problem)
+        return _Kernel(entry, sources, fingerprint(self.settings, code, accepted))
+
+    def _valid_row(self, kernel: _Kernel) -> Row | None:
+        name, address = kernel.entry.name, kernel.entry.address
+        row = self.journal.row(name)
+        if row is None or row["fingerprint"] != kernel.fingerprint:
+            return None
+        if row["findings"] and address and has_moved(self.settings.reports, name, self._run, address):
+            return None
+        return None if needs_more_effort(row, self.effort, retry_unchecked=self.retry_unchecked) else row
+
+    def _task(self, entry: Entry, sources: Sources, send_files: bool) -> Task:
+        assert entry.address is not None
+        saved = kept_failures(self.settings.reports, entry.name)
+        task = task_of(entry.name, entry.address, sources, self.settings, self.effort)
+        task = replace(task, run=self._run, saved=saved)
+        return replace(task, files=sources.files, mirrored=None) if send_files else task
+
+
+def _in_its_project(entry: Entry) -> Entry:
+    """A file imports from the same folders as under `check`."""
+    address = entry.address
+    if address is None or address.source is not None:
+        return entry
+    # With `..` in it, a path would seem to lie in the current folder's project.
+    file, kernel_file = direct(address.file), address.kernel_file and direct(address.kernel_file)
+    return replace(
+        entry, address=Address(root=project_root(kernel_file or file), file=file, kernel_file=kernel_file)
+    )

@@ -1,0 +1,161 @@
+"""The work on one kernel: its build, its check, and KernelBench's rule. Each runs in processes of its own."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from warpcheck.apps.options import new_run_id
+from warpcheck.apps.sweep.mirror import reflect, unpack
+from warpcheck.apps.sweep.saving import lay_out_failures
+from warpcheck.apps.sweep.scratch import PREFIX, scratch_folder
+from warpcheck.apps.sweep.task import RULE_NOT_ASKED_FOR, Answer, Task, row_of
+from warpcheck.engine.client import OutOfTime, Search
+from warpcheck.engine.request import Request
+from warpcheck.execution.workers.child import GIB, Child, Limits, Stopped
+from warpcheck.execution.workers.setup import Setup
+from warpcheck.execution.workers.spawning import ForkServer
+from warpcheck.model.address import ANY_KERNEL_FILE, Address
+from warpcheck.model.events import Event, Progress
+from warpcheck.model.finding import Finding
+from warpcheck.model.result import Result
+from warpcheck.model.settings import Settings
+from warpcheck.model.tally import OUT_OF_MEMORY
+from warpcheck.report.results import results_json
+from warpcheck.store.failures import TENSORS
+
+BUILDER = "warpcheck.apps.sweep.builder"
+_RULE = "warpcheck.apps.sweep.kernelbench"
+_IMPORT_LIMITS = Limits(seconds=30, memory=4 * GIB)
+_RULE_SECONDS = {"cuda": 60, "emulator": 20}
+
+
+@dataclass
+class Stages:
+    """The check works in a scratch folder, so one that is killed or run twice leaves the reports alone."""
+
+    server: ForkServer
+    task: Task
+    scratch: Path
+    address: Address
+    settings: Settings
+    seconds: dict[str, float] = field(default_factory=dict)
+    limits_met: dict[str, float | None] = field(default_factory=dict)
+
+    @property
+    def _directory(self) -> Path | None:
+        """Pair files write their sources where they run, and many choose the same names."""
+        return self.scratch / "work" if self.task.is_pair else None
+
+    def build(self) -> None:
+        """Raises `OutOfTime`. Any other failure is for the check to meet again, and to word."""
+        with self._timed("build"), suppress(Stopped):
+            self._ask(BUILDER, _IMPORT_LIMITS, self._deadline("its build"))
+
+    def check(self, gpu: int) -> Answer:
+        self.settings = replace(self.settings, gpu=gpu)
+        with self._timed("check"):
+            results = self._search()
+        with self._timed("kernelbench"):
+            rule = self._kernelbench_rule()
+        if any(result.tally.reasons[OUT_OF_MEMORY] for result in results):
+            self.limits_met["memory"] = self.task.effort.memory_limit
+        data = results_json(results) | {"target": self.task.name}
+        row = self._with_real_paths(row_of(data, rule, self.seconds, self.limits_met))
+        tensors = [_tensors(finding) for result in results for finding in result.findings]
+        return Answer(row, list(zip(map(Finding.from_json, row["findings"]), tensors, strict=True)))
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self.seconds[stage] = time.monotonic() - start
+
+    def _search(self) -> list[Result]:
+        keep_time = self._deadline("its check")
+        judged: dict[str, int] = {}
+
+        def listen(event: Event) -> None:
+            if isinstance(event, Progress):
+                judged[event.target] = event.judged
+                keep_time(False)
+
+        request = Request(address=self.address, settings=self.settings)
+        results = Search(self.server, request, new_run_id(), listen, keep_time, self._directory).carry_out()
+        for result in results:
+            # A searcher that dies sends no tally.
+            result.tally.counts["judged"] = result.tally.counts["judged"] or judged.get(result.target, 0)
+        return results
+
+    def _kernelbench_rule(self) -> tuple[bool | None, str | None]:
+        if not self.task.effort.kernelbench:
+            return None, RULE_NOT_ASKED_FOR
+        if not self.task.is_pair:
+            return None, "the rule is for pair files"
+        assert self.settings.memory is not None
+        limits = Limits(_RULE_SECONDS[self.settings.device], self.settings.memory)
+        try:
+            return self._ask(_RULE, limits, self._deadline("it"))
+        except Stopped as stopped:
+            # The emulator crashes on a stray address that a GPU may let through.
+            is_sure = stopped.cause == "ended" and self.settings.device == "cuda"
+            return False if is_sure else None, f"the process {stopped}"
+        except OutOfTime as error:
+            return None, str(error)
+
+    def _ask(self, module: str, limits: Limits, waiting: Callable[[bool], None]) -> Any:
+        with closing(Child(self.server.spawn(module, directory=self._directory))) as child:
+            child.send(Setup(address=self.address, device=self.settings.device, gpu=self.settings.gpu))
+            return child.receive(limits, waiting)
+
+    def _deadline(self, what: str) -> Callable[[bool], None]:
+        """The time runs from the first call, since a new server imports torch before it starts a process."""
+        seconds = self.task.effort.time_limit
+        end: float | None = None
+
+        def keep_time(_is_compiling: bool) -> None:
+            nonlocal end
+            end = end or time.monotonic() + seconds
+            if time.monotonic() > end:
+                self.limits_met["time"] = seconds
+                raise OutOfTime(f"{what} was stopped at the time limit of {seconds:g} s for one kernel")
+
+        return keep_time
+
+    def _with_real_paths(self, row: Any) -> Any:
+        own = self.task.address
+        # A cached build names its headers in the mirror of whichever kernel made it.
+        any_scratch = re.escape(json.dumps(str(self.scratch.parent / PREFIX))[1:-1])
+        text = re.sub(rf"{any_scratch}\w+/files", "", json.dumps(row))
+        for used, real in (
+            (self.settings.reports, self.task.settings.reports),
+            (ANY_KERNEL_FILE, own.kernel_file or own.file),
+        ):
+            text = text.replace(json.dumps(str(used))[1:-1], json.dumps(str(real))[1:-1])
+        return json.loads(text)
+
+
+@contextmanager
+def stages_of(task: Task, server: ForkServer, memory: float) -> Iterator[Stages]:
+    with scratch_folder() as scratch:
+        (scratch / "work").mkdir()
+        address = replace(task.address, shares_builds=True)
+        if task.writes:
+            (scratch / "tmp").mkdir()
+            address = replace(address, temporary=scratch / "tmp")
+        if task.files is not None:
+            address = unpack(scratch / "files", address, task.files)
+        elif task.mirrored is not None:
+            address = reflect(scratch / "files", address, task.mirrored)
+        lay_out_failures(task, address, scratch / "reports")
+        settings = replace(task.settings, reports=scratch / "reports", memory=memory)
+        yield Stages(server, task, scratch, address, settings)
+
+
+def _tensors(finding: Finding) -> bytes | None:
+    file = None if finding.path is None else Path(finding.path, TENSORS)
+    return file.read_bytes() if file is not None and file.is_file() else None

@@ -1,0 +1,94 @@
+"""Counts a sweep's rows, and words the counts."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from warpcheck.apps.sweep.task import Row
+from warpcheck.model.vocabulary import Severity, Verdict
+from warpcheck.report.findings import shorter_paths
+
+_RULE = {True: "passes", False: "fails", None: "unknown"}
+_LIMITS = {
+    "time": "met the time limit; another --time-limit checks them again",
+    "memory": "skipped a case for lack of memory; another --memory-limit checks them again",
+}
+_MOST_REASONS = 5
+_REASON_LENGTH = 300
+
+
+@dataclass
+class Summary:
+    verdicts: Counter[str] = field(default_factory=Counter)
+    by_rule: Counter[tuple[bool | None, str]] = field(default_factory=Counter)
+    kernels: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    """How many kernels have a finding, by heading, word and severity."""
+    reasons: list[str] = field(default_factory=list)
+    """Why the first few unchecked kernels are so."""
+    limits_met: Counter[str] = field(default_factory=Counter)
+    """Of the kernels that did not fail, and so might under higher limits."""
+    passed_without_nominal: int = 0
+
+    def add(self, row: Row) -> None:
+        self.verdicts[row["verdict"]] += 1
+        self.by_rule[row["kernelbench"], row["verdict"]] += 1
+        if row["verdict"] == Verdict.UNCHECKED and len(self.reasons) < _MOST_REASONS:
+            problem = shorter_paths(next(iter(row["problems"]), "no case could be judged"))
+            self.reasons.append(f"{row['target']}: {' '.join(problem.split())[:_REASON_LENGTH]}")
+        if row["verdict"] != Verdict.FAIL:
+            self.limits_met.update(row["limits_met"].keys())
+        self.passed_without_nominal += row["verdict"] == Verdict.PASS and not row["nominal_ran"]
+        marks = set()
+        for finding in row["findings"]:
+            words = [("kind", finding["kind"]), ("reach", finding["reach"])]
+            words += [("trigger", trigger) for trigger in finding["triggers"] or ["none"]]
+            marks |= {(heading, word, finding["severity"]) for heading, word in words}
+        self.kernels.update(marks)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.verdicts[Verdict.FAIL]:
+            return Verdict.FAIL
+        return Verdict.PASS if set(self.verdicts) == {Verdict.PASS} else Verdict.UNCHECKED
+
+    def counts(self) -> str:
+        return ", ".join(f"{self.verdicts[verdict]:,} {verdict}" for verdict in Verdict)
+
+    def to_json(self) -> Row:
+        return {
+            "verdict": str(self.verdict),
+            "verdicts": {str(verdict): self.verdicts[verdict] for verdict in Verdict},
+            "kernelbench": self._by_rule(),
+            "limits_met": {limit: self.limits_met[limit] for limit in _LIMITS},
+            "passed_without_nominal": self.passed_without_nominal,
+            **{heading: self._by(heading) for heading in ("kind", "trigger", "reach")},
+        }
+
+    def text(self) -> str:
+        tables = {heading: self._by(heading) for heading in ("kind", "trigger", "reach")}
+        tables["KernelBench's rule"] = {
+            word: row for word, row in self._by_rule().items() if any(row.values())
+        }
+        parts = [_table(heading, rows) for heading, rows in tables.items() if rows]
+        if self.reasons:
+            more = self.verdicts[Verdict.UNCHECKED] - len(self.reasons)
+            parts.append("\n    ".join(["  unchecked", *self.reasons, *[f"and {more:,} more"] * bool(more)]))
+        gaps = {"passed with no case at the nominal size": self.passed_without_nominal}
+        gaps |= {words: self.limits_met[limit] for limit, words in _LIMITS.items()}
+        parts.append("\n".join(f"  {count:,} {words}" for words, count in gaps.items() if count))
+        return "\n\n".join(filter(None, parts))
+
+    def _by(self, heading: str) -> dict[str, dict[str, int]]:
+        rows = {
+            word: {str(severity): self.kernels[heading, word, severity] for severity in Severity}
+            for word in {word for each, word, _ in self.kernels if each == heading}
+        }
+        return dict(sorted(rows.items(), key=lambda row: ([-count for count in row[1].values()], row[0])))
+
+    def _by_rule(self) -> dict[str, dict[str, int]]:
+        return {word: {str(v): self.by_rule[rule, v] for v in Verdict} for rule, word in _RULE.items()}
+
+
+def _table(heading: str, rows: dict[str, dict[str, int]]) -> str:
+    lines = [f"  {heading:20}" + "".join(f"{column:>11}" for column in next(iter(rows.values())))]
+    lines += [f"    {word:18}" + "".join(f"{n:11,}" for n in row.values()) for word, row in rows.items()]
+    return "\n".join(lines)

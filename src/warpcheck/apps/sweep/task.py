@@ -1,0 +1,112 @@
+"""One kernel's work, and its answer. Both are plain data, which a cluster can carry."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from warpcheck.apps.sweep.sources import Sources
+from warpcheck.model.address import Address
+from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.finding import Finding
+from warpcheck.model.result import Result
+from warpcheck.model.settings import Settings
+from warpcheck.store.failures import SavedFailure
+
+Row = dict[str, Any]
+"""What `check --json` prints, with the keys that docs/sweeps.md adds."""
+
+Kept = tuple[SavedFailure, bytes | None]
+"""A failure from an earlier run, with its tensors."""
+
+DEFAULT_SECONDS = 900.0
+RULE_NOT_ASKED_FOR = "it was not asked for"
+SWEEP_RUN = "sweep"
+_STAGES = ("build", "check", "kernelbench")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effort:
+    """What a kernel may cost. The names are the options'."""
+
+    time_limit: float = DEFAULT_SECONDS
+    memory_limit: float | None = None
+    kernelbench: bool = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kernelbench, bool):
+            raise WarpcheckError(f"`kernelbench` must be True or False, not {self.kernelbench!r}")
+        memory = {} if self.memory_limit is None else {"memory": self.memory_limit}
+        for name, limit in ({"time": self.time_limit} | memory).items():
+            if not (type(limit) in (int, float) and 0 < limit < math.inf):
+                raise WarpcheckError(f"the {name} limit must be a number above 0, not {limit!r}")
+
+    @property
+    def limits(self) -> dict[str, float | None]:
+        return {"time": self.time_limit, "memory": self.memory_limit}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    name: str
+    address: Address
+    settings: Settings
+    effort: Effort
+    run: str = SWEEP_RUN
+    """Marks its saved failures, and tells which earlier ones they replace."""
+    is_pair: bool = True
+    has_build: bool = False
+    writes: bool = False
+    saved: list[Kept] = field(default_factory=list)
+    files: dict[Path, bytes] | None = None
+    """Its source files by their absolute paths, for a machine that cannot read them."""
+    mirrored: dict[Path, bytes] | None = None
+    """The same, where it can read them but must not write among them."""
+
+
+def task_of(name: str, address: Address, sources: Sources, settings: Settings, effort: Effort) -> Task:
+    return Task(
+        name=name,
+        address=replace(address, name=name if sources.is_pair else None),
+        settings=settings,
+        effort=effort,
+        is_pair=sources.is_pair,
+        has_build=sources.has_build,
+        writes=sources.writes,
+        mirrored=sources.mirrored,
+    )
+
+
+@dataclass(frozen=True)
+class Answer:
+    row: Row
+    failures: list[tuple[Finding, bytes | None]] = field(default_factory=list)
+    """The row's findings in order, each with its tensors. Whoever asked saves them."""
+
+
+def row_of(
+    result: Row,
+    rule: tuple[bool | None, str | None],
+    seconds: Mapping[str, float] | None = None,
+    limits_met: Mapping[str, float | None] | None = None,
+) -> Row:
+    return result | {
+        "kernelbench": rule[0],
+        "kernelbench_reason": rule[1],
+        "seconds": {stage: round((seconds or {}).get(stage, 0), 2) for stage in _STAGES},
+        "limits_met": dict(limits_met or {}),
+    }
+
+
+def unchecked(
+    name: str, settings: Settings, problem: str, limits_met: Mapping[str, float | None] | None = None
+) -> Answer:
+    result = Result(
+        target=name,
+        device=settings.device,
+        device_label=settings.device_label,
+        seed=settings.seed,
+        problems=[problem],
+    )
+    return Answer(row_of(result.to_json(), (None, "it was not run"), limits_met=limits_met))

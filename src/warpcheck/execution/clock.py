@@ -1,0 +1,64 @@
+"""Tells the front that the searcher is alive, and the search when to stop."""
+
+import math
+import time
+
+from filelock import BaseFileLock, Timeout
+
+from warpcheck.execution.workers.channel import Channel
+from warpcheck.model.events import Progress, Stage
+
+_SECONDS_BETWEEN_BEATS = 0.25
+
+
+class Interrupted(Exception):
+    """The front has said "stop" while the searcher was waiting for something."""
+
+
+class Clock:
+    def __init__(self, front: Channel) -> None:
+        self.stage: Stage = "loading"
+        self.judged = 0
+        self.compiling_seconds = 0.0
+        self._front = front
+        self._target = ""
+        self._deadline = math.inf
+        self._last_beat = self._last_call = 0.0
+
+    def start(self, target: str, budget: float | None) -> None:
+        self._target, self.judged, self._last_beat = target, 0, 0.0
+        self._last_call = time.monotonic()
+        self._deadline = self._last_call + (math.inf if budget is None else budget)
+        self.beat()
+
+    def beat(self, compiling: bool = False) -> None:
+        now = time.monotonic()
+        if compiling:
+            self._deadline += now - self._last_call
+            self.compiling_seconds += now - self._last_call
+        self._last_call = now
+        if now - self._last_beat > _SECONDS_BETWEEN_BEATS:
+            self._last_beat = now
+            self._front.send(Progress(self._target, "building" if compiling else self.stage, self.judged))
+
+    def wait(self, compiling: bool = False) -> None:
+        self.beat(compiling)
+        if self.interrupted:
+            raise Interrupted
+
+    def wait_for(self, lock: BaseFileLock) -> None:
+        """Raises `Interrupted` only while another process holds the lock."""
+        while not lock.is_locked:
+            try:
+                lock.acquire(timeout=_SECONDS_BETWEEN_BEATS)
+            except Timeout:
+                self.wait()
+
+    @property
+    def interrupted(self) -> bool:
+        """After its order, the only thing that a front ever says is "stop"."""
+        return self._front.has_message()
+
+    @property
+    def seconds_left(self) -> float:
+        return -math.inf if self.interrupted else self._deadline - time.monotonic()

@@ -1,0 +1,31 @@
+"""The interface that the GPU and the emulator share."""
+
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+import torch
+
+from warpcheck.model.observation import Conditions, Observation
+from warpcheck.toolchain.request import Toolchain
+
+
+class Device(Protocol):
+    """A kernel worker opens one device, before it loads any user code, and keeps it for life."""
+
+    name: str
+    """`cuda` or `emulator`."""
+    torch_device: torch.device
+    toolchain: Toolchain
+
+    def begin(self, conditions: Conditions) -> None:
+        """Start a case. From here on, every fresh tensor on the device is guarded and full of 0xFF."""
+
+    def finish(self, error: BaseException | None) -> Observation:
+        """Wait for all work, and say what happened since `begin`. Never raises.
+
+        `error` is what the call raised, if anything. Where the observation has no fault, and is neither
+        unaffordable nor unsupported, that error is the kernel's own clean refusal.
+        """
+
+    def busy_side_stream(self) -> AbstractContextManager[None]:
+        """Make a side stream current, with slow work already queued on it. Waits for it on exit."""

@@ -1,0 +1,84 @@
+"""Decides what the signs that a case left on the GPU mean."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from warpcheck.model.errors import Unsupported
+from warpcheck.model.observation import DeviceFault, Observation
+from warpcheck.model.tally import OUT_OF_MEMORY
+from warpcheck.model.vocabulary import Kind
+
+_OUT_OF_MEMORY, _ILLEGAL_ADDRESS, _WATCHDOG, _MISALIGNED = 2, 700, 702, 716
+_BAD_CAPTURE = range(900, 909)
+_MEMORY_MESSAGE = re.compile(
+    r"out of memory|_ALLOC_FAILED|cudaErrorMemoryAllocation|bad_alloc", re.IGNORECASE
+)
+_CAPTURE_MESSAGE = re.compile(r"captur(e|ing)\b", re.IGNORECASE)
+_ALLOCATOR_LIMIT = re.compile(r"CUDAPluggableAllocator does not (yet )?support \w+")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signs:
+    error: BaseException | None = None
+    """What the call raised."""
+    sticky_error: int = 0
+    """What waiting for the device returned. No more work can run after one."""
+    last_error: int = 0
+    """What the runtime held for the next caller of `cudaGetLastError`."""
+    launch_error: int = 0
+    """What a launch of the kernel's returned, where the kernel never asked."""
+    failed_launch: str = ""
+    error_reached_torch: bool = False
+    launches: int | None = None
+    ignored_stream: bool = False
+    memory_failure: str | None = None
+    overrun_size: int | None = None
+
+
+def observe(signs: Signs, describe: Callable[[int], str]) -> Observation:
+    """`describe` words a CUDA error code."""
+    message = str(signs.error or "")
+    # A failed graph capture leaves torch on the capture's stream, with its random generator unusable.
+    healthy = not (signs.sticky_error or signs.last_error in _BAD_CAPTURE or _CAPTURE_MESSAGE.search(message))
+    seen = Observation(launches=signs.launches, ignored_stream=signs.ignored_stream, healthy=healthy)
+    # A kernel that goes on with a failed allocation faults, and whose memory ran out is not its fault.
+    if signs.memory_failure:
+        return replace(seen, unaffordable=signs.memory_failure)
+    if signs.sticky_error in _BAD_CAPTURE:
+        return replace(seen, unsupported="a CUDA graph capture was left unfinished")
+    if signs.launches == 0 and (signs.overrun_size or signs.sticky_error in (_ILLEGAL_ADDRESS, _MISALIGNED)):
+        return replace(seen, unaffordable="an operator of PyTorch's own strayed outside a guarded tensor")
+    if fault := _device_fault(signs, describe):
+        return replace(seen, fault=fault)
+    codes = (signs.last_error, signs.launch_error)
+    if _OUT_OF_MEMORY in codes or isinstance(signs.error, MemoryError) or _MEMORY_MESSAGE.search(message):
+        return replace(seen, unaffordable=OUT_OF_MEMORY)
+    if fault := _unchecked_error(signs, describe):
+        return replace(seen, fault=fault)
+    if limit := _ALLOCATOR_LIMIT.search(message):
+        return replace(seen, unsupported=limit[0])
+    return replace(seen, unsupported=message) if isinstance(signs.error, Unsupported) else seen
+
+
+def _device_fault(signs: Signs, describe: Callable[[int], str]) -> DeviceFault | None:
+    if code := signs.sticky_error:
+        kind = {_ILLEGAL_ADDRESS: Kind.OUT_OF_BOUNDS, _WATCHDOG: Kind.HANG}.get(code, Kind.CRASH)
+        return DeviceFault(kind, f"CUDA error: {describe(code)}")
+    if signs.overrun_size:
+        return DeviceFault(
+            Kind.OUT_OF_BOUNDS, f"a write just past the end of a {signs.overrun_size}-byte tensor"
+        )
+    return None
+
+
+def _unchecked_error(signs: Signs, describe: Callable[[int], str]) -> DeviceFault | None:
+    # A kernel that raised may have seen the error in a return value, and need not have cleared it.
+    returned = signs.error is None
+    if signs.launch_error and (returned or signs.error_reached_torch):
+        reason = describe(signs.launch_error)
+        return DeviceFault(Kind.ERROR, f"the launch {signs.failed_launch} failed, unchecked: {reason}")
+    if signs.last_error and returned:
+        reason = describe(signs.last_error)
+        return DeviceFault(Kind.ERROR, f"a CUDA error was left for the next operation: {reason}")
+    return None

@@ -1,0 +1,42 @@
+"""Prepares Triton for checking, without importing it. Nothing here needs it to be installed."""
+
+import functools
+import os
+from contextlib import ExitStack
+
+from warpcheck.execution.devices import triton_tuning
+from warpcheck.execution.devices.import_hooks import after_import
+from warpcheck.toolchain.activity import compiling
+
+
+@functools.cache
+def prepare_triton(*, interpret: bool) -> None:
+    """Call before any user code. `interpret` is for a process in which `pretend_cuda` is on."""
+    # Triton reads this when it is imported, and a user's own setting must not decide the device.
+    os.environ["TRITON_INTERPRET"] = str(int(interpret))
+    after_import("triton", triton_tuning.take_over_autotuning)
+    after_import("triton", _patch_interpreter if interpret else _report_compiles)
+    after_import("torch._dynamo", _report_torch_compiles)
+
+
+def _patch_interpreter() -> None:
+    from warpcheck.execution.devices.triton_interpreter import patch_interpreter
+
+    patch_interpreter()
+
+
+def _report_compiles() -> None:
+    from triton.runtime import build, jit
+
+    # The first compiles a kernel, the second its launcher.
+    for owner, name in ((jit.JITFunction, "_do_compile"), (build, "_build")):
+        if hasattr(owner, name):
+            setattr(owner, name, compiling()(getattr(owner, name)))
+
+
+def _report_torch_compiles() -> None:
+    from torch._dynamo.callback import callback_handler
+
+    stretch = ExitStack()
+    callback_handler.register_start_callback(lambda event: stretch.enter_context(compiling()))
+    callback_handler.register_end_callback(lambda event: stretch.close())

@@ -1,0 +1,71 @@
+"""From a worker's reply to a case's outcome."""
+
+from dataclasses import replace
+
+import torch
+
+from warpcheck.execution.job import Reply
+from warpcheck.execution.probes.registry import probe_of
+from warpcheck.model.outcome import Outcome, Status, Symptom
+from warpcheck.model.vocabulary import Kind, Reach
+from warpcheck.oracle.expectations import Expectation
+from warpcheck.oracle.judge import judge
+from warpcheck.oracle.outputs import Outputs
+
+
+def outcome_of(
+    reply: Reply, expected: Expectation, reach: Reach, *, slow_is_hung: bool, is_emulated: bool
+) -> Outcome:
+    outcome = trouble_in(reply, reach, slow_is_hung, probe_of(expected.call.case).may_refuse)
+    if outcome is None:
+        outcome = _judged(reply, expected)
+    is_misshapen = outcome.symptom is not None and outcome.symptom.kind is Kind.WRONG_OUTPUT
+    if is_misshapen and expected.has_empty_weight:
+        # A convolution with no input channels returns no output channels either, against its own docs.
+        outcome = Outcome(Status.REJECTED, "a layer of the reference has no weights")
+    # On a GPU, a launch that really is unordered gives wrong values.
+    if is_emulated and reply.observation.ignored_stream and outcome.status in (Status.PASSED, Status.VACUOUS):
+        message = (
+            "it launches on the default stream while another is current, and can read its inputs too early"
+        )
+        outcome = Outcome(Status.FAILED, symptom=Symptom(Kind.RACE, message))
+    shapes = {label: tuple(truth.shape) for label, truth in expected.runs.truth.items()}
+    if outcome.passed and (expected.has_zero_gate or _has_only_zeros(expected.runs.truth)):
+        outcome = replace(outcome, is_blank=True)
+    return replace(outcome, launches=reply.observation.launches, shapes=shapes)
+
+
+def _has_only_zeros(truth: Outputs) -> bool:
+    return any(out.numel() and not out.count_nonzero() for out in truth.values())
+
+
+def trouble_in(reply: Reply, reach: Reach, slow_is_hung: bool, may_refuse: bool) -> Outcome | None:
+    """The outcome, where the call gave no outputs to judge."""
+    seen = reply.observation
+    if seen.unsupported:
+        return Outcome(Status.UNSUPPORTED, seen.unsupported)
+    if seen.fault is not None:
+        if seen.fault.kind is Kind.HANG and not slow_is_hung:
+            return Outcome(Status.UNAFFORDABLE, "the kernel takes too long at this size")
+        return Outcome(
+            Status.FAILED, symptom=Symptom(seen.fault.kind, seen.fault.message, lines=seen.fault.lines)
+        )
+    if seen.unaffordable:
+        return Outcome(Status.UNAFFORDABLE, seen.unaffordable)
+    if reply.error is not None:
+        if reach is Reach.DECLARED and not may_refuse:
+            return Outcome(Status.FAILED, symptom=Symptom(Kind.ERROR, reply.error))
+        return Outcome(Status.REFUSED, reply.error)
+    return None if reply.symptom is None else Outcome(Status.FAILED, symptom=reply.symptom)
+
+
+def _judged(reply: Reply, expected: Expectation) -> Outcome:
+    if list(reply.draws) != expected.runs.draws:
+        return Outcome(Status.UNSUPPORTED, "the kernel draws other random numbers than the reference")
+    inputs = [value for value in expected.call.arguments.values() if isinstance(value, torch.Tensor)]
+    outcome = Outcome(Status.UNAFFORDABLE, "the device could not finish the case")
+    for attempt in reply.attempts:
+        outcome = judge(attempt, expected.runs, expected.arithmetic, inputs)
+        if not outcome.passed:
+            break
+    return outcome

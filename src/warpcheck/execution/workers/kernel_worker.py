@@ -1,0 +1,133 @@
+"""The kernel worker: the only process that builds and calls the kernel."""
+
+import socket
+import sys
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from warpcheck.execution.devices import open_device
+from warpcheck.execution.devices.base import Device
+from warpcheck.execution.devices.triton_tuning import configuration_count, pin_configuration
+from warpcheck.execution.job import Job, Reply
+from warpcheck.execution.probes.base import Seen
+from warpcheck.execution.probes.registry import probe_of
+from warpcheck.execution.workers.bench import DeviceBench
+from warpcheck.execution.workers.channel import Channel
+from warpcheck.execution.workers.child import Compiling
+from warpcheck.execution.workers.models import Models
+from warpcheck.execution.workers.replicas import folded
+from warpcheck.execution.workers.setup import Setup
+from warpcheck.execution.workers.transport import send_tensors_raw
+from warpcheck.formats.running import describe
+from warpcheck.model.address import Address
+from warpcheck.model.errors import BrokenKernel, WarpcheckError
+from warpcheck.model.observation import Observation
+from warpcheck.oracle.outputs import Outputs
+from warpcheck.oracle.precision import choose_plain_backends
+from warpcheck.toolchain.activity import on_compiling
+from warpcheck.toolchain.cache import cache_root
+from warpcheck.toolchain.intercept import last_build_error
+from warpcheck.toolchain.tampering import tamper
+
+
+@dataclass(frozen=True)
+class Worker:
+    device: Device
+    models: Models
+    address: Address
+    own_builds: frozenset[str]
+    """The device's own libraries, which are no sign of a kernel."""
+
+    def run(self, job: Job) -> Reply:
+        bench = DeviceBench(self.device, self.models, job)
+        attempts: list[Outputs] = []
+        error: BaseException | None = None
+        symptom = None
+        pin_configuration(job.call.case.config)
+        started = time.monotonic()
+        self.device.begin(job.conditions)
+        try:
+            if job.only_construct:
+                bench.model(job.call)
+            else:
+                attempts = probe_of(job.call.case).run(bench)
+            if job.replication is not None:
+                attempts = folded(attempts[0], job.replication)
+        except Seen as seen:
+            symptom = seen.symptom
+        except Exception as raised:
+            error = raised
+        observation = self.device.finish(error)
+        _raise_build_failure(error, observation)
+        reply = Reply(
+            observation=observation,
+            error=None if error is None else describe(error, self.address.kernel_file or self.address.file),
+            symptom=symptom,
+            can_vary=bench.matching.can_vary,
+            shared=frozenset(bench.matching.pairs),
+            notes=(*bench.matching.notes, *_swallowed_failure()),
+            build_failed=last_build_error() is not None,
+            seconds=time.monotonic() - started,
+            draws=tuple(bench.draws),
+            configurations=configuration_count(),
+            uses_triton=(uses_triton := "triton.language" in sys.modules),
+            has_compiled_code=observation.launches != 0 or uses_triton or _loaded_builds() != self.own_builds,
+        )
+        if error or symptom or observation.fault or observation.unaffordable or not observation.healthy:
+            return reply
+        on_cpu = tuple({label: out.detach().cpu() for label, out in each.items()} for each in attempts)
+        return replace(reply, symptom=bench.untouched.symptom(), attempts=on_cpu)
+
+
+def _loaded_builds() -> frozenset[str]:
+    root = str(cache_root())
+    mapped = Path("/proc/self/maps").read_text().splitlines()
+    return frozenset(line[line.index(root) :] for line in mapped if root in line)
+
+
+def _raise_build_failure(error: BaseException | None, observation: Observation) -> None:
+    """Some kernels are built at their first call."""
+    if isinstance(error, BrokenKernel | WarpcheckError) and not observation.unsupported:
+        raise error
+    failure = last_build_error()
+    if isinstance(failure, WarpcheckError):
+        raise failure
+
+
+def _swallowed_failure() -> list[str]:
+    failure = last_build_error()
+    return [] if failure is None else [f"a build failed, and the file went on without it: {failure}"]
+
+
+def _opened(setup: Setup) -> Device:
+    try:
+        return open_device(setup.device, setup.gpu, setup.stock_allocator)
+    except WarpcheckError:
+        raise
+    except Exception as error:
+        # No code of the user's has run yet, so this must not be taken for a kernel that fails to load.
+        raise WarpcheckError(f"the device `{setup.device}` cannot be opened: {error!r}") from None
+
+
+def main(channel: Channel, _server: int | None = None) -> None:
+    send_tensors_raw()
+    setup: Setup = channel.receive()
+    on_compiling(lambda active: channel.send(Compiling(active)))
+    try:
+        device = _opened(setup)
+        choose_plain_backends()
+        own_builds = _loaded_builds()
+        tamper(setup.address.tampering)
+        worker = Worker(device, Models(setup.address), setup.address, own_builds)
+        channel.send(None)
+        while True:
+            channel.send(worker.run(channel.receive()))
+    except (BrokenKernel, WarpcheckError) as error:
+        channel.send(error)
+    except EOFError:
+        return
+
+
+if __name__ == "__main__":
+    main(Channel(socket.socket(fileno=int(sys.argv[1]))))

@@ -1,0 +1,118 @@
+"""A searcher's kernel workers: starts them, replaces dead ones, and words their deaths."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+import psutil
+
+from warpcheck.execution.job import Job, Reply
+from warpcheck.execution.probes.base import WorkerKind
+from warpcheck.execution.workers.child import GIB, Limits, Stopped
+from warpcheck.execution.workers.kernel_process import KernelProcess
+from warpcheck.execution.workers.sanitized import SanitizedRun
+from warpcheck.execution.workers.setup import Setup
+from warpcheck.execution.workers.spawning import Spawner
+from warpcheck.model.errors import DeviceBusy
+from warpcheck.model.observation import DeviceFault, Observation
+from warpcheck.model.tally import OUT_OF_MEMORY
+from warpcheck.model.vocabulary import Kind
+
+IMPORT_LIMITS = Limits(seconds=30, memory=4 * GIB)
+# A first call loads cuDNN, cuBLAS and the like.
+_FIRST_CALL_SECONDS = 2
+# A kernel that has cost CUDA contexts will cost more, so the next ones are opened ahead of need.
+_LOSSES_FOR_A_SPARE, _MOST_SPARES = 3, 2
+# Another check's large case may have filled the GPU for a moment.
+_OPENING_RETRIES, _SECONDS_BETWEEN_RETRIES = 10, 1.0
+
+
+class WorkerPool:
+    def __init__(self, spawner: Spawner, setup: Setup, waiting: Callable[[bool], None]) -> None:
+        self._arguments = (spawner, setup, waiting)
+        self._waiting = waiting
+        self._worker: KernelProcess | None = None
+        self._spares: list[KernelProcess] = []
+        self._sanitized: list[SanitizedRun] = []
+        self._has_gpu = setup.device == "cuda"
+        self._losses = 0
+        self._memory = setup.memory or psutil.virtual_memory().total / 2
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether the next job will be the first of its worker."""
+        return self._worker is None
+
+    def run(
+        self, job: Job, kind: WorkerKind, seconds: float, meanwhile: Callable[[], None] = lambda: None
+    ) -> Reply:
+        """Raises `BrokenKernel` or `WarpcheckError` where the kernel cannot be loaded or built.
+
+        `meanwhile` may be called while the worker is at the job.
+        """
+        if kind == "sanitizer":
+            self.prepare_sanitizer(1)
+            with closing(self._sanitized.pop(0)) as sanitized:
+                return sanitized.run(job)
+        try:
+            seconds += _FIRST_CALL_SECONDS * self.is_fresh
+            worker = self._worker or self._start()
+            worker.send(job)
+            meanwhile()
+            reply = _reply(worker, Limits(seconds, self._memory))
+        except BaseException:
+            self.retire()
+            raise
+        if not reply.observation.healthy or (kind == "throwaway" and reply.error):
+            self.retire()
+            self._losses += 1
+        return reply
+
+    def prepare_sanitizer(self, jobs: int) -> None:
+        while len(self._sanitized) < jobs:
+            self._sanitized.append(SanitizedRun(*self._arguments))
+
+    def prepare_spares(self, count: int = 1) -> None:
+        """On a GPU, where a worker is slow to start, have this many ready to take over."""
+        while self._has_gpu and len(self._spares) < count:
+            self._spares.append(KernelProcess(*self._arguments))
+
+    def retire(self) -> None:
+        """The next job gets a new worker."""
+        if self._worker is not None:
+            self._worker.close()
+            self._worker = None
+
+    def close(self) -> None:
+        self.retire()
+        for spare in self._spares:
+            spare.close()
+        for sanitized in self._sanitized:
+            sanitized.close()
+        self._spares, self._sanitized = [], []
+
+    def _start(self) -> KernelProcess:
+        for _ in range(_OPENING_RETRIES):
+            try:
+                return self._start_once()
+            except DeviceBusy:
+                self.retire()
+                time.sleep(_SECONDS_BETWEEN_RETRIES)
+                self._waiting(False)
+        return self._start_once()
+
+    def _start_once(self) -> KernelProcess:
+        worker = self._worker = self._spares.pop(0) if self._spares else KernelProcess(*self._arguments)
+        self.prepare_spares(min(self._losses // _LOSSES_FOR_A_SPARE, _MOST_SPARES))
+        worker.await_loading(IMPORT_LIMITS)
+        return worker
+
+
+def _reply(worker: KernelProcess, limits: Limits) -> Reply:
+    try:
+        return worker.receive(limits)
+    except Stopped as stopped:
+        if stopped.cause == "memory":
+            return Reply(observation=Observation(unaffordable=OUT_OF_MEMORY, healthy=False))
+        fault = DeviceFault(Kind.CRASH if stopped.cause == "ended" else Kind.HANG, f"the process {stopped}")
+        return Reply(observation=Observation(fault=fault, healthy=False))

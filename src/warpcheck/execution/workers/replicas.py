@@ -1,0 +1,55 @@
+"""Repeats a small block into a huge tensor on the device, and folds a huge output back into a block."""
+
+import torch
+
+from warpcheck.execution.job import Replication
+from warpcheck.execution.probes.base import Seen
+from warpcheck.model.outcome import Symptom
+from warpcheck.model.vocabulary import Kind
+from warpcheck.oracle.outputs import Outputs, differs
+
+_ELEMENTS_AT_A_TIME = 2**27
+
+
+def _split(tensor: torch.Tensor, axis: int, block: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """The whole repeats, along a new axis at `axis`, and what is left over."""
+    repeats, rest = divmod(tensor.shape[axis], block)
+    whole = tensor.narrow(axis, 0, repeats * block).unflatten(axis, (repeats, block))
+    return whole, tensor.narrow(axis, repeats * block, rest)
+
+
+def replicate(values: torch.Tensor, axis: int, size: int, device: torch.device) -> torch.Tensor:
+    values = values.to(device)
+    huge = values.new_empty((*values.shape[:axis], size, *values.shape[axis + 1 :]))
+    whole, rest = _split(huge, axis, values.shape[axis])
+    whole.copy_(values.unsqueeze(axis))
+    rest.copy_(values.narrow(axis, 0, rest.shape[axis]))
+    return huge
+
+
+def still_repeats(huge: torch.Tensor, values: torch.Tensor, axis: int) -> bool:
+    """Whether `huge` is as `repeated` made it. A copy to compare with might not fit."""
+    values = values.to(huge.device)
+    whole, rest = _split(huge, axis, values.shape[axis])
+    parts = whole.split(max(_ELEMENTS_AT_A_TIME // max(values.numel(), 1), 1), axis)
+    pairs = [
+        *((part, values.unsqueeze(axis)) for part in parts),
+        (rest, values.narrow(axis, 0, rest.shape[axis])),
+    ]
+    return not any(differs(*pair).any() for pair in pairs)
+
+
+def folded(outputs: Outputs, replication: Replication) -> list[Outputs]:
+    """Each element's least and greatest value over the repeats. Both are right only if every repeat is."""
+    least, greatest = dict(outputs), dict(outputs)
+    for label in outputs.keys() & replication.axes.keys():
+        output, axis = outputs[label], replication.axes[label]
+        if output.dim() <= axis or output.shape[axis] != replication.size:
+            message = f"{label} has shape {tuple(output.shape)}, without {replication.size} along axis {axis}"
+            raise Seen(Symptom(Kind.WRONG_OUTPUT, message))
+        whole, rest = _split(output, axis, replication.block)
+        least[label], greatest[label] = whole.amin(axis), whole.amax(axis)
+        for ends, further in ((least, torch.minimum), (greatest, torch.maximum)):
+            head = ends[label].narrow(axis, 0, rest.shape[axis])
+            head.copy_(further(head, rest))
+    return [least, greatest]

@@ -1,0 +1,49 @@
+"""A pair's inferred space, as a file of targets that the user can save and edit."""
+
+import keyword
+import re
+import textwrap
+from pathlib import Path
+
+from warpcheck.formats.inference.infer import infer
+from warpcheck.formats.load import is_pair
+from warpcheck.formats.pair import Pair
+from warpcheck.formats.sniff import pair_name
+from warpcheck.model.address import Address
+from warpcheck.model.errors import WarpcheckError
+
+_HEADER = """\
+# The space that warpcheck inferred. Save it, edit it, and run `warpcheck check` on it.
+# The limits of each `wc.dim` are the sizes that the kernel must accept; it may refuse others.
+# A Target, unlike a pair file, fails if it ignores the current stream: see `waive`."""
+
+
+def explain(address: Address) -> str:
+    if not is_pair(address):
+        raise WarpcheckError(f"{address.file} is no `Model`/`ModelNew` file, so there is nothing to infer")
+    inferred = infer(Pair(address))
+    name = re.sub(r"\W+", "_", pair_name(address), flags=re.ASCII)
+    if not name.isidentifier() or keyword.iskeyword(name) or name in ("pair", "space", "torch", "wc"):
+        name = f"check_{name}"
+    files = ", ".join(
+        repr(_portable(file, address.root))
+        for file in (address.file, address.kernel_file)
+        if file is not None
+    )
+    notes = [
+        textwrap.fill(note, 110, initial_indent="# ", subsequent_indent="#   ") for note in inferred.notes
+    ]
+    paragraphs = [
+        _HEADER,
+        "import torch\n" * ("torch." in inferred.source) + "import warpcheck as wc",
+        f"pair = wc.PairFile({files})",
+        "\n".join([*notes, f"space = {inferred.source}"]),
+        f"{name} = wc.Target(reference=pair.reference, kernel=pair.kernel, space=space)",
+    ]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _portable(file: Path, root: Path) -> str:
+    """Within the project that the user is working in, a path that holds in any clone of it."""
+    is_inside = file.is_relative_to(root) and Path.cwd().is_relative_to(root)
+    return str(file.relative_to(root) if is_inside else file)

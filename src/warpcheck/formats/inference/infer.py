@@ -1,0 +1,76 @@
+"""A pair's space, as Python source and as the object that this source makes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+import warpcheck
+from warpcheck.formats.inference.knobs import names_an_axis
+from warpcheck.formats.inference.ranges import narrowed
+from warpcheck.formats.inference.sizes import Sizes, find_sizes
+from warpcheck.formats.inference.survey import survey
+from warpcheck.formats.inference.trials import Trials
+from warpcheck.formats.inference.writing import input_names, write_space
+from warpcheck.formats.pair import Pair
+from warpcheck.formats.running import describe
+from warpcheck.model.errors import BrokenReference
+from warpcheck.model.space import Space
+
+_LARGEST_STRUCTURAL = 4
+"""A literal axis up to this long holds coordinates, colours or a quaternion."""
+
+
+@dataclass(frozen=True)
+class Inferred:
+    source: str
+    """An expression that needs `wc`, `torch` and `pair`. `--explain` prints it, so the two cannot differ."""
+    space: Space
+    notes: tuple[str, ...]
+
+
+def infer(pair: Pair) -> Inferred:
+    sizes = find_sizes(pair.recipe)
+    _fix_by_reading(pair, sizes)
+    trials = Trials(pair.recipe, pair.reference)
+    _require_a_working_reference(pair, trials)
+    found = survey(sizes, trials)
+    sizes.fixed.update(found.fixed)
+    names = input_names(pair.reference, sizes)
+    notes = [f"`{name}` stays at {sizes.nominal[name]}: {reason}" for name, reason in sizes.fixed.items()]
+    if not set(sizes.nominal) - set(sizes.fixed):
+        notes.append("no size of this file can be varied; `--explain` gives a space to edit")
+    if found.small is not None:
+        ranges = narrowed(sizes.usual.contents, found.small, trials)
+        sizes.usual.contents.update(ranges)
+        notes += [f"`{names[i]}` keeps its range: outside it the reference gives no number" for i in ranges]
+    given = [names[i] for i, contents in sizes.usual.contents.items() if contents.kind == "given"]
+    notes += [f"`{name}` has a structure of its own, so only `get_inputs` gives its values" for name in given]
+    source = write_space(sizes, found, names)
+    scope: dict[str, Any] = {"wc": warpcheck, "torch": torch, "pair": pair.recipe}
+    return Inferred(source, eval(source, scope), tuple(notes))
+
+
+def _fix_by_reading(pair: Pair, sizes: Sizes) -> None:
+    knobs = {name: pair.recipe.knobs[name] for name in sizes.nominal}
+    for name, knob in knobs.items():
+        if knob.constant in pair.recipe.read_by_model:
+            sizes.fixed[name] = "the reference reads it as a global"
+        elif names_an_axis(name, knob.value) and not sizes.is_an_axis_length(name):
+            sizes.fixed[name] = "it is an axis"
+    small = [
+        name
+        for name, knob in knobs.items()
+        if knob.constant is None and not knob.leading and knob.value <= _LARGEST_STRUCTURAL
+        if sizes.is_an_axis_length(name)
+    ]
+    if set(knobs) - {*small, *sizes.fixed}:
+        sizes.fixed.update(dict.fromkeys(small, "so short an axis, written as a literal, is structure"))
+
+
+def _require_a_working_reference(pair: Pair, trials: Trials) -> None:
+    """The device may not afford the file's own sizes, so they are tried here, with nothing allocated."""
+    trial = trials.at_nominal()
+    if trial.accepted is False and trial.error is not None:
+        doing = "the reference raises on the file's own inputs"
+        raise BrokenReference(describe(trial.error, pair.script.path, doing))

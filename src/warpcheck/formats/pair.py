@@ -1,0 +1,139 @@
+"""The two classes of a `Model`/`ModelNew` pair."""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from warpcheck.formats import halves
+from warpcheck.formats.inference.recipe import Recipe
+from warpcheck.formats.running import blaming, compiled, describe, make_importable, new_module
+from warpcheck.formats.script import Script, read_script
+from warpcheck.formats.siblings import with_siblings
+from warpcheck.model.address import ANY_KERNEL_FILE, Address
+from warpcheck.model.errors import BrokenKernel, BrokenReference, Unsupported
+from warpcheck.toolchain.cache import cache_root
+from warpcheck.toolchain.failures import last_build_error
+from warpcheck.toolchain.origins import ALIASES
+
+
+class Pair:
+    """Loads each half when it is first asked for. The reference never runs any of the kernel's code."""
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        if address.temporary is not None:
+            tempfile.tempdir = str(address.temporary)
+        self.script = read_script(address.file, address.source, BrokenReference)
+        self.steps = halves.steps_of(self.script.statements)
+        files = ((address.kernel_file, address.kernel_source), (address.file, address.source))
+        on_disk = [file for file, source in files if file is not None and source is None]
+        make_importable(*(path.parent for file in on_disk for path in (file, file.resolve())), address.root)
+
+    @cached_property
+    def reference(self) -> Callable[..., Any]:
+        self._require_reference()
+        module = new_module(self.script.path)
+        with blaming(BrokenReference, self.script.path, "the reference fails on import"):
+            self._run_part_for({"Model"}, vars(module))
+        return _model("Model", vars(module), self.script, BrokenReference)
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        reference = self.reference
+        beside = self._address.source is None
+        steps = with_siblings(self.steps, self.script.path.parent) if beside else self.steps
+        return Recipe(self.script.path, steps, reference)
+
+    @cached_property
+    def kernel(self) -> Callable[..., Any]:
+        script = self._kernel_script()
+        if script.syntax_error is not None:
+            raise BrokenKernel(describe(script.syntax_error, script.path))
+        if self._address.shares_builds:
+            ALIASES[str(script.path)] = ANY_KERNEL_FILE
+        names = vars(new_module(script.path))
+        earlier_error = last_build_error()
+        try:
+            with blaming(BrokenKernel, script.path, "the kernel fails on import"):
+                if script is not self.script:
+                    # KernelBench runs both files in one namespace, and kernels lean on that.
+                    own = halves.steps_of(script.statements)
+                    self._run_part_for(halves.read_by(own) - halves.bound_by(own), names)
+                _run_kernel(script, names)
+            if script is self.script and "ModelNew" not in names:
+                hint = "if the kernel has a file of its own, name that too"
+                raise BrokenKernel(f"{script.path}: it defines no `ModelNew`; {hint}")
+            kernel = _model("ModelNew", names, script, BrokenKernel)
+        except BrokenKernel as error:
+            # Where the file swallowed a failed build, what went wrong after it is only a symptom.
+            cause = last_build_error()
+            raise error if cause is None or cause is earlier_error else cause from None
+        swallowed = last_build_error()
+        # A file may try one build, and then another with plainer flags.
+        if swallowed is not None and swallowed is not earlier_error and not _holds_extension(names):
+            raise swallowed
+        return kernel
+
+    def _run_part_for(self, wanted: set[str], names: dict[str, Any]) -> None:
+        steps = halves.needed_for(wanted, self.steps)
+        exec(compiled((step.node for step in steps), self.script.path), names)
+
+    def _kernel_script(self) -> Script:
+        file, source = self._address.kernel_file, self._address.kernel_source
+        if file is None and source is None:
+            return self.script
+        return read_script(file or Path(f"{self.script.path}.kernel"), source, BrokenKernel)
+
+    def _require_reference(self) -> None:
+        bound, script = halves.bound_by(self.steps), self.script
+        if script.syntax_error is not None:
+            # The error is the kernel's only if the whole reference stands before it.
+            needed = {*halves.REFERENCE_NAMES, *halves.read_by(halves.needed_for(bound, self.steps))}
+            after = "\n".join(script.text.split("\n")[script.statements[-1].end_lineno :] if bound else [])
+            later = set(re.findall(r"^(?:class |def )?(\w+) *[(:=]", after, re.MULTILINE))
+            if {"Model", "get_inputs"} - bound or (needed - bound) & later:
+                raise BrokenReference(describe(script.syntax_error, script.path))
+        if "import *" in script.text:
+            return
+        for name, what in (
+            ("Model", "the reference class"),
+            ("get_inputs", "the function that gives inputs"),
+        ):
+            if name not in bound:
+                raise BrokenReference(f"{script.path}: it defines no `{name}`, {what}")
+
+
+def _run_kernel(script: Script, names: dict[str, Any]) -> None:
+    # Sources that `load` names by a relative path lie beside the file, unless they lie here.
+    previous = Path.cwd()
+    relative = [Path(name) for name in re.findall(r"""["']([^"'\n]+\.(?:cu|cpp))["']""", script.text)]
+    if any(not name.exists() and (script.path.parent / name).exists() for name in relative):
+        os.chdir(script.path.parent)
+    try:
+        # `from __future__` must open a file, so the kernel's own, in mid-file, is moved up.
+        ordered = sorted(script.statements, key=lambda node: getattr(node, "module", "") != "__future__")
+        exec(compiled(ordered, script.path), names)
+    except ModuleNotFoundError as error:
+        if error.name == "triton":
+            raise Unsupported(f"{describe(error, script.path)}; install triton to check it") from None
+        raise
+    finally:
+        os.chdir(previous)
+
+
+def _holds_extension(names: dict[str, Any]) -> bool:
+    files = (vars(value).get("__file__") for value in names.values() if isinstance(value, ModuleType))
+    return any(file and Path(file).is_relative_to(cache_root()) for file in files)
+
+
+def _model(name: str, names: dict[str, Any], script: Script, blame: type[Exception]) -> Callable[..., Any]:
+    if name not in names:
+        raise blame(f"{script.path}: it defines no `{name}`")
+    if not callable(names[name]):
+        raise blame(f"{script.path}: `{name}` is {type(names[name]).__name__}, not a module class")
+    return names[name]

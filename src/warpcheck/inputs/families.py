@@ -1,0 +1,188 @@
+"""Value families: the ways to fill a tensor within its domain. A new family is one entry here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from warpcheck.inputs.noise import Array, Noise
+from warpcheck.model.domains import Domain
+
+USUAL = "usual"
+
+
+@dataclass(frozen=True)
+class Draw:
+    noise: Noise
+    domain: Domain
+    limit: int
+    """The value of the domain's `limit`."""
+    smallest_normal: float
+
+
+@dataclass(frozen=True)
+class Family:
+    words: str
+    fill: Callable[[Draw], Any]
+    extreme: bool = False
+    needs_shape: bool = False
+    """Whether a value depends on its place, and not only on the noise there."""
+
+
+def _usual_real(draw: Draw) -> Array:
+    first, second = draw.domain.numbers
+    if draw.domain.kind == "uniform":
+        return first + (second - first) * draw.noise.uniform()
+    return first + second * draw.noise.normal()
+
+
+def _sprinkled(draw: Draw, share: float, rare: Any, common: Any) -> Array:
+    """`rare` in about `share` of the places, and in one at least."""
+    chance = draw.noise.uniform()
+    return np.where(chance <= max(share, chance.min(initial=1)), rare, common)
+
+
+def _huge_then_small(draw: Draw) -> Array:
+    values, shape = draw.noise.normal(), draw.noise.shape
+    if values.ndim:
+        axis = int(np.argmax(shape))
+        np.moveaxis(values, axis, 0)[: max(shape[axis] // 4, 1)] *= 1024
+    return values
+
+
+def _sigmoid_like(draw: Draw) -> Array:
+    logits = draw.noise.normal()
+    return 0.5 + 0.5 * logits / np.sqrt(4 + logits * logits)
+
+
+def _softplus_like(draw: Draw) -> Array:
+    values = draw.noise.normal()
+    return (np.sqrt(values * values + 2) + values) / 2
+
+
+def _among(*values: float) -> Callable[[Draw], Array]:
+    return lambda draw: np.array(values)[draw.noise.whole(0, len(values)).astype(np.int64)]
+
+
+def _boundaries(draw: Draw, weights: Array, least: int) -> Array:
+    """Boundaries of sequences whose lengths follow `weights`, each `least` long where there is room."""
+    count = len(weights) - 1
+    least = least if draw.limit >= count else 0
+    shares = np.concatenate([[0.0], np.cumsum(weights[:count])])
+    return np.floor(shares / shares[-1] * (draw.limit - least * count)) + least * np.arange(count + 1)
+
+
+def _with_empty(draw: Draw) -> Array:
+    weights = draw.noise.uniform() * draw.noise.whole(0, 2)
+    weights[draw.noise.one(len(weights) - 1)] = 1
+    return _boundaries(draw, weights, 0 if draw.domain.numbers[0] else 1)
+
+
+_REAL = {
+    USUAL: Family("usual values", _usual_real),
+    "signed": Family("values of both signs, within 4 of zero", lambda d: 8 * d.noise.uniform() - 4),
+    "large-mean": Family("mean 1,000 and spread 1", lambda d: 1000 + d.noise.normal()),
+    "large": Family("values in the hundreds", lambda d: 200 * d.noise.normal()),
+    "negative": Family("only negative values", lambda d: -0.5 - np.abs(d.noise.normal())),
+    "tiny": Family("values near 1e-4", lambda d: 2.0**-13 * d.noise.normal()),
+    "shifted": Family("mean 3 and spread 1", lambda d: 3 + d.noise.normal()),
+    "huge-mean": Family("mean 10,000 and spread 1", lambda d: 10000 + d.noise.normal()),
+    "far-negative": Family("values near -120", lambda d: 4 * d.noise.normal() - 120),
+    "wide": Family("magnitudes from 1e-3 to 100", lambda d: d.noise.normal() * d.noise.powers_of_two(-10, 6)),
+    "huge-then-small": Family("huge values followed by small ones", _huge_then_small, needs_shape=True),
+    "sparse": Family("mostly zeros", lambda d: _sprinkled(d, 0.1, d.noise.normal(), 0.0)),
+    "ties": Family("a few whole numbers, often tied", lambda d: d.noise.whole(-2, 3)),
+    "constant": Family("one value throughout", lambda d: d.noise.full(0.3 + d.noise.one(64) / 37)),
+    "zeros": Family("only zeros", lambda d: d.noise.full(0)),
+    "nan": Family("a NaN", lambda d: _sprinkled(d, 0, np.nan, _usual_real(d)), extreme=True),
+    "inf": Family("an infinity", lambda d: _sprinkled(d, 0, np.inf, _usual_real(d)), extreme=True),
+    "minus-inf": Family("-inf", lambda d: _sprinkled(d, 0.1, -np.inf, _usual_real(d)), extreme=True),
+    "subnormal": Family("subnormals", lambda d: d.noise.normal() * d.smallest_normal / 8, extreme=True),
+}
+_GATE = {
+    USUAL: Family("gates in (0, 1)", _sigmoid_like),
+    "near-1": Family("gates from 0.99 to 1", lambda d: 1 - 0.01 * d.noise.uniform() * d.noise.uniform()),
+    "near-0": Family("gates near 0", lambda d: d.noise.uniform() * d.noise.powers_of_two(-20, -7)),
+    "ones": Family("gates of exactly 1", lambda d: d.noise.full(1)),
+    "zeros": Family("gates of exactly 0", lambda d: d.noise.full(0)),
+    "both-ends": Family("gates at and near both 0 and 1", _among(0, 1e-6, 0.999, 1, 1)),
+    "nearer-1": Family("gates within 1e-4 of 1", lambda d: 1 - 1e-4 * d.noise.uniform()),
+}
+# Shares of the way from the interval's lower end to its upper one.
+_INTERVAL = {
+    USUAL: Family("values across the interval", lambda d: d.noise.uniform()),
+    "near-top": Family("values near the interval's top", _GATE["near-1"].fill),
+    "near-bottom": Family("values near the interval's bottom", _GATE["near-0"].fill),
+    "top": Family("the interval's top throughout", _GATE["ones"].fill),
+    "bottom": Family("the interval's bottom throughout", _GATE["zeros"].fill),
+    "both-ends": Family("values at and near both ends", _GATE["both-ends"].fill),
+}
+_POSITIVE = {
+    USUAL: Family("positive values", _softplus_like),
+    "tiny": Family("values near 1e-3", lambda d: _softplus_like(d) / 1024),
+    "large": Family("values in the hundreds", lambda d: _softplus_like(d) * 200),
+    "wide": Family("values from 1e-3 to 100", lambda d: _softplus_like(d) * d.noise.powers_of_two(-10, 6)),
+    "large-mean": _REAL["large-mean"],
+    "constant": _REAL["constant"],
+}
+_LOG_GATE = {
+    USUAL: Family("log gates near -1", lambda d: -_softplus_like(d)),
+    "near-0": Family("log gates from -0.01 to 0", lambda d: -0.01 * d.noise.uniform()),
+    "zeros": _REAL["zeros"],
+    "strong": Family("log gates down to -20", lambda d: -20 * d.noise.uniform()),
+    "both-ends": Family("log gates of -14 beside ones near 0", _among(0, -0.001, -14)),
+}
+# Directions, which are then scaled to length 1.
+_UNIT_NORM = {
+    USUAL: Family("unit vectors", lambda d: d.noise.normal()),
+    "aligned": Family("nearly equal unit vectors", lambda d: 10 + d.noise.normal()),
+    "peaked": Family("peaked unit vectors", lambda d: d.noise.normal() * d.noise.powers_of_two(-12, 0)),
+}
+_TWO_VALUED = {
+    USUAL: Family("both values at random", lambda d: d.noise.whole(0, 2)),
+    "all-high": Family("the higher value throughout", lambda d: d.noise.full(1)),
+    "all-low": Family("the lower value throughout", lambda d: d.noise.full(0)),
+    "mostly-low": Family("mostly the lower value", lambda d: _sprinkled(d, 0.05, 1.0, 0.0)),
+}
+_INDICES = {
+    USUAL: Family("random indices", lambda d: d.noise.whole(int(d.domain.numbers[0]), d.limit)),
+    "lowest": Family("the lowest index throughout", lambda d: d.noise.full(d.domain.numbers[0])),
+    "highest": Family("the highest index throughout", lambda d: d.noise.full(d.limit - 1)),
+    "both-ends": Family(
+        "the lowest and highest index", lambda d: _among(d.domain.numbers[0], d.limit - 1)(d)
+    ),
+}
+_CU_SEQLENS = {
+    USUAL: Family("random sequence lengths", lambda d: _boundaries(d, d.noise.uniform(), 1)),
+    "even": Family("even sequence lengths", lambda d: _boundaries(d, d.noise.full(1), 1)),
+    "uneven": Family("very uneven lengths", lambda d: _boundaries(d, d.noise.powers_of_two(0, 16), 1)),
+    "empty": Family("empty sequences", _with_empty),
+}
+_BY_DOMAIN = {
+    "normal": _REAL, "uniform": _REAL, "gate": _GATE, "interval": _INTERVAL, "positive": _POSITIVE,
+    "log_gate": _LOG_GATE, "unit_norm": _UNIT_NORM, "signs": _TWO_VALUED, "mask": _TWO_VALUED,
+    "indices": _INDICES, "cu_seqlens": _CU_SEQLENS,
+}  # fmt: skip
+
+
+def families_of(domain: Domain) -> dict[str, Family]:
+    return _BY_DOMAIN[domain.kind]
+
+
+def repeats_with_noise(family: str, domain: Domain) -> bool:
+    return domain.kind not in ("unit_norm", "cu_seqlens") and not families_of(domain)[family].needs_shape
+
+
+def fill(family: str, draw: Draw) -> Array:
+    values = np.asarray(families_of(draw.domain)[family].fill(draw), dtype=np.float64)
+    if draw.domain.kind == "interval":
+        low, high = draw.domain.numbers
+        values = np.clip(low + (high - low) * values, low, high)
+    elif draw.domain.kind == "signs":
+        values = 2 * values - 1
+    elif draw.domain.kind == "unit_norm" and values.size:
+        # cumsum adds in order, where sum's order depends on the processor.
+        squares = np.cumsum(np.atleast_1d(values * values), axis=-1)[..., -1:]
+        values = (values / np.sqrt(squares)).reshape(values.shape)
+    return np.asarray(values)

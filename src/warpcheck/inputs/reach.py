@@ -1,0 +1,105 @@
+"""How far a case lies from what its space promises, and whether it belongs to that space at all."""
+
+import math
+
+from warpcheck.inputs.families import USUAL, families_of
+from warpcheck.inputs.layouts import EXPANDED, LAYOUTS
+from warpcheck.inputs.sizes import LARGEST_OFFSET, LAUNCH_LIMIT
+from warpcheck.inputs.tensors import UPSTREAM_DOMAIN
+from warpcheck.inputs.weights import INITIAL, WEIGHT_FAMILIES
+from warpcheck.model.case import ABSENT, UPSTREAM, WEIGHTS, Case
+from warpcheck.model.domains import Domain
+from warpcheck.model.parts import FLOAT_DTYPES, Dim
+from warpcheck.model.space import Rules
+from warpcheck.model.vocabulary import PROBES, Reach
+
+
+def domain_of(rules: Rules, name: str) -> Domain:
+    return UPSTREAM_DOMAIN if name == UPSTREAM else rules.tensors[name].values
+
+
+def gradable(rules: Rules) -> tuple[str, ...]:
+    names = tuple(name for name, part in rules.tensors.items() if part.grad)
+    return (*names, WEIGHTS) if rules.weight_grads else names
+
+
+def other_layouts(rules: Rules, name: str) -> list[str]:
+    """The layouts that mean something for this tensor, its usual one aside."""
+    if name == UPSTREAM:
+        return list(LAYOUTS)[1:]
+    part = rules.tensors[name]
+    # Equal rows would break the structure of these, and scratch tensors get written to.
+    structured = part.transform or part.scratch or (len(part.shape) == 1 and not part.values.is_unbounded)
+    return [
+        layout
+        for layout, about in LAYOUTS.items()
+        if layout != rules.layouts_of(name)[0]
+        and len(part.shape) >= about.least_rank
+        and not (layout == EXPANDED and structured)
+    ]
+
+
+def other_families(rules: Rules, name: str, *, extreme: bool = False) -> list[str]:
+    part = rules.tensors.get(name)
+    if extreme and (part is None or not (part.dtype or "float").startswith(("float", "bfloat", "complex"))):
+        return []
+    families = families_of(domain_of(rules, name))
+    names = [family for family, about in families.items() if about.extreme == extreme and family != USUAL]
+    return [ABSENT, *names] if part is not None and part.optional and not extreme else names
+
+
+def tensor_sizes(rules: Rules, case: Case) -> list[int]:
+    known = rules.known(case.dims, case.choices)
+    return [math.prod(rules.shape(name, known)) for name in rules.tensors]
+
+
+def _size_reach(size: Dim, value: int, has_empty_tensor: bool) -> Reach:
+    stated = size.among is not None or size.max is not None or value <= 2 * size.nominal
+    if size.promises(value) and (stated or value < LAUNCH_LIMIT):
+        return Reach.DECLARED
+    extreme = (value == 0 and has_empty_tensor) or (value >= LAUNCH_LIMIT and value > 2 * size.nominal)
+    return Reach.EXTREME if extreme else Reach.NEARBY
+
+
+def _values_reach(domain: Domain, family: str) -> Reach:
+    if family in (USUAL, ABSENT) or not domain.is_unbounded:
+        return Reach.DECLARED
+    return Reach.EXTREME if families_of(domain)[family].extreme else Reach.NEARBY
+
+
+def reach_of(rules: Rules, case: Case) -> Reach:
+    elements = tensor_sizes(rules, case)
+    reaches = {_size_reach(size, case.dims[name], 0 in elements) for name, size in rules.dims.items()}
+    reaches |= {_values_reach(domain_of(rules, name), family) for name, family in case.values.items()}
+    layouts = (name == UPSTREAM or layout in rules.layouts_of(name) for name, layout in case.layouts.items())
+    if case.dtype not in rules.dtypes or case.weights != INITIAL or not all(layouts):
+        reaches.add(Reach.NEARBY)
+    nominal = Case(dims=rules.nominal, dtype=case.dtype)
+    if max(elements, default=0) >= LARGEST_OFFSET > max(tensor_sizes(rules, nominal)):
+        reaches.add(Reach.EXTREME)
+    if case.earlier is not None:
+        reaches.add(reach_of(rules, case.earlier))
+    return max(reaches, key=lambda reach: reach.distance, default=Reach.DECLARED)
+
+
+def misfit(rules: Rules, case: Case) -> str | None:
+    """Why a saved case is no case of this space, which may have changed since."""
+    if set(case.dims) != set(rules.dims):
+        return f"its sizes are {', '.join(case.dims)}, and the space's are {', '.join(rules.dims)}"
+    for name in (*case.layouts, *case.values):
+        if name != UPSTREAM and name not in rules.tensors:
+            return f"the space has no tensor `{name}`"
+    for name, family in case.values.items():
+        if family not in (USUAL, *other_families(rules, name), *other_families(rules, name, extreme=True)):
+            return f"the values `{family}` are outside the domain of `{name}`"
+    for name, position in case.choices.items():
+        if name not in rules.choices or position >= len(rules.choices[name].values):
+            return f"the space has no such choice for `{name}`"
+    if not set(case.grads) <= set(gradable(rules)):
+        return "it checks gradients that the space does not ask for"
+    words = {case.dtype, case.weights, case.probe, *case.layouts.values()}
+    if unknown := words - {*FLOAT_DTYPES, INITIAL, *WEIGHT_FAMILIES, None, *PROBES, *LAYOUTS}:
+        return f"`{unknown.pop()}` is no dtype, layout, weight family or probe"
+    if not rules.allows(case.dims, case.choices):
+        return "the space rules out its sizes"
+    return None if case.earlier is None else misfit(rules, case.earlier)

@@ -1,0 +1,126 @@
+"""A case turned into tensors. They are contiguous and on the CPU; `layouts` places them."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from warpcheck.inputs.families import USUAL, Draw, fill, repeats_with_noise
+from warpcheck.inputs.layouts import CONTIGUOUS, EXPANDED
+from warpcheck.inputs.noise import BLOCK, Array, Noise
+from warpcheck.model.case import ABSENT, UPSTREAM, Case
+from warpcheck.model.domains import Domain, normal
+from warpcheck.model.errors import SpaceError
+from warpcheck.model.formulas import evaluate
+from warpcheck.model.parts import Choice, Tensor
+from warpcheck.model.space import Rules
+
+UPSTREAM_DOMAIN = normal()
+
+
+def torch_dtype(name: str) -> torch.dtype:
+    return getattr(torch, name)
+
+
+def layout_of(rules: Rules, case: Case, name: str) -> str:
+    return case.layouts.get(name) or (CONTIGUOUS if name == UPSTREAM else rules.layouts_of(name)[0])
+
+
+def make_arguments(rules: Rules, case: Case) -> dict[str, Any]:
+    known = rules.known(case.dims, case.choices)
+    arguments: dict[str, Any] = {}
+    for name, part in rules.inputs.items():
+        if isinstance(part, Choice):
+            arguments[name] = known[name]
+        elif not isinstance(part, Tensor):
+            arguments[name] = evaluate(part, known)
+        elif case.values.get(name) == ABSENT:
+            arguments[name] = None
+        else:
+            shape, family = rules.shape(name, known), case.values.get(name, USUAL)
+            limit = int(evaluate(part.values.limit or "0", known))
+            dtype = torch_dtype(part.dtype or case.dtype)
+            made = _whole(shape, (case.seed, name), part.values, family, limit, dtype)
+            if part.transform is not None:
+                made = _transformed(name, part, made, {**known, **arguments})
+            arguments[name] = _fit_layout(made, layout_of(rules, case, name))
+    return arguments
+
+
+def make_upstream(case: Case, label: str, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    family = case.values.get(UPSTREAM, USUAL)
+    made = _whole(shape, (case.seed, UPSTREAM, label), UPSTREAM_DOMAIN, family, 0, dtype)
+    return _fit_layout(made, case.layouts.get(UPSTREAM, CONTIGUOUS))
+
+
+def _whole(
+    shape: tuple[int, ...],
+    seed: tuple[object, ...],
+    domain: Domain,
+    family: str,
+    limit: int,
+    dtype: torch.dtype,
+) -> torch.Tensor:
+    count = math.prod(shape)
+    if count <= BLOCK or not repeats_with_noise(family, domain):
+        return _draw(Noise(shape, *seed), domain, family, limit, dtype)
+    # The same values, without several float64 arrays of the full size on the way.
+    block = _draw(Noise((BLOCK,), *seed), domain, family, limit, dtype)
+    return torch.cat([*[block] * (count // BLOCK), block[: count % BLOCK]]).view(shape)
+
+
+def _draw(noise: Noise, domain: Domain, family: str, limit: int, dtype: torch.dtype) -> torch.Tensor:
+    inexact = dtype.is_floating_point or dtype.is_complex
+    draw = Draw(noise, domain, limit, torch.finfo(dtype).smallest_normal if inexact else 0.0)
+    values = fill(family, draw)
+    if dtype.is_complex:
+        return _complex(values, family, draw).to(dtype)
+    if dtype.is_floating_point:
+        return _inside(torch.from_numpy(values).to(dtype), domain)
+    if dtype is torch.bool:
+        return torch.from_numpy(values) > 0
+    whole = torch.from_numpy(values).nan_to_num().round()
+    if domain.kind == "interval":
+        whole = whole.clamp(float(np.ceil(domain.numbers[0])), float(np.floor(domain.numbers[1])))
+    lowest = 1 if domain.kind == "positive" else max(torch.iinfo(dtype).min, -(2**53))
+    return whole.clamp(lowest, min(torch.iinfo(dtype).max, 2**53)).to(dtype)
+
+
+def _complex(values: Array, family: str, draw: Draw) -> torch.Tensor:
+    if draw.domain.is_unbounded:
+        return torch.complex(torch.from_numpy(values), torch.from_numpy(fill(family, draw)))
+    # The domain is about magnitudes.
+    across, up = draw.noise.normal(), draw.noise.normal()
+    scale = values / np.sqrt(across * across + up * up)
+    return torch.complex(torch.as_tensor(across * scale), torch.as_tensor(up * scale))
+
+
+def _inside(rounded: torch.Tensor, domain: Domain) -> torch.Tensor:
+    """Rounding to a short dtype must not leave the domain."""
+    if domain.kind == "positive":
+        return rounded.clamp(min=torch.finfo(rounded.dtype).smallest_normal)
+    if domain.kind != "interval" or domain.numbers[0] == domain.numbers[1]:
+        return rounded
+    low, high = domain.numbers
+    inward = torch.full_like(rounded, torch.inf)
+    rounded = torch.where(rounded.double() < low, torch.nextafter(rounded, inward), rounded)
+    return torch.where(rounded.double() > high, torch.nextafter(rounded, -inward), rounded)
+
+
+def _transformed(name: str, part: Tensor, made: torch.Tensor, known: Mapping[str, Any]) -> torch.Tensor:
+    assert part.transform is not None
+    try:
+        # The CPU lacks many 16-bit operations.
+        short = made.dtype in (torch.float16, torch.bfloat16)
+        result = evaluate(part.transform, known, made.float() if short else made)
+        return result.to(made.dtype) if short and result.is_floating_point() else result.contiguous()
+    except Exception as error:
+        raise SpaceError(f"the transform of `{name}` raised {type(error).__name__}: {error}") from error
+
+
+def _fit_layout(values: torch.Tensor, layout: str) -> torch.Tensor:
+    if layout == EXPANDED and values.dim() and values.numel():
+        return values[:1].expand_as(values).contiguous()
+    return values

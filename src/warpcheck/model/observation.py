@@ -1,0 +1,45 @@
+"""What a device is asked to do around a kernel call, and what it saw."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from warpcheck.model.vocabulary import Kind
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """How one case is to be run. A device ignores what it has no control over."""
+
+    guard: Literal["after", "before"] = "after"
+    """Which end of each allocation touches an unmapped page."""
+    schedule: Literal["forward", "reversed", "shuffled"] = "forward"
+    """The order of warps in a block and of blocks in a grid."""
+    find_races: bool = False
+    effort: int = 1
+    """Multiplies the emulator's step budgets. At 1 a case takes about a second at the most."""
+
+
+@dataclass(frozen=True)
+class DeviceFault:
+    """Something that the kernel did wrong, as seen by the device."""
+
+    kind: Kind
+    message: str
+    lines: tuple[str, ...] = ()
+    """The user's own source lines involved, each as `file:line`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observation:
+    launches: int | None = None
+    """Launches of the kernel's own code, PyTorch's aside. None where they cannot be counted."""
+    fault: DeviceFault | None = None
+    """The first fault, a launch error that the kernel left unchecked included."""
+    unaffordable: str | None = None
+    """Why the case was cut short through no fault of the kernel's: memory, or the step budget."""
+    unsupported: str | None = None
+    """The feature that the kernel used and the device lacks."""
+    ignored_stream: bool = False
+    """Whether work went to the default stream while another one was current."""
+    healthy: bool = True
+    """Whether this process can run another case."""

@@ -1,0 +1,36 @@
+"""What a front tells a search."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpcheck.model.vocabulary import Precision, Reach
+
+DEFAULT_CASES = {"cuda": 1200, "emulator": 280}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    device: str
+    """`cuda` or `emulator`."""
+    device_label: str
+    seed: int
+    reports: Path
+    cases: int | None = None
+    """Stop after judging this many. With neither this nor a budget, the whole plan runs."""
+    budget: float | None = None
+    """Stop after this many seconds, builds aside."""
+    fail_on: Reach = Reach.NEARBY
+    precision: Precision | None = None
+    skip_probes: tuple[str, ...] = ()
+    gradients: bool = False
+    """Whether a pair file must carry gradients."""
+    memory: float | None = None
+    """Bytes that one process may take for one case. By default, a share of the machine's."""
+    gpu: int = 0
+    claims: Path | None = None
+    """A folder that the parts of one run share."""
+    part: int = 0
+    parts: int = 1
+    """The search is cut into this many parts, and this is number `part`."""
+    leads: bool = True
+    """One part replays the saved failures, runs the nominal size and judges the search as a whole."""

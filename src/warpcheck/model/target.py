@@ -1,0 +1,49 @@
+"""A kernel, bound to its reference and its space."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from warpcheck.model.errors import SpaceError
+from warpcheck.model.space import Space
+from warpcheck.model.vocabulary import PROBES, Precision
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """What to check. Each side is a function or an `nn.Module` class.
+
+    space: the inputs, or several named variants of them.
+    rtol, atol: a fixed tolerance in place of the derived bound. Give both.
+    precision: the coarsest arithmetic that the kernel may use on float32: "float32", "tf32" or "half".
+    waive: probes to leave out, each with a reason, which is printed.
+    no_grad_outputs: positions or keys of outputs that carry no gradient.
+    scratch_upstream: the backward pass may overwrite its upstream gradients.
+    """
+
+    reference: Callable[..., Any]
+    kernel: Callable[..., Any]
+    space: Space | Mapping[str, Space]
+    rtol: float | None = None
+    atol: float | None = None
+    precision: str | None = None
+    waive: Mapping[str, str] = field(default_factory=dict)
+    no_grad_outputs: Sequence[int | str] = ()
+    scratch_upstream: bool = False
+
+    def __post_init__(self) -> None:
+        for side in ("reference", "kernel"):
+            if not callable(getattr(self, side)):
+                raise SpaceError(f"{side} must be a function or a module class, not {getattr(self, side)!r}")
+        spaces = list(self.space.values()) if isinstance(self.space, Mapping) else [self.space]
+        if not spaces or not all(isinstance(space, Space) for space in spaces):
+            raise SpaceError("space must be a Space, or a dict of named Spaces")
+        if (self.rtol is None) != (self.atol is None) or min(self.rtol or 0, self.atol or 0) < 0:
+            raise SpaceError("give both rtol and atol, as 0 or more, or neither")
+        if self.precision is not None and self.precision not in list(Precision):
+            raise SpaceError(f"precision must be one of {', '.join(Precision)}, not {self.precision!r}")
+        for probe, reason in self.waive.items():
+            if probe not in PROBES:
+                raise SpaceError(f"cannot waive unknown probe {probe!r}; the probes are {', '.join(PROBES)}")
+            if not reason.strip():
+                raise SpaceError(f"waiving {probe!r} needs a reason")

@@ -1,0 +1,271 @@
+"""Turns a case into a call, and works out what the reference makes of it."""
+
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from warpcheck.inputs.call import Call
+from warpcheck.inputs.families import USUAL
+from warpcheck.inputs.layouts import CONTIGUOUS
+from warpcheck.inputs.modules import copy_of, instantiate, model_notes, move, named_weights
+from warpcheck.inputs.randomness import draws_random_numbers
+from warpcheck.inputs.reach import reach_of
+from warpcheck.inputs.strategies import MOST_ELEMENTS
+from warpcheck.inputs.tensors import layout_of, make_arguments, torch_dtype
+from warpcheck.inputs.weights import INITIAL, is_near_zero, vary_weights
+from warpcheck.model.budget import Budget, Cost
+from warpcheck.model.case import ABSENT, Case
+from warpcheck.model.space import Rules
+from warpcheck.model.target import Target
+from warpcheck.model.vocabulary import Precision, Reach
+from warpcheck.oracle.bound import Arithmetic
+from warpcheck.oracle.memory import bounded_memory
+from warpcheck.oracle.outputs import Outputs, flatten, is_inexact
+from warpcheck.oracle.precision import HALF_UNITS, U32, U64, unit_roundoff
+from warpcheck.oracle.reference import ReferenceRuns
+from warpcheck.oracle.watch import AllocationLimit, TooCostly
+
+# Below this, one CPU core is quicker than the GPU's launches.
+_ELEMENTS_FOR_GPU = 2**19
+_WORK_FOR_CPU = 2**27
+_OUTPUTS_PER_INPUT = 4
+_CPU, _GPU = torch.device("cpu"), torch.device("cuda")
+
+
+@dataclass(frozen=True)
+class Expectation:
+    call: Call
+    runs: ReferenceRuns
+    arithmetic: Arithmetic
+    cost: Budget
+    has_empty_weight: bool
+    has_zero_gate: bool
+
+
+class Expectations:
+    def __init__(
+        self,
+        target: Target,
+        rules: Rules,
+        file: Path,
+        precision: Precision,
+        has_gpu: bool,
+        from_pair_file: bool = False,
+    ) -> None:
+        self.target, self.rules, self.file = target, rules, file
+        self.notes: dict[str, None] = {}
+        self.draws_random_numbers = False
+        self.saved_tensors: dict[str, Outputs] = {}
+        """By the key of a case without its probe: tensors to use in place of newly made ones."""
+        self._precision, self._has_gpu = precision, has_gpu
+        self._needs_gpu = False
+        self._forms_accepted: set[str] = set()
+        self._built: dict[str, Callable[..., Any]] = {}
+        # A pair's `Model` may overwrite an input to save memory, and its harness looks at the output alone.
+        self._may_hold_results = frozenset(
+            name for name, part in rules.tensors.items() if not (part.scratch or from_pair_file)
+        )
+        self._labels = frozenset(
+            name for name, part in rules.tensors.items() if part.values.is_discrete or part.transform
+        )
+        self._log_gates = frozenset(n for n, part in rules.tensors.items() if part.values.kind == "log_gate")
+
+    def model(self, case: Case, budget: Budget) -> Callable[..., Any]:
+        """The reference as constructed. It is shared between cases, so never call or change it."""
+        init = self._init(case)
+        if repr(init) not in self._built:
+            with AllocationLimit(budget.weights):
+                built = instantiate(self.target.reference, *init)
+            self._built = dict(list(self._built.items())[-1:]) | {repr(init): built}
+            self.notes |= dict.fromkeys(model_notes(built))
+        return self._built[repr(init)]
+
+    def call(self, case: Case, budget: Budget, varied: frozenset[str] = frozenset()) -> Call:
+        """`varied` are the weights that the call sets."""
+        initial = {n: w.detach() for n, w in named_weights(self.model(case, budget)).items() if n in varied}
+        weights = initial if case.weights == INITIAL else vary_weights(initial, case.weights, case.seed)
+        arguments = make_arguments(self.rules, case)
+        saved = {
+            name: tensor
+            for name, tensor in self.saved_tensors.get(
+                replace(case, probe=None, earlier=None).key, {}
+            ).items()
+            if self._still_allows(name, tensor, arguments.get(name))
+        }
+        return Call(
+            case=case,
+            init=self._init(case),
+            arguments={name: _same_kind_or(saved.get(name), made) for name, made in arguments.items()},
+            layouts={name: layout_of(self.rules, case, name) for name in self.rules.tensors},
+            weights={name: _same_kind_or(saved.get(f"weights.{name}"), w) for name, w in weights.items()},
+        )
+
+    def expect(
+        self, call: Call, budget: Budget, shared: frozenset[str] = frozenset(), *, lazy: bool = False
+    ) -> Expectation:
+        """Raises `TooCostly`, or whatever the reference raises.
+
+        If `lazy`, a native run that is all but sure to succeed is left for the caller to ask for.
+        """
+        built = self.model(call.case, budget)
+        inputs = sum(value.numel() for value in call.arguments.values() if isinstance(value, torch.Tensor))
+        sizes = [weight.numel() for weight in named_weights(built).values()]
+        weights = sum(sizes)
+        if weights > budget.weights:
+            raise TooCostly
+        # Whether a layout can be viewed in another shape hangs on the sizes.
+        lazy &= set(call.layouts.values()) <= {CONTIGUOUS}
+        # While the run lasts, nothing watches the worker's memory, or limits ours.
+        lazy &= inputs + weights <= MOST_ELEMENTS
+        form = repr((call.case.dtype, call.case.choices, call.case.grads))
+
+        def run_on(device: torch.device) -> ReferenceRuns:
+            runs = ReferenceRuns(
+                target=self.target,
+                new_model=lambda: copy_of(
+                    built, lambda: instantiate(self.target.reference, *self._init(call.case))
+                ),
+                call=call,
+                labels=self._labels,
+                log_gates=self._log_gates,
+                shared=shared,
+                may_hold_results=self._may_hold_results,
+                device=device,
+                fix_randomness=self.draws_random_numbers,
+            )
+            promised = call.case.dtype in self.rules.dtypes
+            limit = budget.reference
+            if device is _CPU and self._has_gpu:
+                limit = replace(limit, elements=min(limit.elements, _WORK_FOR_CPU))
+
+            def start() -> None:
+                runs.start(limit, dtype_is_promised=promised)
+                if not (lazy and device is _CPU and form in self._forms_accepted):
+                    written = set(runs.written)
+                    runs.native()
+                    # The kernel must be told beforehand what it may overwrite.
+                    if runs.written == written:
+                        self._forms_accepted.add(form)
+
+            with bounded_memory(inputs + weights) if device is _CPU else nullcontext():
+                draws = draws_random_numbers(start)
+            if draws and not self.draws_random_numbers:
+                self.draws_random_numbers = True
+                self.notes["the reference draws random numbers; both sides get the same ones"] = None
+                return run_on(device)
+            return runs
+
+        on_gpu = self._has_gpu and (self._needs_gpu or inputs + weights > _ELEMENTS_FOR_GPU)
+        try:
+            runs = run_on(_GPU if on_gpu else _CPU)
+        except TooCostly:
+            # Small inputs may still make for more work than a CPU should be given.
+            if on_gpu or not self._has_gpu or budget.reference.elements <= _WORK_FOR_CPU:
+                raise
+            runs = run_on(_GPU)
+        except Exception as error:
+            if on_gpu or not self._has_gpu or not any(word in str(error).lower() for word in ("cuda", "cpu")):
+                raise
+            # The reference names its device, or uses an operation that only the GPU has.
+            runs, self._needs_gpu = run_on(_GPU), True
+        if runs.wide is not torch.float64:
+            self.notes["where the reference does not run in float64, float32 stands in"] = None
+        # Judging keeps a dozen copies of the output, which may be far larger than the inputs.
+        as_inputs = sum(out.numel() for out in runs.truth.values()) // _OUTPUTS_PER_INPUT
+        if as_inputs > max(inputs, budget.inputs):
+            raise TooCostly
+        inputs = max(inputs, as_inputs)
+        spent = Cost(runs.watch.operations, runs.watch.elements)
+        cost = Budget(inputs=inputs, weights=weights, reference=spent)
+        call = replace(call, upstream=runs.upstream, written=runs.results_in_place)
+        has_zero_gate = call.case.weights == INITIAL and _has_zero_gate(built)
+        return Expectation(call, runs, self._arithmetic(call, built, runs), cost, 0 in sizes, has_zero_gate)
+
+    def keeps_state(self, case: Case, budget: Budget) -> bool:
+        """Whether the reference's call depends on an earlier one, or overwrites its result."""
+        if not isinstance(self.model(case, budget), nn.Module) or self.draws_random_numbers:
+            return False
+        device = _GPU if self._needs_gpu else _CPU
+
+        def in_turn(*seeds: int) -> list[Outputs]:
+            model = instantiate(self.target.reference, *self._init(case))
+            move(model, device, torch_dtype(case.dtype))
+            calls = (make_arguments(self.rules, replace(case, seed=seed)).values() for seed in seeds)
+            with torch.no_grad():
+                return [
+                    flatten(model(*(v.to(device) if isinstance(v, torch.Tensor) else v for v in made)))
+                    for made in calls
+                ]
+
+        try:
+            one, other = case.seed, case.seed + 1
+            torch.testing.assert_close(in_turn(one, other), in_turn(other, one)[::-1], equal_nan=True)
+        except AssertionError:
+            return True
+        except Exception:
+            return False
+        return False
+
+    def _still_allows(self, name: str, saved: torch.Tensor, made: Any) -> bool:
+        """The space may have narrowed since. Only the same recipe's values are sure to fit a domain."""
+        part = self.rules.tensors.get(name)
+        if part is None or (part.values.is_unbounded and part.transform is None):
+            return True
+        return _same_kind_or(saved, made) is saved and torch.allclose(saved, made, rtol=1e-2, equal_nan=True)
+
+    def _init(self, case: Case) -> tuple[list[Any], dict[str, Any]]:
+        return self.rules.init_arguments(self.rules.known(case.dims, case.choices))
+
+    def _arithmetic(self, call: Call, model: Callable[..., Any], runs: ReferenceRuns) -> Arithmetic:
+        inputs = [value for value in call.arguments.values() if isinstance(value, torch.Tensor)]
+        weights = named_weights(model)
+        units = [unit_roundoff(value.dtype) for value in inputs if is_inexact(value)]
+        if weights or not units:
+            units.append(unit_roundoff(torch_dtype(call.case.dtype)))
+        is_double = max(units) == U64 and runs.wide is torch.float64 and not runs.watch.promoted
+        shapes = [tensor.shape for tensor in (*inputs, *weights.values(), *runs.truth.values())]
+        longest_axis = max((size for shape in shapes for size in shape), default=1)
+        may_use_float16 = call.case.dtype == "float16" or self._precision is Precision.HALF
+        rtol, atol = self.target.rtol, self.target.atol
+        return Arithmetic(
+            unit=U64 if is_double and not _has_rounded_constants(weights) else U32,
+            half_unit=max(max(units) if max(units) > U32 else 0, HALF_UNITS[self._precision]),
+            longest_axis=longest_axis,
+            recurrence=min(runs.watch.steps, longest_axis) if runs.watch.steps > 1 else 0,
+            smallest_operand=torch.finfo(torch.float16).smallest_normal if may_use_float16 else 0,
+            has_usual_values=set(call.case.values.values()) <= {USUAL, ABSENT}
+            and call.case.weights == INITIAL,
+            tolerance=None if rtol is None or atol is None else (rtol, atol),
+            is_declared=rtol is None or reach_of(self.rules, call.case) is Reach.DECLARED,
+        )
+
+
+def _has_zero_gate(model: Callable[..., Any]) -> bool:
+    """A bias of zeros hides nothing, and most norms have one. Any other weight may multiply a branch."""
+    weights = model.named_parameters() if isinstance(model, nn.Module) else ()
+    gates = (weight for name, weight in weights if "bias" not in name.rpartition(".")[2])
+    dense = (gate for gate in gates if gate.layout is torch.strided and gate.numel())
+    return any(map(is_near_zero, dense))
+
+
+def _has_rounded_constants(weights: Mapping[str, torch.Tensor]) -> bool:
+    """A float32 buffer such as 1/3 is off by float32's roundoff from what a float64 kernel computes."""
+    return any(
+        weight.dtype is torch.float32 and not torch.equal(weight.bfloat16().float(), weight)
+        for weight in weights.values()
+        if not isinstance(weight, nn.Parameter)
+    )
+
+
+def _same_kind_or(saved: torch.Tensor | None, made: Any) -> Any:
+    fits = saved is not None and isinstance(made, torch.Tensor)
+    return (
+        saved
+        if fits and saved is not None and (saved.shape, saved.dtype) == (made.shape, made.dtype)
+        else made
+    )

@@ -1,0 +1,220 @@
+"""Runs the reference on one case: in float64, in the case's own dtypes, and with nudged inputs."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import Any
+
+import torch
+from torch import nn
+
+from warpcheck.inputs.call import Call
+from warpcheck.inputs.layouts import CONTIGUOUS, lay_out
+from warpcheck.inputs.modules import move, named_weights
+from warpcheck.inputs.randomness import fixed_randomness
+from warpcheck.inputs.tensors import make_upstream, torch_dtype
+from warpcheck.model.budget import Cost
+from warpcheck.model.case import WEIGHTS
+from warpcheck.model.target import Target
+from warpcheck.oracle.in_place import has_changed, overwritable, written_outputs
+from warpcheck.oracle.nudge import Nudge
+from warpcheck.oracle.outputs import Outputs, flatten, gradient_label, gradients, is_inexact
+from warpcheck.oracle.precision import widened
+from warpcheck.oracle.rounding import Rounding, UnfusedAttention
+from warpcheck.oracle.watch import Watch
+
+
+@contextmanager
+def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+def _is_whole(tensor: torch.Tensor) -> bool:
+    return not tensor.is_complex() and bool((tensor == tensor.round()).all())
+
+
+def _is_negative(tensor: torch.Tensor) -> bool:
+    return not tensor.is_complex() and bool((tensor < 0).all())
+
+
+class ReferenceRuns:
+    """Implements `oracle.bound.Reference`. Each run gets a new model, since a call may change it."""
+
+    def __init__(
+        self,
+        *,
+        target: Target,
+        new_model: Callable[[], Callable[..., Any]],
+        call: Call,
+        labels: frozenset[str],
+        log_gates: frozenset[str],
+        shared: frozenset[str],
+        may_hold_results: frozenset[str],
+        device: torch.device,
+        fix_randomness: bool,
+    ) -> None:
+        """Whole values in the arguments `labels` are labels or masks. The kernel has the weights `shared`."""
+        self._target, self._new_model, self._call = target, new_model, call
+        self._labels, self._log_gates, self._shared = labels, log_gates, shared
+        self._may_hold_results = may_hold_results
+        self._device, self._fix_randomness = device, fix_randomness
+        self._dtype = torch_dtype(call.case.dtype)
+        self._native: Outputs | Exception | None = None
+        self._dtype_is_promised = False
+        self.wide = torch.float64
+        self.truth: Outputs = {}
+        self.upstream: Outputs = {}
+        self.written: set[str] = set()
+        self.results_in_place: frozenset[str] = frozenset()
+        self.draws: list[Any] = []
+        self.watch = Watch(Cost(), promote=True)
+
+    def start(self, limit: Cost, *, dtype_is_promised: bool) -> None:
+        """Finds the truth. Raises what the reference raises where it does not accept the case."""
+        self._dtype_is_promised = dtype_is_promised
+        try:
+            self.watch = Watch(limit, promote=True)
+            self.truth = self._run(self.wide, watch=self.watch)
+        except Exception:
+            self.wide, self.watch = torch.float32, Watch(limit, promote=False)
+            self.truth = self._run(self.wide, watch=self.watch)
+
+    def prepare_native(self) -> None:
+        """Keeps any error for `native` to raise."""
+        if self._native is None:
+            try:
+                self._native = self._run_natively()
+            except Exception as error:
+                self._native = error
+
+    def native(self) -> Outputs:
+        """Raises what the reference raises where it does not accept the case's dtypes or layouts."""
+        self.prepare_native()
+        if isinstance(self._native, Exception):
+            raise self._native
+        assert self._native is not None
+        return self._native
+
+    def _run_natively(self) -> Outputs:
+        try:
+            return self._run(None)
+        except Exception:
+            if not self._dtype_is_promised or self._dtype.itemsize > 2:
+                raise
+            # PyTorch lacks some 16-bit operations, such as most FFTs.
+            single = self._run(torch.float32, in_layout=True)
+            return {k: v.to(self._dtype) if v.is_floating_point() else v for k, v in single.items()}
+
+    def nudged(self, nudge: Nudge, rounding: Rounding | None) -> Outputs | None:
+        watch = Watch(Cost(), promote=True) if self.watch.promoted else None
+        try:
+            return self._run(self.wide, nudge=nudge, watch=watch, rounding=rounding)
+        except Exception:
+            return None
+
+    def _run(
+        self,
+        wide: torch.dtype | None,
+        *,
+        nudge: Nudge | None = None,
+        watch: Watch | None = None,
+        rounding: Rounding | None = None,
+        in_layout: bool = False,
+    ) -> Outputs:
+        case = self._call.case
+        model = self._model(wide, nudge)
+        arguments = {
+            name: self._argument(name, value, wide, nudge, in_layout or wide is None)
+            for name, value in self._call.arguments.items()
+        }
+        parameters = dict(model.named_parameters()) if isinstance(model, nn.Module) else {}
+        given = {name: t for name, t in (arguments | parameters).items() if isinstance(t, torch.Tensor)}
+        versions = {name: tensor._version for name, tensor in given.items()}
+        leaves = {name: given[name].requires_grad_() for name in case.grads if name in given}
+        if WEIGHTS in case.grads:
+            leaves |= {n: w for n, w in parameters.items() if n in self._shared and w.requires_grad}
+        else:
+            # As in the kernel worker, so that the same outputs carry gradients on both sides.
+            for weight in parameters.values():
+                weight.requires_grad_(False)
+        passed = [overwritable(value) for value in arguments.values()]
+        with ExitStack() as stack:
+            stack.enter_context(torch.set_grad_enabled(bool(case.grads)))
+            stack.enter_context(_default_dtype(wide or torch.float32))
+            if self._fix_randomness:
+                self.draws = stack.enter_context(fixed_randomness(case.seed))
+            stack.enter_context(watch or nullcontext())
+            if rounding is not None:
+                stack.enter_context(UnfusedAttention())
+                stack.enter_context(rounding)
+            outputs = flatten(model(*passed))
+        self.written |= {name for name, tensor in given.items() if tensor._version != versions[name]}
+        if not self.truth:
+            sent = self._call.arguments
+            unmoved = (given.keys() & sent.keys()) - self.written
+            self.written |= {name for name in unmoved if has_changed(given[name], sent[name])}
+            self.results_in_place = self._may_hold_results & self.written
+        outputs |= written_outputs(arguments, self.results_in_place)
+        if leaves:
+            upstream = self._upstream_for(outputs, nudge)
+            if upstream:
+                with rounding or nullcontext():
+                    outputs |= gradients([outputs[name] for name in upstream], [*upstream.values()], leaves)
+            if upstream and nudge is not None and nudge.thorough is not None:
+                flows = [outputs[label].detach() * values for label, values in upstream.items()]
+                for name, leaf in leaves.items():
+                    if name in self._log_gates or _is_negative(leaf):
+                        label = gradient_label(name)
+                        outputs[label] = nudge.gate_gradient(outputs[label], flows)
+        return {label: output.detach() for label, output in outputs.items()}
+
+    def _model(self, wide: torch.dtype | None, nudge: Nudge | None) -> Callable[..., Any]:
+        model = self._new_model()
+        if not isinstance(model, nn.Module):
+            return model
+        with torch.no_grad():
+            weights = named_weights(model)
+            for name, value in self._call.weights.items():
+                weights[name].copy_(value)
+            # The truth starts from the rounded weights, which are what the kernel gets.
+            move(model, self._device, self._dtype)
+            if wide is not None:
+                move(model, self._device, wide)
+            for weight in named_weights(model).values() if nudge else ():
+                # A buffer of whole numbers is a mask or an index, which rounding does not touch.
+                if (
+                    nudge
+                    and is_inexact(weight)
+                    and (isinstance(weight, nn.Parameter) or not _is_whole(weight))
+                ):
+                    weight.data = nudge.moved(weight.data)
+        return model
+
+    def _argument(
+        self, name: str, value: Any, wide: torch.dtype | None, nudge: Nudge | None, in_layout: bool
+    ) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return copy.copy(value) if isinstance(value, list | dict) else value
+        tensor = value.to(self._device, value.dtype if wide is None else widened(value, wide), copy=True)
+        if nudge is not None and is_inexact(tensor) and not (name in self._labels and _is_whole(tensor)):
+            tensor = nudge.moved(tensor)
+        layout = self._call.layouts.get(name, CONTIGUOUS)
+        return lay_out(tensor, layout, self._device) if in_layout and layout != CONTIGUOUS else tensor
+
+    def _upstream_for(self, outputs: Outputs, nudge: Nudge | None) -> Outputs:
+        case = self._call.case
+        if not self.truth:
+            excluded = {f"out[{key!r}]" for key in self._target.no_grad_outputs}
+            labels = [label for label, out in outputs.items() if out.requires_grad and label not in excluded]
+            for label in labels if case.loss is None or not labels else [labels[case.loss % len(labels)]]:
+                # Values that any output dtype holds exactly, so that all runs and the kernel get the same.
+                short = self._dtype if self._dtype.itemsize == 2 else torch.float32
+                dtype = torch.complex64 if outputs[label].is_complex() else short
+                self.upstream[label] = make_upstream(case, label, tuple(outputs[label].shape), dtype)
+        upstream = {label: values.to(outputs[label]) for label, values in self.upstream.items()}
+        return {label: nudge.moved(values) for label, values in upstream.items()} if nudge else upstream

@@ -1,0 +1,99 @@
+"""Puts a script together: imports, the helpers that it uses, the kernel, and the calls."""
+
+import re
+import sys
+
+from warpcheck.model.vocabulary import Kind
+from warpcheck.report.export.client import Exported
+from warpcheck.report.export.probes import calls
+from warpcheck.report.export.scene import Scene
+from warpcheck.report.export.steps import Steps, block
+from warpcheck.store.failures import SCRIPT_DATA
+
+_HELPERS = {
+    "stored": """\
+def stored(start, end, dtype):
+    return torch.frombuffer(bytearray(data[start:end]), dtype=dtype)""",
+    "place": '''\
+def place(values, strides, offset=0):
+    """`values` with these strides. The gaps between them are full of 0xFF, which as a float is NaN."""
+    extent = offset + 1 + sum((size - 1) * stride for size, stride in zip(values.shape, strides))
+    storage = torch.full((extent * values.itemsize,), 0xFF, dtype=torch.uint8, device=device)
+    tensor = storage.view(values.dtype).as_strided(values.shape, strides, offset).detach()
+    rows = slice(1) if strides and strides[0] == 0 else ...
+    tensor[rows].copy_(values[rows])
+    return tensor''',
+    "refill": """\
+def refill(inputs, later):
+    for name, values in later.items():
+        if torch.is_tensor(values):
+            rows = slice(1) if values.dim() and values.stride(0) == 0 else ...
+            inputs[name].detach()[rows].copy_(values.detach()[rows])""",
+    "repeat": """\
+def repeat(block, axis, size):
+    times = [-(-size // n) if each == axis else 1 for each, n in enumerate(block.shape)]
+    return block.to(device).repeat(times).narrow(axis, 0, size).contiguous()""",
+    "overwritable": '''\
+def overwritable(leaf):
+    """The same memory, as an earlier layer's result: autograd lets no operator overwrite a leaf."""
+    class Intermediate(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, leaf: leaf.detach())
+        backward = staticmethod(lambda ctx, upstream: upstream)
+    return Intermediate.apply(leaf)''',
+    "memory": """\
+def memory(tensor):
+    return torch.empty(0, dtype=torch.uint8, device=device).set_(tensor.untyped_storage()).clone()""",
+    "check": '''\
+def check(name, got, expected, bound):
+    """`expected` is what the reference gave in float64."""
+    got = torch.as_tensor(got).detach().to(expected.device, expected.dtype)
+    assert got.shape == expected.shape, f"{name} has shape {list(got.shape)}, not {list(expected.shape)}"
+    error = (got != expected).double() if got.dtype == torch.bool else (got - expected).abs().double()
+    wrong = (error.nan_to_num(torch.inf, torch.inf) > bound).nonzero().tolist()
+    for index in wrong[:5]:
+        print(f"{name}{index} = {got[tuple(index)].item()}, expected {expected[tuple(index)].item()}")
+    assert not wrong, f"{len(wrong)} of {got.numel()} elements of {name} are wrong"''',
+}
+_POISON = "torch.use_deterministic_algorithms(True, warn_only=True)  # So torch.empty is full of NaN."
+_PIN = """\
+from triton.runtime.autotuner import Autotuner
+prune = Autotuner.prune_configs  # The autotuner gets one choice: the configuration that failed.
+Autotuner.prune_configs = lambda *given: [(left := list(prune(*given)))[{config} % len(left)]]"""
+
+
+def write_script(scene: Scene) -> Exported:
+    steps, source, finding = Steps(scene), scene.source, scene.finding
+    loading = source.loading(steps.literals)
+    body = block("def reproduce():", calls(steps))
+    root, file = source.address.root, source.address.file
+    where = f"root = Path({str(root)!r})"
+    if source.address.source is None and file.is_relative_to(root):
+        where = (
+            f"root = Path.cwd() if Path({str(file.relative_to(root))!r}).exists() else Path({str(root)!r})"
+        )
+    setting_up = [
+        where,
+        'device = "cuda" if torch.cuda.is_available() else "cpu"',
+        "torch.backends.cudnn.allow_tf32 = False",
+        *[_POISON] * (finding.kind is Kind.UNINITIALIZED),
+        *[_PIN.format(config=finding.case.config)] * bool(finding.case.config),
+        *[
+            f"beside = Path(sys.argv[0]).with_name({SCRIPT_DATA!r})\n"
+            f"data = (beside if beside.exists() else {source.path(scene.folder.resolve() / SCRIPT_DATA)})"
+            ".read_bytes()"
+        ]
+        * bool(steps.literals.data),
+    ]
+    imports = sorted({"import sys", "from pathlib import Path", *steps.literals.imports} - {"import torch"})
+    # An argument may name a module of the project's, which can only be imported once the path is set.
+    standard = [line for line in imports if line.split()[1] in sys.stdlib_module_names]
+    parts = [
+        "\n".join(
+            [*sorted(standard, key=lambda line: line.startswith("from")), "", "import torch", "", *setting_up]
+        ),
+        "\n".join([*loading, *(line for line in imports if line not in standard)]),
+        *(helper for name, helper in _HELPERS.items() if re.search(rf"(?<![\w.]){name}\(", body)),
+        body,
+        'reproduce()\nprint("The checks in this script pass.")\n',
+    ]
+    return Exported("\n\n\n".join(parts), bytes(steps.literals.data))

@@ -1,0 +1,110 @@
+"""A finding in words: a heading, labelled rows, and the command that replays it."""
+
+import math
+import os
+import re
+import shlex
+from pathlib import Path
+
+from warpcheck.model.case import Case
+from warpcheck.model.diagnostics import Diagnostics
+from warpcheck.model.finding import Finding
+
+_CONTROL_CHARACTERS = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_MOST_MESSAGE_LINES = 25
+
+
+def plain(text: str) -> str:
+    """Users' text must not steer a terminal, or break the XML or HTML around it."""
+    return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def shown_path(path: str | Path) -> str:
+    absolute = Path(os.path.abspath(path))  # noqa: PTH100
+    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute)
+
+
+def shorter_paths(text: str) -> str:
+    return text if Path.cwd() == Path("/") else text.replace(f"{Path.cwd()}/", "")
+
+
+def label(finding: Finding) -> str:
+    return "ACCEPTED" if finding.accepted else finding.severity.upper()
+
+
+def tags(finding: Finding) -> str:
+    return f"{finding.kind} · {finding.reach} · {finding.device}"
+
+
+def replay_command(finding: Finding) -> str | None:
+    return None if finding.path is None else f"warpcheck replay {shlex.quote(shown_path(finding.path))}"
+
+
+def case_words(case: Case) -> str:
+    sizes = " ".join(f"{name}={size}" for name, size in case.dims.items())
+    return ", ".join(filter(None, [case.variant and f"variant {case.variant}", sizes, case.dtype]))
+
+
+def rows(finding: Finding) -> list[tuple[str, str]]:
+    case = finding.case
+    arguments = [f"{name}: {words}" for name, words in finding.arguments.items()]
+    found = [("smallest case", "\n".join([case_words(case), *arguments]))]
+    if case.earlier is not None and case.probe not in ("side-stream", "cuda-graph"):
+        weights = f", {case.earlier.weights} weights" if case.earlier.weights != case.weights else ""
+        found.append(("after a call with", f"{case_words(case.earlier)}, other values{weights}"))
+    if finding.nearest_case is not None:
+        found.append(("also fails at", f"{case_words(finding.nearest_case)} ({finding.reach})"))
+    if finding.passes_when:
+        found.append(("passes when", ", or ".join(finding.passes_when)))
+    if finding.diagnostics is None or not finding.message.endswith("differs from the reference"):
+        lines = finding.message.splitlines()
+        more = (
+            [f"({len(lines) - _MOST_MESSAGE_LINES} more lines)"] if len(lines) > _MOST_MESSAGE_LINES else []
+        )
+        found.append(("what happens", "\n".join([*lines[:_MOST_MESSAGE_LINES], *more])))
+    if finding.lines:
+        found.append(("source", "\n".join(finding.lines)))
+    if finding.diagnostics is not None:
+        found += _error_rows(finding.diagnostics, case.dtype)
+    if finding.recurs[1] > 1:
+        found.append(("recurs", f"{finding.recurs[0]} of {finding.recurs[1]} runs"))
+    if finding.accepted:
+        found.append(("accepted", finding.accepted))
+    return [(name, plain(shorter_paths(text))) for name, text in found]
+
+
+def _error_rows(error: Diagnostics, dtype: str) -> list[tuple[str, str]]:
+    places = zip(error.axes, error.first, error.shape, strict=True)
+    first = " ".join(f"{axis}={index}" for axis, index, size in places if size > 1)
+    element = error.output + (f"[{', '.join(map(str, error.worst))}]" if error.worst else "")
+    # Enough digits to tell the two apart.
+    digits = next((n for n in range(5, 17) if f"{error.got:.{n - 1}g}" != f"{error.expected:.{n - 1}g}"), 17)
+    worst = f"{element} = {error.got:.{digits}g}, expected {error.expected:.{digits}g} ± {error.bound:.2g}"
+    if math.isfinite(error.ratio):
+        ratio = f"{error.ratio:.2g}" if not 10 <= error.ratio < 1e9 else f"{float(f'{error.ratio:.2g}'):,.0f}"
+        worst += f" ({ratio} times the bound)"
+    found = [
+        (
+            "wrong",
+            f"{error.wrong:,} of {math.prod(error.shape):,} elements"
+            + (f", first at {first}" if first else ""),
+        ),
+        ("worst", worst),
+    ]
+    if error.reference_error is not None and dtype != "float64":
+        found.append(("reference", f"{dtype} PyTorch is off by {error.reference_error:.2g} here"))
+    return found
+
+
+def finding_text(finding: Finding) -> str:
+    found = rows(finding)
+    width = max(len(name) for name, _ in found) + 3
+    lines = [plain(f"{label(finding)} {finding.target}: {finding.title}    {tags(finding)}"), ""]
+    for name, text in found:
+        lines += [
+            f"  {name if not place else '':{width}}{line}" for place, line in enumerate(text.splitlines())
+        ]
+    command = replay_command(finding)
+    return "\n".join([*lines, *(["", f"  {plain(command)}"] if command else [])])

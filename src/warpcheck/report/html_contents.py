@@ -1,0 +1,108 @@
+"""What a folder of reports holds: each target's latest result, its saved failures, and a sweep's lines."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.finding import Finding
+from warpcheck.model.result import RESULT_FORMAT, Result
+from warpcheck.model.vocabulary import Severity, Verdict
+from warpcheck.store import failures, runs
+
+SWEEP_RESULTS = "results.jsonl"
+
+
+@dataclass
+class Entry:
+    """One target."""
+
+    name: str
+    result: Result | None = None
+    findings: list[Finding] = field(default_factory=list)
+    past: list[Finding] = field(default_factory=list)
+    """Saved failures that the latest run did not report."""
+
+    @property
+    def verdict(self) -> str:
+        return "saved" if self.result is None else str(self.result.verdict)
+
+
+@dataclass
+class Contents:
+    entries: list[Entry] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Files and lines that could not be read."""
+    is_sweep: bool = False
+    kernelbench: dict[str, bool | None] = field(default_factory=dict)
+    """Whether KernelBench's own check passes each of a sweep's kernels."""
+
+
+def read_contents(folder: Path) -> Contents:
+    contents = Contents(is_sweep=(folder / SWEEP_RESULTS).is_file())
+    # Of two results for one name the later counts, as a resumed sweep's does.
+    results = {result.target: result for result in (*runs.latest(folder), *_swept(folder, contents))}
+    # A sweep keeps a file's failures under the file's name, whatever its targets are called.
+    owners = {failures.target_folder(folder, name).name: name for name in results}
+    saved: dict[str, list[Finding]] = {}
+    for each in failures.failure_folders(folder):
+        try:
+            finding = failures.load(each).finding
+            saved.setdefault(owners.get(each.parent.name, finding.target), []).append(finding)
+        except WarpcheckError as error:
+            contents.problems.append(str(error))
+    entries = [_entry(name, results.get(name), saved.get(name, [])) for name in {*results, *saved}]
+    order = [Verdict.FAIL, "saved", Verdict.UNCHECKED, Verdict.PASS]
+    contents.entries = sorted(entries, key=lambda entry: (order.index(entry.verdict), entry.name))
+    return contents
+
+
+def script_of(finding: Finding) -> str | None:
+    """What `warpcheck export --save` left beside the failure. A link could lead to anything."""
+    if finding.path is not None and not (file := Path(finding.path) / failures.SCRIPT).is_symlink():
+        with suppress(OSError, ValueError):
+            return file.read_text(encoding="utf-8", errors="replace")
+    return None
+
+
+def _entry(name: str, result: Result | None, saved: list[Finding]) -> Entry:
+    if result is None:
+        return Entry(
+            name, findings=sorted(saved, key=lambda f: (bool(f.accepted), f.severity is Severity.WARN))
+        )
+    # The folder may have been moved since the run, as a CI job's artifact is.
+    here = {Path(finding.path or "").name: finding for finding in saved}
+    findings = []
+    for finding in result.findings:
+        is_elsewhere = finding.path is not None and (Path(finding.path) / failures.RECORD).is_file()
+        kept = here.get(
+            Path(finding.path or "").name, finding if is_elsewhere else replace(finding, path=None)
+        )
+        findings.append(replace(finding, path=kept.path, accepted=finding.accepted or kept.accepted))
+    seen = {finding.id for finding in findings}
+    return Entry(name, result, findings, [finding for finding in saved if finding.id not in seen])
+
+
+def _swept(folder: Path, contents: Contents) -> Iterator[Result]:
+    if not contents.is_sweep:
+        return
+    with (folder / SWEEP_RESULTS).open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.strip():
+                continue
+            try:
+                data = json.loads(line)
+                if data["format"] > RESULT_FORMAT:
+                    raise ValueError(f"a newer warpcheck wrote it, in format {data['format']}")
+                result = Result.from_json(data)
+                if not all(
+                    isinstance(text, str) for text in (result.target, *result.notes, *result.problems)
+                ):
+                    raise TypeError("its target, notes and problems must be text")
+                contents.kernelbench[result.target] = data.get("kernelbench")
+                yield result
+            except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+                cause = f"it has no {error}" if isinstance(error, KeyError) else error
+                contents.problems.append(f"{folder / SWEEP_RESULTS}:{number} cannot be read: {cause}")

@@ -1,0 +1,123 @@
+"""A target's result in words: its verdict, and what was and was not covered."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from warpcheck.model.result import Result, overall_verdict
+from warpcheck.model.vocabulary import Severity
+from warpcheck.report.findings import finding_text, plain, shorter_paths, shown_path
+
+_WIDTH = 110
+_LABEL_WIDTH = 12
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def headline(result: Result) -> str:
+    counts = result.tally.counts
+    failures = sum(finding.severity is Severity.FAIL for finding in result.findings)
+    accepted = sum(bool(finding.accepted) for finding in result.findings)
+    warnings = len(result.findings) - failures - accepted
+    parts = [
+        failures and _counted(failures, "failure"),
+        warnings and _counted(warnings, "warning"),
+        accepted and f"{accepted} accepted",
+        f"{_counted(counts['judged'], 'case')} judged",
+        counts["refused"] and f"{counts['refused']:,} refused",
+        counts["skipped"] and f"{counts['skipped']:,} skipped",
+    ]
+    device = "the emulator" if result.device == "emulator" else result.device_label
+    told = ", ".join(part for part in parts if isinstance(part, str))
+    return plain(f"{result.verdict.upper()} {result.target} on {device}: {told} (seed {result.seed})")
+
+
+def covered_rows(result: Result) -> list[tuple[str, str]]:
+    tally, counts = result.tally, result.tally.counts
+    sizes = [
+        f"{name} {min(seen):,}" + (f" to {max(seen):,} ({len(seen)} values)" if len(seen) > 1 else "")
+        for name, seen in tally.sizes.items()
+    ]
+    rows = [
+        ("sizes", "; ".join([*sizes, *(["nominal included"] if tally.nominal_ran else [])])),
+        *(
+            (group, ", ".join(sorted(names)))
+            for group, names in tally.covered.items()
+            if names != {"initial"}
+        ),
+        ("replayed", _counted(counts["replayed"], "saved failure") if counts["replayed"] else ""),
+    ]
+    return [(name, plain(text)) for name, text in rows if text]
+
+
+def uncovered_rows(result: Result) -> list[tuple[str, str]]:
+    tally, counts = result.tally, result.tally.counts
+    by_reason: dict[str, list[str]] = {}
+    for probe, reason in sorted(tally.not_run.items()):
+        by_reason.setdefault(reason, []).append(probe)
+    rows = [
+        (
+            "fell back",
+            f"{_counted(counts['fell_back'], 'case')} launched no kernel" if counts["fell_back"] else "",
+        ),
+        ("skipped", "; ".join(f"{reason} ({count:,})" for reason, count in tally.reasons.most_common(4))),
+        *(("not run", f"{', '.join(probes)}: {reason}") for reason, probes in by_reason.items()),
+    ]
+    return [(name, plain(shorter_paths(text))) for name, text in rows if text]
+
+
+def message_rows(result: Result) -> list[tuple[str, str]]:
+    rows = [
+        *(("note", note) for note in result.notes),
+        *(("problem", problem) for problem in result.problems),
+    ]
+    return [(name, plain(shorter_paths(text))) for name, text in rows]
+
+
+def summary_text(result: Result, *, coverage: bool = True) -> str:
+    lines = [headline(result)]
+    indent = " " * (_LABEL_WIDTH + 2)
+    rows = [*covered_rows(result), *uncovered_rows(result)]
+    for name, text in rows if coverage and result.tally.counts["judged"] else ():
+        start = f"  {name:{_LABEL_WIDTH}}"
+        lines += textwrap.wrap(
+            text, _WIDTH, initial_indent=start, subsequent_indent=indent, break_on_hyphens=False
+        )
+    # Messages hold paths and compiler output, which wrapping would break.
+    lines += [
+        f"  {name:{_LABEL_WIDTH}}" + text.replace("\n", f"\n{indent}") for name, text in message_rows(result)
+    ]
+    return "\n".join(lines)
+
+
+def result_text(result: Result, *, coverage: bool = True) -> str:
+    """Warnings come before failures, so that the failures are what stays on the screen."""
+    return "\n\n".join(
+        [*map(finding_text, reversed(result.findings)), summary_text(result, coverage=coverage)]
+    )
+
+
+def results_json(results: Sequence[Result]) -> dict[str, Any]:
+    """One object. For several targets it sums them up, and lists each under `targets`."""
+    each = [result.to_json() for result in results]
+    for finding in (finding for data in each for finding in data["findings"]):
+        finding["path"] = finding["path"] and shown_path(finding["path"])
+    if len(results) == 1:
+        return each[0]
+    first = results[0]
+    total = Result(
+        target=", ".join(r.target for r in results),
+        device=first.device,
+        device_label=first.device_label,
+        seed=first.seed,
+    )
+    for result in results:
+        total.add(result)
+    return total.to_json() | {
+        "verdict": str(overall_verdict(results)),
+        "nominal_ran": all(result.tally.nominal_ran for result in results),
+        "findings": [finding for data in each for finding in data["findings"]],
+        "targets": each,
+    }

@@ -1,0 +1,62 @@
+"""Colour and progress for a terminal. Where the output is none, there is neither."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.text import Text
+
+from warpcheck.model.events import Event, Found, Progress
+from warpcheck.report.findings import plain
+
+_SECONDS_BEFORE_A_LINE, _SECONDS_BETWEEN_LINES = 15, 30
+_STYLES = {
+    r"(?m)^FAIL\b": "bold red",
+    r"(?m)^PASS\b": "bold green",
+    r"(?m)^(WARN|UNCHECKED|ACCEPTED)\b": "bold yellow",
+    r"(?m)^  warpcheck replay .*": "cyan",
+}
+
+
+def show(text: str) -> None:
+    styled = Text(text)
+    for pattern, style in _STYLES.items():
+        styled.highlight_regex(pattern, style)
+    Console(soft_wrap=True).print(styled)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[Event], None]]:
+    """Yields a listener that keeps one line on standard error up to date."""
+    console, found = Console(stderr=True), 0
+    if not console.file.isatty():
+        yield lambda _: None
+        return
+    with console.status("loading") as status:
+
+        def listen(event: Event) -> None:
+            nonlocal found
+            found += isinstance(event, Found)
+            if isinstance(event, Progress):
+                status.update(Text(_progress_line(event, found)))
+
+        yield listen
+
+
+def occasional_progress(say: Callable[[str], None]) -> Callable[[Event], None]:
+    """A listener for a search that shares its terminal with others. A short one says nothing."""
+    due, found = time.monotonic() + _SECONDS_BEFORE_A_LINE, 0
+
+    def listen(event: Event) -> None:
+        nonlocal due, found
+        found += isinstance(event, Found)
+        if isinstance(event, Progress) and time.monotonic() >= due:
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            say(_progress_line(event, found))
+
+    return listen
+
+
+def _progress_line(event: Progress, found: int) -> str:
+    return plain(f"{event.target}: {event.stage} ({event.judged:,} cases judged, {found} found)")

@@ -1,0 +1,52 @@
+"""The prebuilt half of `bindings/plain_bindings.h`, which spares most extensions pybind11's templates."""
+
+import platform
+import shutil
+from pathlib import Path
+
+import torch
+
+from warpcheck.toolchain.cache import cached
+from warpcheck.toolchain.keys import digest
+from warpcheck.toolchain.tools import python_include, run_compiler, tool_version
+
+FOLDER = Path(__file__).with_name("bindings")
+HEADER = FOLDER / "plain_bindings.h"
+TORCH = Path(torch.__file__).parent
+_NAME = "libwarpcheck_bindings.so"
+
+
+def torch_flags() -> list[str]:
+    folders = (TORCH / "include", TORCH / "include/torch/csrc/api/include")
+    return ["-DTORCH_API_INCLUDE_EXTENSION_H", *(f"-isystem{folder}" for folder in folders)]
+
+
+def torch_libraries(*names: str) -> list[str]:
+    return [f"-L{TORCH / 'lib'}", f"-Wl,-rpath,{TORCH / 'lib'}", *(f"-l{name}" for name in names)]
+
+
+def sources_digest() -> str:
+    return digest(*(path.read_bytes() for path in sorted(FOLDER.iterdir())))
+
+
+def library(cxx: str, failure: type[Exception]) -> Path:
+    flags = ["-std=c++20", "-fPIC", "-shared", "-fvisibility=hidden", f"-Wl,-soname,{_NAME}", *torch_flags()]
+    flags += [f"-isystem{python_include()}", *torch_libraries("c10", "torch_cpu", "torch_python")]
+
+    def make(folder: Path) -> Path:
+        run_compiler([cxx, FOLDER / "plain_bindings.cpp", *flags, "-o", folder / _NAME], failure=failure)
+        return folder / _NAME
+
+    versions = (tool_version(cxx), torch.__version__, platform.python_version())
+    return cached(digest(*versions, *flags, sources_digest()), make)
+
+
+def link_flags(built: Path, folder: Path) -> list[str]:
+    """For an extension in `folder`. It takes `built` along, and so outlives that one's place in the cache."""
+    copy = folder / built.name
+    copy.unlink(missing_ok=True)
+    try:
+        copy.hardlink_to(built)
+    except OSError:
+        shutil.copy(built, copy)
+    return [str(copy), "-Wl,-rpath,$ORIGIN"]

@@ -1,0 +1,135 @@
+"""Says in words what a finding's case is, and what it needs. Only the searcher has the space to do so."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from warpcheck.execution.probes.registry import probe_of
+from warpcheck.inputs.families import USUAL, families_of
+from warpcheck.inputs.layouts import CONTIGUOUS, LAYOUTS, placement
+from warpcheck.inputs.reach import domain_of, tensor_sizes
+from warpcheck.inputs.sizes import LARGEST_OFFSET
+from warpcheck.inputs.tensors import layout_of
+from warpcheck.inputs.weights import INITIAL
+from warpcheck.model.case import ABSENT, UPSTREAM, WEIGHTS, Case, Factor
+from warpcheck.model.diagnostics import Diagnostics
+from warpcheck.model.space import Rules
+from warpcheck.model.vocabulary import Kind
+
+_KINDS = {
+    Kind.MISMATCH: "wrong values",
+    Kind.PRECISION: "too little precision",
+    Kind.NON_FINITE: "NaN or Inf in the wrong places",
+    Kind.WRONG_OUTPUT: "the wrong sort of output",
+    Kind.OUT_OF_BOUNDS: "an access out of bounds",
+    Kind.UNINITIALIZED: "unwritten memory",
+    Kind.RACE: "a race",
+    Kind.INPUT_MODIFIED: "an input is overwritten",
+    Kind.GRADIENT: "wrong gradients",
+    Kind.ERROR: "an error",
+    Kind.CRASH: "a crash",
+    Kind.HANG: "a hang",
+    Kind.NO_KERNEL: "no kernel is launched",
+}
+
+
+def _tensor(name: str) -> str:
+    return "the upstream gradient" if name == UPSTREAM else f"`{name}`"
+
+
+def _family(rules: Rules, case: Case, name: str) -> str:
+    return families_of(domain_of(rules, name))[case.values.get(name, USUAL)].words
+
+
+def condition(rules: Rules, case: Case, factor: Factor) -> str:
+    """A clause that says what `factor` is in `case`."""
+    value, name = case.get(factor), factor.name
+    match factor.group:
+        case "dims":
+            return f"{name} is {value:,}"
+        case "dtype":
+            return f"the dtype is {value}"
+        case "layouts":
+            return f"{_tensor(name)} is {LAYOUTS[layout_of(rules, case, name)].words}"
+        case "values":
+            return f"{_tensor(name)} " + (
+                "is None" if value == ABSENT else f"has {_family(rules, case, name)}"
+            )
+        case "choices":
+            return f"{name} is {rules.choices[name].values[value or 0]!r}"
+        case "weights":
+            return (
+                "the weights are the initial ones"
+                if value == INITIAL
+                else "the weights are not the initial ones"
+            )
+        case "grads":
+            return "gradients are needed" if value else "no gradient is needed"
+        case "loss":
+            return "every output is in the loss" if value is None else f"only output {value} is in the loss"
+        case _:
+            return f"autotune configuration {value} runs"
+
+
+def title(rules: Rules, case: Case, kind: Kind, needed: Sequence[Factor]) -> str:
+    told = [f for f in needed if f.group != "probe" and not (f.group == "grads" and kind is Kind.GRADIENT)]
+    probe = [probe_of(case).when] if Factor("probe") in needed else []
+    clauses = ["when " + " and ".join(condition(rules, case, factor) for factor in told)] if told else []
+    if told and max(tensor_sizes(rules, case), default=0) >= LARGEST_OFFSET:
+        clauses = ["when a tensor has more than 2^31 elements"]
+    if clauses and probe and probe[0].startswith("when"):
+        clauses = [clauses[0].replace("when", "and", 1)]
+    return " ".join([_KINDS[kind], *probe, *clauses])
+
+
+def passes_when(rules: Rules, case: Case, baseline: Case | None, needed: Sequence[Factor]) -> tuple[str, ...]:
+    return tuple(
+        probe_of(case).control if factor.group == "probe" else condition(rules, baseline, factor)
+        for factor in needed
+        if baseline is not None
+    )
+
+
+def arguments(rules: Rules, case: Case) -> dict[str, str]:
+    known, words = rules.known(case.dims, case.choices), {}
+    for name in rules.tensors:
+        shape, layout = rules.shape(name, known), layout_of(rules, case, name)
+        place = placement(layout, shape)
+        strides = f"strides {place.strides}" + (f", offset {place.offset}" if place.offset else "")
+        parts = [f"shape {shape}", CONTIGUOUS if layout == CONTIGUOUS else strides]
+        if case.values.get(name) == ABSENT:
+            parts = ["None"]
+        elif name in case.values or not rules.tensors[name].values.is_unbounded:
+            parts.append(_family(rules, case, name))
+        words[name] = ", ".join([*parts, *(["requires grad"] if name in case.grads else [])])
+    words |= {name: repr(known[name]) for name, choice in rules.choices.items() if len(choice.values) > 1}
+    if case.weights != INITIAL or WEIGHTS in case.grads:
+        words["weights"] = case.weights + (", require grad" if WEIGHTS in case.grads else "")
+    return words
+
+
+def with_axis_names(
+    diagnostics: Diagnostics,
+    rules: Rules,
+    cases: Sequence[Case],
+    shapes: Sequence[Mapping[str, tuple[int, ...]]],
+) -> Diagnostics:
+    """Name each axis of the output after the size that it equals in every one of `cases`."""
+    label = diagnostics.output
+    seen = [
+        (rules.known(case.dims, case.choices), shape[label])
+        for case, shape in zip(cases, shapes, strict=True)
+        if len(shape.get(label, ())) == len(diagnostics.shape) and label in shape
+    ]
+    for name in sorted(rules.tensors, key=lambda name: f"grad({name})" != label):
+        if seen and all(rules.shape(name, known) == shape for known, shape in seen):
+            axes = rules.tensors[name].shape
+            return replace(
+                diagnostics, axes=tuple(f"axis {i}" if a.isdigit() else a for i, a in enumerate(axes))
+            )
+    names = list(diagnostics.axes)
+    for axis in range(len(names)):
+        fits = [
+            n for n in (*rules.dims, *rules.derived) if all(known[n] == shape[axis] for known, shape in seen)
+        ]
+        names[axis] = fits[0] if len(fits) == 1 and seen else names[axis]
+    return replace(diagnostics, axes=tuple(names))

@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import pytest
+
+from warpcheck.execution.job import Reply
+from warpcheck.execution.workers import pool
+from warpcheck.execution.workers.setup import Setup
+from warpcheck.model.address import Address
+from warpcheck.model.errors import DeviceBusy
+
+
+def pool_on_a_gpu_that_is_full(monkeypatch, times):
+    attempts = iter(range(1000))
+
+    class Process:
+        def __init__(self, *_):
+            self.send = self.close = lambda *_: None
+            self.receive = lambda _: Reply(configurations=7)
+
+        def await_loading(self, _):
+            if next(attempts) < times:
+                raise DeviceBusy("out of memory")
+
+    monkeypatch.setattr(pool, "KernelProcess", Process)
+    monkeypatch.setattr(pool, "_SECONDS_BETWEEN_RETRIES", 0)
+    setup = Setup(address=Address(root=Path(), file=Path("op.py")), device="cuda", gpu=0)
+    return pool.WorkerPool(None, setup, lambda _: None)
+
+
+def test_a_gpu_that_is_full_for_a_moment_is_waited_for(monkeypatch):
+    assert pool_on_a_gpu_that_is_full(monkeypatch, 3).run(None, "lasting", 1).configurations == 7
+
+
+def test_a_gpu_that_stays_full_is_an_error(monkeypatch):
+    with pytest.raises(DeviceBusy):
+        pool_on_a_gpu_that_is_full(monkeypatch, 1000).run(None, "lasting", 1)
+
+
+def test_a_spare_takes_over_from_a_retired_worker(monkeypatch):
+    workers = pool_on_a_gpu_that_is_full(monkeypatch, 0)
+    workers.run(None, "lasting", 1)
+    workers.prepare_spares()
+    monkeypatch.setattr(pool, "KernelProcess", None)
+    workers.retire()
+    assert workers.run(None, "lasting", 1).configurations == 7
