@@ -1,11 +1,8 @@
 """The rewriting of CUDA's syntax, without a compiler."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from warpcheck.emulator.rewrite import Rewriter
-from warpcheck.emulator.tokens import Tokens
 from warpcheck.model.errors import Unsupported
 from warpcheck.toolchain.request import Source
 
@@ -19,12 +16,6 @@ def rewrite(tmp_path):
         return " ".join(result.split())
 
     return rewrite
-
-
-@settings(max_examples=300, derandomize=True, database=None, deadline=None)
-@given(st.lists(st.sampled_from([*"\"'\\\n\r #/*<>(){}é1.eR", "//", 'R"x(', ')x"', "define"])).map("".join))
-def test_tokens_join_to_the_text_they_came_from(text):
-    assert str(Tokens(text)) == text
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from warpcheck.toolchain.cuda_text import NotSplittable
+from warpcheck.toolchain.lexer import CannotParse
 from warpcheck.toolchain.split import split
 
 VARIED = Path(__file__).with_name("varied.cu").read_text()
@@ -65,5 +65,5 @@ def test_directives_inside_a_removed_body_stay_balanced():
     ],
 )
 def test_what_cannot_be_split_safely_is_left_to_nvcc(text):
-    with pytest.raises(NotSplittable):
+    with pytest.raises(CannotParse):
         split(text)

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from warpcheck.model.errors import WarpcheckError
-from warpcheck.toolchain import plain_bindings
+from warpcheck.toolchain import lexer, plain_bindings
 from warpcheck.toolchain.cache import cached
 from warpcheck.toolchain.keys import digest
 from warpcheck.toolchain.plain_bindings import torch_flags, torch_libraries
@@ -100,7 +100,7 @@ class Compiler:
     def fingerprint(self) -> str:
         """Kernels depend on the runtime only through the headers."""
         files = [*PACKAGE.glob("*.py"), *plain_bindings.FOLDER.iterdir(), *INCLUDE.rglob("*.h")]
-        texts = (path.read_bytes() for path in sorted(files))
+        texts = (path.read_bytes() for path in [*sorted(files), Path(lexer.__file__)])
         return digest(self._identity(), *self.kernel_flags(with_torch=False), *texts)
 
     def _identity(self) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from warpcheck.emulator.tokens import Tokens
+from warpcheck.toolchain.lexer import Tokens
 
 # The first match counts. None means that nothing more is needed: either the prelude has what the header
 # declares, or the emulator lacks it, which matters only if the source goes on to use it.

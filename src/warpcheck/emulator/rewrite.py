@@ -7,7 +7,7 @@ from warpcheck.emulator.includes import stand_in, torch_parts
 from warpcheck.emulator.rewrite_kernels import rewrite_assembly, rewrite_definitions, rewrite_launches
 from warpcheck.emulator.rewrite_names import rewrite_cuda_names, rewrite_torch_names
 from warpcheck.emulator.rewrite_shared import rewrite_shared
-from warpcheck.emulator.tokens import Tokens
+from warpcheck.toolchain.lexer import Tokens
 from warpcheck.toolchain.origins import file_source, line_directive
 from warpcheck.toolchain.request import Source
 

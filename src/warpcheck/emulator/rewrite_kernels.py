@@ -2,18 +2,14 @@
 
 import re
 
-from warpcheck.emulator.tokens import Tokens
 from warpcheck.model.errors import Unsupported
+from warpcheck.toolchain.lexer import Tokens
 
 
 def rewrite_definitions(tokens: Tokens) -> None:
     """Make each kernel stage its body as a lambda. C++ then converts and deduces a launch's arguments."""
     for keyword in tokens.find("__global__"):
-        if tokens[keyword].directive is not None and tokens.text(keyword - 1) in (
-            "define",
-            "ifdef",
-            "ifndef",
-        ):
+        if tokens.text(keyword - 1) in ("define", "ifdef", "ifndef"):
             continue
         opener = next((at for at in tokens.level(keyword) if tokens.text(at) in ("{", ";")), None)
         if opener is not None and tokens.text(opener) == ";":

@@ -2,7 +2,7 @@
 
 import re
 
-from warpcheck.emulator.tokens import Tokens
+from warpcheck.toolchain.lexer import Tokens
 
 _COMPILER_MACROS = ("__CUDA_ARCH__", "__CUDACC__", "__NVCC__", "__CUDACC_VER_MAJOR__", "__CUDACC_VER_MINOR__")
 _CUDA_NAMES = {

@@ -6,8 +6,8 @@ followed by one macro of include/warpcheck/language.h for each.
 
 from itertools import takewhile
 
-from warpcheck.emulator.tokens import Tokens
 from warpcheck.model.errors import Unsupported
+from warpcheck.toolchain.lexer import Tokens
 
 _STORAGE = ("extern", "static", "__device__")
 # Every shared variable is aligned to 512 bytes anyway.

@@ -1,16 +1,15 @@
 """Builds CUDA sources for the emulator, with the host's C++ compiler."""
 
 import re
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from warpcheck.emulator.compiler import Compiler, Prelude
 from warpcheck.emulator.includes import missing_feature
 from warpcheck.emulator.rewrite import Rewriter
-from warpcheck.emulator.tokens import Tokens
 from warpcheck.model.errors import Unsupported, WarpcheckError
-from warpcheck.toolchain import plain_bindings
+from warpcheck.toolchain import lexer, plain_bindings
+from warpcheck.toolchain.keys import flag_values, forced_includes, include_folders
 from warpcheck.toolchain.plain_bindings import torch_libraries
 from warpcheck.toolchain.request import BuildRequest, Source
 from warpcheck.toolchain.tools import run_compiler
@@ -60,11 +59,10 @@ class EmulatorToolchain:
 
     def compile(self, request: BuildRequest, folder: Path) -> Path:
         """Whatever fails is `Unsupported`: only nvcc can say that a source is at fault."""
-        flags = (*request.cxx_flags, *request.cuda_flags)
-        include_dirs = [*request.include_dirs, *map(Path, _values(flags, "-I", "-isystem", "--include-path"))]
-        rewriter = Rewriter(folder, include_dirs, with_torch=request.module_name is not None)
+        rewriter = Rewriter(folder, include_folders(request), with_torch=request.module_name is not None)
         # Host files go first, so that a function which they fail to declare is an error here too.
-        units = [_unit(source, request, rewriter) for source in sorted(request.sources, key=_is_cuda)]
+        sources = sorted(request.sources, key=lambda source: source.is_cuda)
+        units = [_unit(source, request, rewriter) for source in sources]
         prelude = Prelude.PYBIND if rewriter.needs_pybind else Prelude.TORCH
         attempt = _Attempt(
             prelude=prelude if request.module_name else Prelude.CUDA,
@@ -108,29 +106,15 @@ class EmulatorToolchain:
         return library
 
 
-def _is_cuda(source: Source) -> bool:
-    return source.name.endswith((".cu", ".cuh"))
-
-
 def _unit(source: Source, request: BuildRequest, rewriter: Rewriter) -> str:
     """The rewritten source, which defines its flags' macros and leaves none of its own behind."""
-    flags = request.cuda_flags if _is_cuda(source) else request.cxx_flags
-    definitions = (flag.partition("=") for flag in _values(flags, "-D", "--define-macro"))
+    flags = request.cuda_flags if source.is_cuda else request.cxx_flags
+    definitions = (flag.partition("=") for flag in flag_values(flags, "-D", "--define-macro"))
     head = "".join(f"#define {name} {value if equals else 1}\n" for name, equals, value in definitions)
     head += "#include <assert.h>\n"  # It must be read again after NDEBUG.
-    head += "".join(f'#include "{name}"\n' for name in _values(flags, "-include", "--pre-include"))
-    tokens = Tokens(head + source.text)
-    macros = {tokens.text(line.start + 2) for line in tokens.directives("define")}
-    text = rewriter.rewrite(Source("flags", head, Path("/")), is_cuda=_is_cuda(source))
-    text += rewriter.rewrite(source, is_cuda=_is_cuda(source))
+    head += forced_includes(flags)
+    macros = {name for part in (head, source.text) for name, _ in lexer.macros(part)}
+    text = rewriter.rewrite(Source("flags", head, Path("/")), is_cuda=source.is_cuda)
+    text += rewriter.rewrite(source, is_cuda=source.is_cuda)
     save = "".join(f'#pragma push_macro("{name}")\n' for name in sorted(macros))
     return save + text + save.replace("push_macro", "pop_macro")
-
-
-def _values(flags: Sequence[str], *names: str) -> Iterator[str]:
-    remaining = iter(flags)
-    for flag in remaining:
-        if flag in names:
-            yield next(remaining, "")
-        else:
-            yield from (flag.removeprefix(name).removeprefix("=") for name in names if flag.startswith(name))

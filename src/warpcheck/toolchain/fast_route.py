@@ -16,13 +16,11 @@ from warpcheck.model.errors import BrokenKernel, WarpcheckError
 from warpcheck.toolchain import header_needs, plain_bindings
 from warpcheck.toolchain.cache import cached
 from warpcheck.toolchain.commands import Commands
-from warpcheck.toolchain.cuda_text import NotSplittable, masked
 from warpcheck.toolchain.keys import digest
+from warpcheck.toolchain.lexer import CannotParse, masked
 from warpcheck.toolchain.request import Source
 from warpcheck.toolchain.split import Halves, split
 from warpcheck.toolchain.tools import compile_text, run_compiler, tool_version
-
-CUDA_SUFFIXES = (".cu", ".cuh")
 
 _INCLUDE = Path(__file__).with_name("include")
 # These change what nvcc makes of host code, or how its objects are linked.
@@ -41,7 +39,7 @@ def can_serve(commands: Commands) -> bool:
     request = commands.request
     return (
         request.module_name is not None
-        and any(source.name.endswith(CUDA_SUFFIXES) for source in request.sources)
+        and any(source.is_cuda for source in request.sources)
         and "Free Software Foundation" in tool_version(commands.cxx)
     )
 
@@ -51,11 +49,11 @@ def compile_source(commands: Commands, source: Source, folder: Path) -> list[Pat
     header = header_needs.torch_header(source.text)
     if header is None:
         raise NotApplicable("the source does not start by including torch")
-    if not source.name.endswith(CUDA_SUFFIXES):
+    if not source.is_cuda:
         return _compile_host(commands, source, header, list(commands.request.cxx_flags), folder / source.name)
     try:
         return _compile_halves(commands, source, header, folder)
-    except (NotSplittable, BrokenKernel) as error:
+    except (CannotParse, BrokenKernel) as error:
         raise NotApplicable(error) from None
 
 
@@ -98,7 +96,7 @@ def _compile_host(
     commands: Commands, source: Source, header: str, flags: list[str], path: Path
 ) -> list[Path]:
     """With as little of torch's headers as will do."""
-    own = ["-include", str(_INCLUDE / "host_half.h")] if source.name.endswith(CUDA_SUFFIXES) else []
+    own = ["-include", str(_INCLUDE / "host_half.h")] if source.is_cuda else []
     for folder, precompiled in _stand_ins(source.text) if header == "torch/extension.h" else []:
         with suppress(BrokenKernel):
             has_module = "PYBIND11_" in masked(source.text)

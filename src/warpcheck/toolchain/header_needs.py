@@ -6,7 +6,7 @@ macros are defined, or that includes a header whose needs are unknown, gets no s
 
 import re
 
-from warpcheck.toolchain.cuda_text import DIRECTIVE, masked
+from warpcheck.toolchain.lexer import directives, masked
 
 _LEADING_INCLUDES = re.compile(r"(?:\s*#\s*(?:include|line)\b[^\n]*)*")
 _ALL_OF_TORCH = re.compile(
@@ -40,17 +40,16 @@ def only_lists_functions(text: str) -> bool:
     code = masked(text)
     # `using namespace` can make a name ambiguous, but only among all of torch's names.
     is_plain = code.count("{") == 1 and not re.search(r"\b(using|define)\b", code)
-    return is_plain and "PYBIND11_MODULE" in code and _has_known_directives(code)
+    return is_plain and "PYBIND11_MODULE" in code and _has_known_directives(text)
 
 
 def basics_may_do(device_half: str) -> bool:
-    code = masked(device_half)
-    return not _BEYOND_BASICS.search(code) and _has_known_directives(code)
+    return not _BEYOND_BASICS.search(masked(device_half)) and _has_known_directives(device_half)
 
 
 def needs_complex(text: str) -> bool:
     return bool(re.search(r"\bcomplex\b|_COMPLEX", masked(text)))
 
 
-def _has_known_directives(code: str) -> bool:
-    return all(_KNOWN_DIRECTIVE.match(directive) for directive in DIRECTIVE.findall(code))
+def _has_known_directives(text: str) -> bool:
+    return all(_KNOWN_DIRECTIVE.match(line[0]) for line in directives(text))

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from warpcheck.toolchain.request import BuildRequest
 
-_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
-_FILE_FLAGS = ("-include", "--pre-include")
-_FOLDER_FLAGS = ("-I", "-isystem", "--include-path")
+# No lexer: this reads megabytes of headers on each cache hit, and an include too many does no harm.
+_INCLUDE = re.compile(rb'#[ \t]*include[ \t]*["<]([^">\n]+)[">]')
 
 
 def digest(*parts: str | bytes) -> str:
@@ -31,8 +30,7 @@ def request_key(request: BuildRequest, fingerprint: str) -> str:
 def local_headers(request: BuildRequest) -> Iterator[bytes]:
     """The text of every header of the user's that the sources may include, however indirectly."""
     flags = (*request.cxx_flags, *request.cuda_flags)
-    folders = [*request.include_dirs, *map(Path, _flag_values(flags, _FOLDER_FLAGS))]
-    forced = "".join(f'#include "{name}"\n' for name in _flag_values(flags, _FILE_FLAGS))
+    folders, forced = include_folders(request), forced_includes(flags)
     pending = [
         ((forced + source.text).encode(errors="surrogateescape"), source.directory)
         for source in request.sources
@@ -52,7 +50,16 @@ def local_headers(request: BuildRequest) -> Iterator[bytes]:
                     yield content
 
 
-def _flag_values(flags: Iterable[str], names: tuple[str, ...]) -> Iterator[str]:
+def include_folders(request: BuildRequest) -> list[Path]:
+    named = flag_values((*request.cxx_flags, *request.cuda_flags), "-I", "-isystem", "--include-path")
+    return [*request.include_dirs, *map(Path, named)]
+
+
+def forced_includes(flags: Iterable[str]) -> str:
+    return "".join(f'#include "{name}"\n' for name in flag_values(flags, "-include", "--pre-include"))
+
+
+def flag_values(flags: Iterable[str], *names: str) -> Iterator[str]:
     remaining = iter(flags)
     for flag in remaining:
         if flag in names:

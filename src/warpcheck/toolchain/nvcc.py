@@ -75,7 +75,7 @@ def _compile_all(
 
 
 def _plain(commands: Commands, source: Source, folder: Path) -> list[Path]:
-    if source.name.endswith(fast_route.CUDA_SUFFIXES):
+    if source.is_cuda:
         return [compile_text([*commands.device(source), "-x", "cu"], source.text, folder / source.name)]
     return [compile_text(commands.host(source), source.text, folder / source.name)]
 
@@ -94,5 +94,5 @@ def _fast_or_plain(commands: Commands, source: Source, folder: Path) -> list[Pat
 def _own_sources() -> str:
     """A new way to build must not be served an old way's library."""
     here = Path(__file__).parent
-    names = ["commands.py", "cuda_text.py", "fast_route.py", "header_needs.py", "split.py"]
+    names = ["commands.py", "declarations.py", "fast_route.py", "header_needs.py", "lexer.py", "split.py"]
     return digest(*(path.read_bytes() for path in [*map(here.joinpath, names), *sorted(here.rglob("*.h"))]))

@@ -15,6 +15,10 @@ class Source:
     directory: Path | None = None
     """Where its quoted includes are looked up first."""
 
+    @property
+    def is_cuda(self) -> bool:
+        return self.name.endswith((".cu", ".cuh"))
+
 
 @dataclass(frozen=True, kw_only=True)
 class BuildRequest:

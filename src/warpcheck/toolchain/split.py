@@ -7,9 +7,10 @@ compile, and the source then takes the plain route.
 import re
 from dataclasses import dataclass
 
-from warpcheck.toolchain import cuda_text
-from warpcheck.toolchain.cuda_text import DIRECTIVE, Declaration, NotSplittable, blank, closing
+from warpcheck.toolchain import lexer
+from warpcheck.toolchain.declarations import Declaration, callee_start, declaration_at, declarations
 from warpcheck.toolchain.keys import digest
+from warpcheck.toolchain.lexer import CannotParse, closing
 
 _INCLUDED = r'\s*#\s*include\s*[<"]'
 _HOST_HEADER = re.compile(
@@ -24,7 +25,6 @@ _SHARED = re.compile(r"\b(constexpr|struct|class|union|enum|using|typedef|namesp
 _BEYOND_US = re.compile(
     r"\b(__CUDACC\w*|__NVCC__|__COUNTER__|__managed__|thrust|\w*PackedTensorAccessor\w*)\b"
 )
-_MACRO = re.compile(r"\s*#\s*define\s+(\w+)\s(.*)", re.DOTALL)
 _LAUNCH = re.compile(r"<<<(.*?)>>>(?=[\s\\]*\()", re.DOTALL)
 
 
@@ -56,25 +56,25 @@ class _Half:
 
 
 def split(text: str) -> Halves:
-    """Raises `NotSplittable` where it is plain that the halves would not do."""
+    """Raises `CannotParse` where it is plain that the halves would not do."""
     return _Splitter(text).halves()
 
 
 class _Splitter:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.masked = cuda_text.masked(text)
+        self.masked = lexer.masked(text)
         if match := _BEYOND_US.search(self.masked):
-            raise NotSplittable(f"the source uses {match[0]}")
-        self.directives = list(DIRECTIVE.finditer(self.masked))
-        self.code = DIRECTIVE.sub(lambda match: blank(match[0]), self.masked)
+            raise CannotParse(f"the source uses {match[0]}")
+        self.directives = lexer.directives(text)
+        self.code = lexer.without_directives(text)
         self.host, self.device = _Half(text, self.directives), _Half(text, self.directives)
         self.on_device, self.on_host = self._spellings("__device__"), self._spellings("__host__")
         self.kernels: dict[str, bool] = {}
 
     def halves(self) -> Halves:
         self._rewrite_launches()
-        for declaration in cuda_text.declarations(self.code):
+        for declaration in declarations(self.code):
             self._assign(declaration)
         for match in self.directives:
             for half, foreign in ((self.host, _DEVICE_HEADER), (self.device, _HOST_HEADER)):
@@ -90,9 +90,9 @@ class _Splitter:
     def _spellings(self, qualifier: str) -> re.Pattern[str]:
         """Matches the qualifier, and macros that stand for it."""
         names = [qualifier, "C10_HOST_DEVICE"]
-        for match in self.directives:
-            if (macro := _MACRO.match(match[0])) and set(re.findall(r"\w+", macro[2])) & set(names):
-                names.append(macro[1])
+        for name, body in lexer.macros(self.text):
+            if not body.startswith("(") and set(re.findall(r"\w+", body)) & set(names):
+                names.append(name)
         return re.compile(rf"\b(?:{'|'.join(names)})\b")
 
     def _assign(self, declaration: Declaration) -> None:
@@ -121,7 +121,7 @@ class _Splitter:
     def _declare_kernel(self, declaration: Declaration) -> None:
         name = re.search(r"(\w+)\s*(<.*>\s*)?$", declaration.head, re.DOTALL)
         if name is None or not declaration.is_function:
-            raise NotSplittable("a kernel's name cannot be found")
+            raise CannotParse("a kernel's name cannot be found")
         signature_end = declaration.body or declaration.end
         for match in re.compile(r"\b(__global__|static|inline)\b").finditer(
             self.code, declaration.start, signature_end
@@ -142,10 +142,10 @@ class _Splitter:
 
     def _drop_device_methods(self, declaration: Declaration) -> None:
         if declaration.is_function:
-            raise NotSplittable("a host function holds device code")
+            raise CannotParse("a host function holds device code")
         for match in self.on_device.finditer(self.code, declaration.start, declaration.end):
             start = max(self.code.rfind(mark, 0, match.start()) for mark in ";{}") + 1
-            method = cuda_text.declaration_at(self.code, start)
+            method = declaration_at(self.code, start)
             if method.body and not self.on_host.search(method.head) and "constexpr" not in method.head:
                 initializers = re.compile(r"\)\s*:(?!:)").search(self.code, match.end(), method.body)
                 cut = initializers.end() - 1 if initializers else method.body
@@ -155,11 +155,11 @@ class _Splitter:
     def _rewrite_launches(self) -> None:
         """`k<<<c>>>(a)` becomes `(push(c) ? (void)0 : k(a))`, which is what nvcc makes of it."""
         for match in _LAUNCH.finditer(self.masked):
-            start = cuda_text.callee_start(self.masked, match.start())
+            start = callee_start(self.masked, match.start())
             end = closing(self.masked, self.masked.index("(", match.end()))
             configuration = " ".join(match[1].replace("\\\n", " ").split())
             if re.search(r'["#]', self.text[slice(*match.span())]):
-                raise NotSplittable("a launch configuration holds a string or a directive")
+                raise CannotParse("a launch configuration holds a string or a directive")
             for offset in range(*match.span()):
                 if self.text[offset : offset + 2] != "\\\n":
                     self.host.remove(offset, offset + 1, directives=True)

@@ -52,7 +52,7 @@ def stride(code: Code, at: int) -> Iterator[Change]:
     last = code.operand_end(at + 1) if code.operator(at) == "*" and code.is_binary(at) else None
     if last is None or code.text(last + 1) == "=" or code.text(at - 1) in (*_REAL_TYPES, "T", "const"):
         return
-    before = [code.text(each) for each in range(code.first_of_statement(at), at)]
+    before = [code.text(each) for each in range(code.statement_start(at), at)]
     is_subscript = before.count("[") > before.count("]")
     if code.text(at + 1) != "const" and (is_subscript or any(map(_WHOLE_TYPES.fullmatch, before[:2]))):
         yield at + 1, last, "1"
@@ -97,8 +97,8 @@ def accumulator(code: Code, at: int) -> Iterator[Change]:
 def _is_real(code: Code, name: int) -> bool:
     """By the nearest declaration before it."""
     for at in reversed(code.find(code.text(name))):
-        if at < name and code.is_declared(at):
-            words = [code.text(each) for each in range(code.first_of_statement(at), at)]
+        if at < name and code[at].directive is None and code.is_declared(at):
+            words = [code.text(each) for each in range(code.statement_start(at), at)]
             return any(word in _REAL_TYPES for word in words[:3])
     return False
 

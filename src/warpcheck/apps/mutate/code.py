@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate
 
-from warpcheck.emulator.tokens import Tokens
+from warpcheck.toolchain.lexer import Tokens, directives
 
-_LINE = re.compile(r'^[ \t]*#line (\d+) "(.*)"\r?\n', re.MULTILINE)
+_LINE = re.compile(r'[ \t]*#line (\d+) "(.*)"\r?\n')
 _NOT_TYPES = frozenset({"return", "else", "do", "case"})
 _CHECKS = re.compile(r"assert|CHECK|printf", re.IGNORECASE)
 
@@ -15,18 +14,18 @@ class Code(Tokens):
     def __init__(self, source: str) -> None:
         super().__init__(source)
         self.source = source
-        self._ends = list(accumulate(len(token.space) + len(token.text) for token in self))
+        self._marks = [mark for line in directives(source) if (mark := _LINE.match(source, line.start()))]
 
     def span(self, first: int, last: int) -> tuple[int, int]:
         """The characters of these tokens, both included."""
-        return self._ends[first] - len(self[first].text), self._ends[last]
+        return self[first].offset, self[last].offset + len(self[last].text)
 
     def written(self, first: int, last: int) -> str:
         return self.spelled(first, last + 1)
 
     def origin(self, offset: int) -> tuple[str, int]:
         """The user's own file and line."""
-        marks = list(_LINE.finditer(self.source, 0, offset))
+        marks = [mark for mark in self._marks if mark.end() <= offset]
         if not marks:
             return "source", self.source.count("\n", 0, offset) + 1
         file = re.sub(r"\\(.)", r"\1", marks[-1][2])
@@ -87,7 +86,7 @@ class Code(Tokens):
 
     def is_declared(self, name: int) -> bool:
         """Whether this name stands in a declaration, before any initial value."""
-        start = self.first_of_statement(name)
+        start = self.statement_start(name)
         if any(self.text(at) in ("=", "(", "?") for at in self.level(start) if at < name):
             return self.text(name - 1) == "," and name in self.level(start)
         words = [at for at in self.level(start) if at <= name and self.text(at).isidentifier()]
@@ -97,12 +96,6 @@ class Code(Tokens):
             and self.text(start) not in _NOT_TYPES
             and self.text(name - 1) not in (".", "->")
         )
-
-    def first_of_statement(self, at: int) -> int:
-        start = at
-        while self.text(start - 1) not in (";", "{", "}", "") and self[start - 1].directive is None:
-            start -= 1
-        return start
 
     def _body_after(self, at: int) -> range | None:
         for each in self.level(at):

@@ -1,26 +1,15 @@
-"""Just enough reading of C++ text to find its declarations. Every step keeps offsets and lines."""
+"""Finds the declarations and kernel launches in masked C++, by their offsets."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-DIRECTIVE = re.compile(r"^[ \t]*#(?:[^\n\\]|\\.)*", re.MULTILINE | re.DOTALL)
+from warpcheck.toolchain.lexer import CannotParse, closing
 
-_NOT_CODE = re.compile(
-    r"""//(?:[^\n\\]|\\.)* | /\*.*?\*/
-      | \b(?:u8|[uUL])?R"(?P<tag>[^(\s]*)\(.*?\)(?P=tag)"
-      | "(?:[^"\\\n]|\\.)*" | (?<![0-9a-fA-F])'(?:[^'\\\n]|\\.)+'""",
-    re.DOTALL | re.VERBOSE,
-)
-_BRACKET = re.compile(r"[][(){}]")
 _BOUNDARY = re.compile(r"[][(){};]")
 _SCOPE = re.compile(r"\s*(?:(?:inline\s+)?namespace\b[\w\s:]*|extern\s*)$")
 _ATTRIBUTE = re.compile(r"\b(?:__launch_bounds__|__align__|__attribute__|alignas|decltype|__maxnreg__)\s*$")
 _TEMPLATE = re.compile(r"\s*template\s*<")
-
-
-class NotSplittable(Exception):
-    """The source is beyond this reading of it."""
 
 
 @dataclass(frozen=True)
@@ -33,25 +22,6 @@ class Declaration:
     is_template: bool
     body: int | None
     """Where a function's body opens."""
-
-
-def blank(text: str) -> str:
-    return re.sub(r"[^\n]", " ", text)
-
-
-def masked(text: str) -> str:
-    """`text` with its comments and literals turned into spaces."""
-    return _NOT_CODE.sub(lambda match: blank(match[0]), text)
-
-
-def closing(code: str, opening: int) -> int:
-    """The offset just after the bracket that closes the one at `opening`."""
-    depth = 0
-    for match in _BRACKET.finditer(code, opening):
-        depth += 1 if match[0] in "([{" else -1
-        if depth == 0:
-            return match.end()
-    raise NotSplittable("the brackets do not balance")
 
 
 def declarations(code: str) -> Iterator[Declaration]:
@@ -84,7 +54,7 @@ def declaration_at(code: str, start: int) -> Declaration:
             initialized = "=" in head and not re.search(r"\boperator\b", head)
             parameters = None if initialized else at
         position = closing(code, at)
-    raise NotSplittable("a declaration does not end")
+    raise CannotParse("a declaration does not end")
 
 
 def _after_template_parameters(code: str, start: int) -> int:
@@ -111,5 +81,5 @@ def callee_start(code: str, end: int) -> int:
     # Matched backwards, so that the name ends exactly here.
     name = re.match(r"\s*\w+(?:\s*(?:::|##)\s*\w+)*(?:::)?", code[max(0, position - 400) : position][::-1])
     if name is None:
-        raise NotSplittable("a launch names its kernel by an expression")
+        raise CannotParse("a launch names its kernel by an expression")
     return position - name.end()

@@ -1,23 +1,62 @@
-"""Splits C++ into tokens that can be edited and joined again, with every line where it was."""
+"""The C++ lexer: comments, literals, directives and brackets, with every offset kept.
+
+`masked` gives text to search with regular expressions. `Tokens` is slower, and can be edited and joined.
+"""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
-_SPACE = r"(?:\s|\\\r?\n|//(?:\\\r?\n|[^\n])*|/\*.*?\*/)*+"
-_TOKEN = re.compile(
-    rf"""(?P<space>{_SPACE})
-    (?P<text>
-        (?:u8|[uUL])?R"(?P<fence>[^\s()\\]*)\(.*?\)(?P=fence)"
-      | "(?:\\.|[^"\\\n])*"
-      | '(?:\\.|[^'\\\n])*'
-      | \.?\d(?:[eEpP][+-]|'?\w|\.)*
-      | \w+ | :: | -> | \#\# | . | \Z
-    )""",
-    re.VERBOSE | re.DOTALL,
+_SPLICE = r"\\\r?\n"
+_REST_OF_LINE = rf"(?:[^\n\\]+|{_SPLICE}|\\)*+"
+_COMMENT = rf"//{_REST_OF_LINE}|/\*.*?\*/"
+_RAW_PREFIX = r'(?:u8|[uUL])?R"'
+_LITERAL = rf"""{_RAW_PREFIX}(?P<tag>[^\s()\\]*)\(.*?\)(?P=tag)"|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+# The quote in a number such as 1'000 starts no literal.
+_WORD = r"\.?\d(?:[eEpP][+-]|'?\w|\.)*|\w+"
+_TOKEN = re.compile(rf"((?:\s|{_SPLICE}|{_COMMENT})*+)({_LITERAL}|{_WORD}|::|->|##|.|\Z)", re.DOTALL)
+_CODE_THEN_HIDDEN = re.compile(
+    rf"""((?:[^\w"'/]+|(?!{_RAW_PREFIX})(?:{_WORD})|/(?![/*]))*+)({_COMMENT}|{_LITERAL})?""", re.DOTALL
 )
-_NOT_A_LINE_BREAK = re.compile(r"\\\r?\n|/\*.*?\*/|(//[^\n]*)", re.DOTALL)
+_DIRECTIVE = re.compile(rf"^[^\S\n]*(#){_REST_OF_LINE}", re.MULTILINE)
+_DEFINE = re.compile(r"\s*#\s*define[\s\\]+(\w+)(.*)", re.DOTALL)
+_BRACKET = re.compile(r"[][(){}]")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+
+class CannotParse(Exception):
+    """The source may be valid C++, but only a compiler can make sense of it."""
+
+
+@lru_cache(maxsize=16)  # A build asks several questions about each source.
+def masked(source: str) -> str:
+    """`source` with comments and literals turned into spaces. A line break inside one ends no directive."""
+    return _CODE_THEN_HIDDEN.sub(lambda match: match[1].ljust(len(match[0])), source)
+
+
+def directives(source: str) -> list[re.Match[str]]:
+    """The preprocessor lines of the masked source."""
+    return list(_DIRECTIVE.finditer(masked(source)))
+
+
+def without_directives(source: str) -> str:
+    return _DIRECTIVE.sub(lambda match: " " * len(match[0]), masked(source))
+
+
+def macros(source: str) -> list[tuple[str, str]]:
+    """The name in each `#define`, and all that follows the name."""
+    return [(match[1], match[2]) for line in directives(source) if (match := _DEFINE.match(line[0]))]
+
+
+def closing(code: str, opening: int) -> int:
+    """The offset just after the bracket that closes the one at `opening`, in masked code."""
+    depth = 0
+    for match in _BRACKET.finditer(code, opening):
+        depth += 1 if match[0] in _CLOSERS else -1
+        if depth == 0:
+            return match.end()
+    raise CannotParse("the brackets do not balance")
 
 
 @dataclass
@@ -26,6 +65,7 @@ class Token:
     """The white space and comments before it."""
     text: str
     """As written. Edits go to `output`, so that one pass never reads another's."""
+    offset: int
     directive: int | None
     """The position of the `#` of the preprocessor line that holds it."""
     output: str
@@ -33,12 +73,12 @@ class Token:
 
 class Tokens(list[Token]):
     def __init__(self, source: str) -> None:
-        directive = None
+        ends = {line.start(1): line.end() for line in directives(source)}
+        directive = end = 0
         for position, match in enumerate(_TOKEN.finditer(source)):
-            space, text = match["space"], match["text"]
-            if position == 0 or ("\n" in space and "\n" in _NOT_A_LINE_BREAK.sub("", space)):
-                directive = position if text == "#" else None
-            self.append(Token(space, text, directive if text else None, text))
+            if (offset := match.start(2)) in ends:
+                directive, end = position, ends[offset]
+            self.append(Token(match[1], match[2], offset, directive if offset < end else None, match[2]))
 
     def __str__(self) -> str:
         return "".join(token.space + token.output for token in self)
