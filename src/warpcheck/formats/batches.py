@@ -1,6 +1,5 @@
 """The pairs in a folder or a JSON Lines file, one at a time. Fronts use this, so it imports no torch."""
 
-import codecs
 import io
 import json
 import re
@@ -192,8 +191,8 @@ def _records(path: Path) -> Iterator[tuple[int, Any]]:
         raw = path.open("rb")
     except OSError as error:
         raise WarpcheckError(f"cannot read {path}: {error.strerror}") from None
-    wide = raw.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    with io.TextIOWrapper(raw, "utf-16" if wide else "utf-8-sig", errors="replace") as file:
+    # JSON is always Unicode, and these files can be too large to decode at once.
+    with io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), errors="replace") as file:
         first = next((line.strip() for line in iter(file.readline, "") if line.strip()), "")
         file.seek(0)
         if first == "{" or first.startswith("["):

@@ -1,22 +1,15 @@
 """A user's file as Python text, however it was saved or wrapped."""
 
 import ast
-import codecs
 import linecache
-import tokenize
 import warnings
 from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 
 from warpcheck.formats.fences import code_in_fences
 from warpcheck.model.errors import WarpcheckError
+from warpcheck.toolchain.decoding import decode as decode
 
-# UTF-32's marks begin with UTF-16's, so they come first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"),
-)  # fmt: skip
 _MAX_BYTES = 32 * 2**20
 
 
@@ -62,17 +55,6 @@ def read_text(path: Path, blame: type[Exception] = WarpcheckError) -> str:
     if len(data) > _MAX_BYTES:
         raise blame(f"{path}: the file is over {_MAX_BYTES >> 20} MiB, too large for Python source")
     return decode(data)
-
-
-def decode(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, errors="replace")
-    try:
-        return data.decode(tokenize.detect_encoding(BytesIO(data).readline)[0])
-    except (SyntaxError, UnicodeError):
-        # Bytes outside ASCII are nearly always in comments, where a wrong guess does no harm.
-        return data.decode("cp1252", errors="replace")
 
 
 def _parse(text: str, path: Path) -> tuple[ast.stmt, ...] | SyntaxError:

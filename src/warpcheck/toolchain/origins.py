@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from warpcheck.model.errors import BrokenKernel
+from warpcheck.toolchain.decoding import decode
 from warpcheck.toolchain.request import Source
 
 _SOURCE_SUFFIXES = (".cu", ".cuh", ".cpp", ".cc")
@@ -22,7 +23,7 @@ def line_directive(line: int, file: str | Path) -> str:
 
 def file_source(path: Path) -> Source:
     try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        text = decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
         raise BrokenKernel(f"cannot read the source file {path}: {error.strerror}") from None
     return Source(path.name, line_directive(1, path) + text, path.parent)
