@@ -22,7 +22,7 @@ OWN_LIBRARY = "libwarpcheck_"
 
 COMMON_FLAGS = ("-std=c++20", "-fPIC", "-fno-strict-aliasing", f"-I{INCLUDE}")
 
-# -O1 drops dead loads as nvcc does. The rest keep C++'s undefined cases close to what a GPU makes of them.
+# -O1 drops dead loads as nvcc does. The other flags make undefined behaviour act as it does on a GPU.
 _KERNEL_FLAGS = """
     -O1 -w -fwrapv -fno-math-errno -ffp-contract=fast -fno-plt -fno-stack-protector -fsigned-char
     -fno-finite-loops -U_FORTIFY_SOURCE -gdwarf-4 -fsanitize-coverage=trace-pc
@@ -41,7 +41,7 @@ _CLANG_FLAGS = """
 
 
 class Prelude(Enum):
-    """What a source starts with."""
+    """The precompiled header that a source is compiled after."""
 
     CUDA = "#include <warpcheck/cuda.h>\n"
     TORCH = "#include <warpcheck/torch.h>\n"

@@ -7,7 +7,7 @@ from warpcheck.toolchain.lexer import Tokens
 
 
 def rewrite_definitions(tokens: Tokens) -> None:
-    """Make each kernel stage its body as a lambda. C++ then converts and deduces a launch's arguments."""
+    """Wrap each kernel's body in a lambda to run later, so a launch passes arguments as a normal call."""
     for keyword in tokens.find("__global__"):
         if tokens.text(keyword - 1) in ("define", "ifdef", "ifndef"):
             continue

@@ -1,4 +1,4 @@
-"""Renames what must mean something else here: CPU tensors stand in for CUDA ones."""
+"""Renames CUDA's and torch's names where the emulator differs: CPU tensors stand in for CUDA ones."""
 
 import re
 

@@ -60,7 +60,7 @@ def _names(tokens: Tokens, positions: list[int]) -> list[int]:
 
 
 def _needs_static_storage(tokens: Tokens, keyword: int) -> bool:
-    """A local reference is faster, but a lambda could copy what it names, and no jump may cross it."""
+    """A local reference is faster, but a lambda may copy its target, and `goto` or `case` cannot skip it."""
     scope_end = max(tokens.level(keyword))
     if tokens.text(scope_end) != "}":
         return True

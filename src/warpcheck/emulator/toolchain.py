@@ -29,7 +29,7 @@ _NOT_IN_PRELUDE = re.compile(
 
 @dataclass(frozen=True, kw_only=True)
 class _Attempt:
-    """A way to build. The cheapest goes first, and each failure says what to give up."""
+    """A way to build. The cheapest goes first, and its errors decide what to try next."""
 
     prelude: Prelude
     headers: tuple[str, ...]
@@ -107,7 +107,7 @@ class EmulatorToolchain:
 
 
 def _unit(source: Source, request: BuildRequest, rewriter: Rewriter) -> str:
-    """The rewritten source, which defines its flags' macros and leaves none of its own behind."""
+    """The rewritten source, after the macros from its flags. All its macros are restored at its end."""
     flags = request.cuda_flags if source.is_cuda else request.cxx_flags
     definitions = (flag.partition("=") for flag in flag_values(flags, "-D", "--define-macro"))
     head = "".join(f"#define {name} {value if equals else 1}\n" for name, equals, value in definitions)

@@ -13,7 +13,7 @@ from warpcheck.model.case import Case
 class Call:
     case: Case
     init: tuple[list[Any], dict[str, Any]] | None
-    """The constructor's arguments. None where they cannot be sent, and the worker works them out."""
+    """The constructor's arguments. None if they cannot be sent to the worker, which then computes them."""
     arguments: Mapping[str, Any]
     layouts: Mapping[str, str]
     """For each tensor argument."""

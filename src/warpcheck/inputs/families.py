@@ -27,7 +27,7 @@ class Family:
     fill: Callable[[Draw], Any]
     extreme: bool = False
     needs_shape: bool = False
-    """Whether a value depends on its place, and not only on the noise there."""
+    """Whether a value depends on its position in the tensor, and not only on its random number."""
 
 
 def _usual_real(draw: Draw) -> Array:
@@ -109,7 +109,7 @@ _GATE = {
     "both-ends": Family("gates at and near both 0 and 1", _among(0, 1e-6, 0.999, 1, 1)),
     "nearer-1": Family("gates within 1e-4 of 1", lambda d: 1 - 1e-4 * d.noise.uniform()),
 }
-# Shares of the way from the interval's lower end to its upper one.
+# As fractions of the way from the interval's lower end to its upper end.
 _INTERVAL = {
     USUAL: Family("values across the interval", lambda d: d.noise.uniform()),
     "near-top": Family("values near the interval's top", _GATE["near-1"].fill),

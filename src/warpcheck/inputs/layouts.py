@@ -9,7 +9,7 @@ import torch
 CONTIGUOUS = "contiguous"
 EXPANDED = "expanded"
 POISON = 0xFF
-"""As a float of any width, a NaN."""
+"""Filled with this byte, a float of any width is NaN."""
 
 Shape = tuple[int, ...]
 

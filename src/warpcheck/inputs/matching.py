@@ -17,7 +17,7 @@ _MIN_TO_CORRELATE = 16
 @dataclass(frozen=True)
 class Matching:
     pairs: dict[str, list[str]] = field(default_factory=dict)
-    """Each reference weight's counterparts. They have its elements in its order, but maybe not its shape."""
+    """The kernel's weights for each of the reference's: the same elements in order, maybe reshaped."""
     can_vary: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
 
@@ -29,7 +29,7 @@ class _Weight:
     flat: torch.Tensor
     is_parameter: bool
     is_constant: bool
-    """All zeros or all ones, say. Such values say little about which weight this is."""
+    """All zeros or all ones, for example. Such a weight cannot be identified by its values."""
 
     @property
     def words(self) -> list[str]:
@@ -95,7 +95,7 @@ def _by_values(ours: list[_Weight], theirs: list[_Weight]) -> tuple[dict[_Weight
     taken = set(found.values())
     equals = {w: [own for own in ours if _equal(own, w)] for w in theirs if w not in found}
     guessed: set[_Weight] = set()
-    # The clearest names go first, which leaves fewer to choose from for the others.
+    # Match the most similar names first, which leaves fewer candidates for the others.
     for weight in sorted(equals, key=lambda w: -max((_likeness(o, w) for o in equals[w]), default=0)):
         free = [own for own in equals[weight] if own not in taken]
         choices = free or equals[weight]
@@ -140,7 +140,7 @@ def _by_place(ours: list[_Weight], theirs: list[_Weight]) -> dict[_Weight, _Weig
 
 
 def _in_same_order(ours: list[_Weight], theirs: list[_Weight]) -> bool:
-    """Whether the weights that both name alike were made in the same order, and so from the same draws."""
+    """Whether weights with the same names were created in the same order, so from the same draws."""
     first, second = [own.name for own in ours], [weight.name for weight in theirs]
     shared = set(first) & set(second)
     if not shared:

@@ -1,4 +1,4 @@
-"""The values that each factor of a space can take in ordinary cases, sizes and probes aside."""
+"""The dtypes, layouts, values and other choices that ordinary cases pick from. Sizes are in sizes.py."""
 
 from itertools import combinations
 from typing import Any

@@ -1,4 +1,4 @@
-"""Builds and moves either side of a target in the same way."""
+"""Builds the reference's module and the kernel's, and moves them to a device, in the same way."""
 
 import copy
 import inspect
@@ -17,7 +17,7 @@ from torch import nn
 from warpcheck.inputs import dropout
 
 _SEED = 42
-"""KernelBench's, so that a kernel written for it starts with the weights that it expects."""
+"""KernelBench's seed, so that a kernel written for it starts with the weights that it expects."""
 _DROPOUT_RATE = re.compile(r"dropout|pdrop|(^|_)drop(_|$)")
 _random_states: WeakKeyDictionary[nn.Module, torch.Tensor] = WeakKeyDictionary()
 
@@ -25,7 +25,7 @@ _random_states: WeakKeyDictionary[nn.Module, torch.Tensor] = WeakKeyDictionary()
 def instantiate(
     side: Callable[..., Any], args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
 ) -> Callable[..., Any]:
-    """Something to call with the inputs. Modules stay in training mode, as in KernelBench, less dropout."""
+    """A callable model. A module stays in training mode, as in KernelBench, but with dropout off."""
     if isinstance(side, nn.Module):
         return dropout.switch_off(copy.deepcopy(side))
     if isinstance(side, type) and issubclass(side, torch.autograd.Function):
@@ -128,7 +128,7 @@ def move(
     if not isinstance(module, nn.Module):
         return module
 
-    # On a shared GPU each wait can last a time slice, and a network has hundreds of weights.
+    # Do not wait for each copy: on a shared GPU a wait can last a time slice, and weights are many.
     is_upload = device is not None and torch.device(device).type == "cuda"
 
     def convert(tensor: torch.Tensor) -> torch.Tensor:

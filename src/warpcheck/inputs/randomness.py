@@ -29,13 +29,13 @@ def fixed_randomness(seed: int) -> Iterator[list[Draw]]:
     """
     mode = _FixedRandomness(seed)
     with torch.random.fork_rng(devices=[]), mode:
-        # For whatever draws inside one of torch's own functions, where the mode cannot see.
+        # Covers random calls inside torch's own functions, which the mode does not see.
         torch.default_generator.manual_seed(seed)
         yield mode.draws
 
 
 def draws_random_numbers(call: Callable[[], object]) -> bool:
-    """Run `call`, and say whether it moved torch's generators."""
+    """Run `call`, and say whether it used torch's random generators."""
     before = _states()
     call()
     return any(not torch.equal(old, new) for old, new in zip(before, _states(), strict=False))

@@ -1,4 +1,4 @@
-"""How far a case lies from what its space promises, and whether it belongs to that space at all."""
+"""Whether a case belongs to a space, and whether it is inside what the space promises or how far outside."""
 
 import math
 
@@ -24,7 +24,7 @@ def gradable(rules: Rules) -> tuple[str, ...]:
 
 
 def other_layouts(rules: Rules, name: str) -> list[str]:
-    """The layouts that mean something for this tensor, its usual one aside."""
+    """The layouts worth trying for this tensor, other than its usual one."""
     if name == UPSTREAM:
         return list(LAYOUTS)[1:]
     part = rules.tensors[name]
@@ -83,7 +83,7 @@ def reach_of(rules: Rules, case: Case) -> Reach:
 
 
 def misfit(rules: Rules, case: Case) -> str | None:
-    """Why a saved case is no case of this space, which may have changed since."""
+    """Why a saved case no longer fits this space, if it does not."""
     if set(case.dims) != set(rules.dims):
         return f"its sizes are {', '.join(case.dims)}, and the space's are {', '.join(rules.dims)}"
     for name in (*case.layouts, *case.values):
@@ -99,7 +99,7 @@ def misfit(rules: Rules, case: Case) -> str | None:
         return "it checks gradients that the space does not ask for"
     words = {case.dtype, case.weights, case.probe, *case.layouts.values()}
     if unknown := words - {*FLOAT_DTYPES, INITIAL, *WEIGHT_FAMILIES, None, *PROBES, *LAYOUTS}:
-        return f"`{unknown.pop()}` is no dtype, layout, weight family or probe"
+        return f"`{unknown.pop()}` is not a known dtype, layout, weight family or probe"
     if not rules.allows(case.dims, case.choices):
         return "the space rules out its sizes"
     return None if case.earlier is None else misfit(rules, case.earlier)

@@ -10,7 +10,7 @@ LAUNCH_LIMIT = 65_535
 """The most blocks along a grid's y or z axis."""
 LARGEST_OFFSET = 2**31
 
-# Where few cases can be afforded, these tell the most.
+# The sizes most likely to show a fault, for when only a few cases fit the budget.
 _FIRST = (1, 33, 2, 129, 64, 17, 1025, 3, 257, 60, 2049)
 
 
@@ -32,7 +32,7 @@ def nearest_promised(size: Dim, wanted: int) -> int:
 
 
 def sizes_to_try(size: Dim) -> list[int]:
-    """Every size that the plan gives this axis, the most telling first."""
+    """Every size planned for this axis, with those most likely to show a fault first."""
     if size.fixed:
         return []
     limits = [] if size.max is None else [size.max, size.max + 1]

@@ -74,7 +74,7 @@ def cases_around(
     for factor, values in menu.items():
         if values and factor.group != "dims":
             groups.setdefault(factor.group, []).append(factor)
-    # These groups have a factor for each tensor, so they get more turns.
+    # These groups have a choice for each tensor, so they are picked more often.
     turns = [*groups, *(group for group in ("layouts", "values", "values", "dtype") if group in groups)]
     for _ in range(draw(st.integers(0, 5)) if turns else 0):
         factor = pick(draw, groups[pick(draw, turns)])
@@ -107,11 +107,11 @@ def draw_cases(strategy: st.SearchStrategy[Case], count: int, run_seed: int) -> 
     def keep(case: Case) -> None:
         drawn[case.key] = case
 
-    # Not as decorators: each run tokenizes the function's source, those included.
+    # Not as decorators: Hypothesis tokenizes the function's source on each run, decorators included.
     collect = _ONLY_GENERATE(given(strategy)(keep))
     for turn in range(count):
         if len(drawn) < count:
             run: Callable[..., None] = seed(derive_seed(run_seed, turn))(collect)
             run()
-    # Its first examples are its simplest, so the order is stirred.
+    # Hypothesis gives its simplest examples first, so shuffle them.
     return sorted(drawn.values(), key=lambda case: derive_seed(case.key))[:count]

@@ -91,7 +91,7 @@ def _draw(noise: Noise, domain: Domain, family: str, limit: int, dtype: torch.dt
 def _complex(values: Array, family: str, draw: Draw) -> torch.Tensor:
     if draw.domain.is_unbounded:
         return torch.complex(torch.from_numpy(values), torch.from_numpy(fill(family, draw)))
-    # The domain is about magnitudes.
+    # For complex values, the domain limits the magnitude.
     across, up = draw.noise.normal(), draw.noise.normal()
     scale = values / np.sqrt(across * across + up * up)
     return torch.complex(torch.as_tensor(across * scale), torch.as_tensor(up * scale))

@@ -12,8 +12,8 @@ _NEAR_ZERO = 5e-4
 
 
 def is_near_zero(weight: torch.Tensor) -> bool:
-    """Whether what it multiplies could be lost in the rounding of ordinary values."""
-    # The first element spares most weights a pass over all of them.
+    """Whether this weight is so small that rounding could hide whatever it multiplies."""
+    # Checking the first element avoids a full pass over most weights.
     return all(bool((part.abs() < _NEAR_ZERO).all()) for part in (weight.ravel()[:1], weight))
 
 

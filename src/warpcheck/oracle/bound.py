@@ -23,9 +23,9 @@ _HALF_ROUNDINGS = 8
 _REFERENCE_ERRORS = 4
 _NUDGES = 3
 _USUAL_PAIRS, _MOST_PAIRS = 6, 16
-# One element in many thousands gets under half its sensitivity from the usual pairs.
+# With the usual number of pairs, a rare element's sensitivity is underestimated by more than half.
 _CLOSE_RATIO = 2
-# After one, two and more pairs: how far so few samples might underestimate a sensitivity.
+# How far a sensitivity may be underestimated after one, two, and three or more pairs of nudges.
 _DOUBTFUL_RATIOS = (1000, 32, 4)
 _LONGEST_CHUNK = 256
 _LEAST_SHARE = 1 / 8
@@ -60,7 +60,7 @@ class Arithmetic:
     tolerance: tuple[float, float] | None = None
     """A target's own rtol and atol."""
     is_declared: bool = True
-    """A target's tolerance is meant for the inputs that it promises. On others it only widens the bound."""
+    """Whether the space promises these inputs. If not, the target's tolerance can only widen the bound."""
 
     @property
     def counted_terms(self) -> int:
@@ -72,7 +72,7 @@ class Arithmetic:
 
 
 def pool(values: torch.Tensor) -> torch.Tensor:
-    """Raise each element to the RMS of the noisiest axis-line through it."""
+    """Raise each element to the largest RMS among the rows, columns and other lines that contain it."""
     if not values.numel():
         return values
     pooled = squares = values.square()
@@ -102,7 +102,7 @@ class Bound:
             self.reference_error[label] = self._change(label, out)
         yield
         rules = self._arithmetic
-        # A quarter of what the bound allows, so that a jump which rounding could cross gets crossed.
+        # A quarter of the bound: enough to cross any discontinuity that rounding could cross.
         size = (rules.roundings * rules.unit + _HALF_ROUNDINGS * rules.half_unit) / 4
         self._measure([Nudge(size, seed) for seed in range(_NUDGES)], {}, _NUDGES)
         yield
@@ -120,12 +120,12 @@ class Bound:
     def could_grow(self, times: float) -> bool:
         """Whether the remaining stages have any real chance of widening the bound so much."""
         if self.pairs >= _USUAL_PAIRS:
-            # An integer has no near miss: any further nudge may be the one that crosses its tie.
+            # A wrong integer has no size of error to go by: any further nudge may reveal that it is a tie.
             has_integers = not all(map(is_inexact, self.truth.values()))
             return times < _CLOSE_RATIO or (has_integers and times == torch.inf)
-        # A long recurrence is slow to run, and each run of it is many samples.
+        # A long recurrence is slow to run, but each of its steps is a sample, so one pair is enough.
         samples = 3 if self._arithmetic.recurrence >= _LONGEST_CHUNK else min(self.pairs, 3)
-        # A float64 nudge is so small that rounding may have swallowed the one that matters, each time.
+        # A float64 nudge is so small that rounding may have erased it in every run so far.
         may_be_lost = self._arithmetic.unit < U32 and self._arithmetic.recurrence < _LONGEST_CHUNK
         return self.may_jump or self.pairs == 0 or may_be_lost or times < _DOUBTFUL_RATIOS[samples - 1]
 
@@ -134,7 +134,7 @@ class Bound:
         return magnitude + self._sensitivity[label] if label in self._sensitivity else magnitude
 
     def of(self, label: str, dtype: torch.dtype) -> torch.Tensor:
-        """Infinite for elements that no answer can be held to."""
+        """The bound of each element. It is infinite where any value must be accepted."""
         truth, rules = self.truth[label], self._arithmetic
         if not is_inexact(truth):
             bound = torch.zeros(truth.shape, dtype=torch.float64, device=truth.device)
@@ -152,10 +152,10 @@ class Bound:
 
     @cached_property
     def equal_rows_drift(self) -> Outputs:
-        """How far outputs move if equal rows round alike. It can pass 1%, so it is no part of the bound."""
+        """The error if sums of equal rows all round the same way. It can exceed 1%, so the bound omits it."""
         rules = self._arithmetic
         drifts = {label: torch.zeros_like(out.real) for label, out in self.truth.items() if is_inexact(out)}
-        # Two sums that drift the same way may cancel, or add up.
+        # The errors of two sums may cancel or add up, so try both relative signs.
         for turn in (1, -1):
             sums = EqualSums(rules.unit, rules.counted_terms, turn)
             # The inputs stay as they are, since nudged rows are no longer equal.
@@ -182,7 +182,7 @@ class Bound:
     def _change(self, label: str, out: torch.Tensor, *, is_modelled: bool = False) -> torch.Tensor:
         """How far `out` is from the truth. Where that cannot be measured, the element becomes unsure.
 
-        A NaN that only modelled rounding gives is the model's doing, and excuses nothing.
+        A NaN that comes only from our simulated rounding does not excuse the kernel.
         """
         truth = self.truth[label]
         if out.shape != truth.shape:
@@ -197,10 +197,10 @@ class Bound:
         return finite(change)
 
     def _note_selections(self, label: str, out: torch.Tensor) -> None:
-        """A value that a tie moved elsewhere may land anywhere on its lines, sampled or not."""
+        """A tie can move a value, as in max-pooling. Allow for it anywhere along that value's axes."""
         truth = self.truth[label]
         if out.shape == truth.shape and out.numel() and is_inexact(truth):
-            # What takes its place may be a nudged zero.
+            # The value left behind may be a nudged zero, so test for small and not for zero.
             moved = finite(truth.abs()) * (out.to(truth.device).abs() < truth.abs() * _LEAST_SHARE)
             reach = self._selections.get(label, moved)
             for axis in range(moved.dim()):
@@ -225,13 +225,13 @@ class Bound:
                 self.longest_sum = max(self.longest_sum, rounding.longest_sum)
                 self.may_jump |= rounding.may_jump
         for label, total in squares.items():
-            # Where an output is zero by construction, its lines may be quiet too.
+            # An output that is always zero may have only zeros on its lines, so pooling needs a floor.
             sensitivity = pool((total / count).sqrt()).clamp(min=(total.mean() / count).sqrt() * _LEAST_SHARE)
             self._sensitivity[label] = torch.maximum(sensitivity, self._sensitivity.get(label, sensitivity))
 
 
 def _tied(out: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
-    """Where indices differ, and between two that swap: the middle of a tie of three may never move."""
+    """Where indices differ, or lie between two that swapped: the middle of three ties may never move."""
     differs = out != truth
     tied = differs.clone()
     for axis in (axis for axis, size in enumerate(truth.shape) if size > 2):

@@ -16,14 +16,14 @@ from warpcheck.oracle.precision import HALF_UNITS, U32
 from warpcheck.oracle.sums import has_equal_terms, serial_drift
 
 _ENOUGH_TO_COMPARE = 8
-# An error of more roundoffs than this, against the whole output, is likelier a plain fault.
+# A relative error of more roundoffs than this, over the whole output, is more likely a bug than rounding.
 _MOST_CANCELLATION = 16
 _PROFILE_POINTS = 128
 _MAP_POINTS = 32
 _LARGEST_DRAWN_RATIO = 1e30
-# Half of the 1% that must fail at any size.
+# An error of 1% must fail at any size, so a long sum is excused only half of that.
 _LARGEST_SUM_DRIFT = 0.005
-# Shorter sums are well inside the bound already, and explain no excess.
+# The bound already covers the error of shorter sums.
 _SHORTEST_DRIFTING_SUM = 256
 
 
@@ -53,11 +53,11 @@ def diagnose(
         is_uncounted = terms > arithmetic.counted_terms
         if terms > _SHORTEST_DRIFTING_SUM and (is_uncounted or has_equal_terms(inputs)):
             share = max(_LARGEST_SUM_DRIFT, 2 * serial_drift(inputs, terms))
-            # A share of an output that cancels to nothing says nothing, so there its terms set the size.
+            # If the output cancels to zero, measure the error against the terms of the sum instead.
             size = scale if bool((truth.abs() <= allowed).all()) else pool(truth.abs())
             drift = torch.minimum(scale * arithmetic.unit * terms, size * share)
             if has_equal_terms(summed := [given for given in inputs if given.numel() >= terms]):
-                # A constant less its mean is such a nothing too, though a bias may be added to it.
+                # A constant minus its mean cancels too, even if a bias is added afterwards.
                 cancels = size * _MOST_CANCELLATION < scale
                 drift = torch.maximum(drift, scale * 2 * serial_drift(summed, terms) * cancels)
             if bool((excess <= drift)[wrong].all()):
@@ -80,7 +80,7 @@ def _coarser_arithmetic(
     wrong: torch.Tensor,
     arithmetic: Arithmetic,
 ) -> str | None:
-    """Coarse rounding is small, touches most elements, and is no wrong factor common to them all."""
+    """Names the lower precision that explains a small, widespread error, unless it is a wrong scale."""
     if arithmetic.half_unit >= HALF_UNITS[Precision.HALF]:
         return None
 
@@ -91,7 +91,7 @@ def _coarser_arithmetic(
         return "float32 arithmetic would be, on float64 inputs"
     difference = (got.to(truth.dtype) - truth)[wrong]
     along = (difference * truth[wrong].conj()).sum().abs() / truth[wrong].norm().clamp(min=1e-300)
-    # A few errors line up by chance, so their size decides.
+    # A few errors can look like a common factor by chance, so then the factor must also be large.
     is_large = bool(along > 2 * HALF_UNITS[Precision.HALF] * truth[wrong].norm())
     is_factor = bool(along > 0.97 * difference.norm()) and (is_large or len(difference) >= _ENOUGH_TO_COMPARE)
     if is_factor or int(wrong.sum()) * 8 < int((truth != 0).sum()):

@@ -1,4 +1,4 @@
-"""Equal rows round alike, so a later sum over them adds up errors that independent nudges would average."""
+"""Models sums of equal rows. They all round the same way, so a later sum adds their errors up."""
 
 from typing import Any
 
@@ -16,10 +16,10 @@ _SUMS = frozenset({
 
 
 class EqualSums(Rounding):
-    """One run in which each sum that equals its neighbour drifts as far as a serial sum can."""
+    """A reference run in which each sum that equals its neighbour gets a serial sum's worst error."""
 
     def __init__(self, unit: float, longest: int, turn: int) -> None:
-        """Terms past `longest` are not counted. With a `turn` of -1, each operation drifts the other way."""
+        """Terms past `longest` are not counted. With a `turn` of -1, the error's sign alternates."""
         super().__init__(Nudge(0, 0, Thorough(unit=unit)))
         self._longest, self._turn = longest, turn
         self.drifted = 0
@@ -39,9 +39,9 @@ class EqualSums(Rounding):
         equal = torch.zeros_like(sums, dtype=torch.bool)
         for axis in (axis for axis, size in enumerate(sums.shape) if size > 1):
             equal |= (sums == sums.roll(1, axis)) | (sums == sums.roll(-1, axis))
-        # A whole sum, such as a count, is exact.
+        # A sum that is an integer, such as a count, is exact.
         equal &= (sums.abs() if sums.is_complex() else sums).frac() != 0
-        # Neighbours can be equal by chance. Only a tensor that is mostly so has equal rows.
+        # Neighbours can be equal by chance, so require that most of them are.
         if 2 * int(equal.sum()) > sums.numel():
             drift = min(terms_added(name, args, sums), self._longest) * self._about.unit / 2
             sums.addcmul_(sums, equal, value=drift * self._turn**self.drifted)

@@ -19,12 +19,12 @@ class _Intermediate(torch.autograd.Function):
 
 
 def overwritable(value: Any) -> Any:
-    """The same memory, as an earlier layer's result: autograd lets no operator overwrite a leaf."""
+    """The same memory as a non-leaf tensor, since autograd forbids writing to a leaf in place."""
     return _Intermediate.apply(value) if isinstance(value, torch.Tensor) and value.requires_grad else value
 
 
 def has_changed(now: torch.Tensor, was: torch.Tensor) -> bool:
-    """A write through `.data` leaves a tensor's version as it was, so only the values can tell."""
+    """Compares values, since a write through `.data` does not change a tensor's version counter."""
     was = was.to(now.device)
     return not torch.equal(now, was) and (now.shape != was.shape or bool(differs(was, now).any()))
 

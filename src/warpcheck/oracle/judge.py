@@ -18,7 +18,7 @@ _LEAST_MASK = 1e4
 def judge(
     got: Outputs, reference: Reference, arithmetic: Arithmetic, inputs: Sequence[torch.Tensor]
 ) -> Outcome:
-    """`inputs` are the call's tensors, none of which may pass as its answer."""
+    """`inputs` are the call's tensors. The case proves nothing if returning one of them would pass."""
     if (problem := _structure_problem(got, reference)) is not None:
         return _failed(Symptom(Kind.WRONG_OUTPUT, problem))
     bound = Bound(reference, arithmetic)
@@ -56,7 +56,7 @@ def _failed(symptom: Symptom) -> Outcome:
 
 def _structure_problem(got: Outputs, reference: Reference) -> str | None:
     if got.keys() != reference.truth.keys():
-        return f"it returns {', '.join(got) or 'nothing'}; the reference, {', '.join(reference.truth)}"
+        return f"it returns {', '.join(got) or 'nothing'}; the reference returns {', '.join(reference.truth)}"
     for label, expected in reference.native().items():
         if got[label].shape != reference.truth[label].shape:
             return f"{label} has shape {tuple(got[label].shape)}, not {tuple(reference.truth[label].shape)}"
@@ -76,7 +76,7 @@ def _ratio(error: torch.Tensor, allowed: torch.Tensor) -> float:
 
 
 def _only_overflowed(got: torch.Tensor, wrong: torch.Tensor, reference: Reference) -> bool:
-    """Where the reference's own intermediates overflow, a kernel's may spoil other elements than those."""
+    """If the reference overflows internally, a right kernel may overflow too, in other elements."""
     if bool(got[wrong].isfinite().any()):
         return False
     return any(
@@ -87,7 +87,7 @@ def _only_overflowed(got: torch.Tensor, wrong: torch.Tensor, reference: Referenc
 
 
 def _masks(truth: Outputs, reference: Reference) -> Outputs:
-    """Where each output is -inf. On usual values that is a mask, and no overflow."""
+    """Where each output is -inf. With ordinary inputs that comes from a mask, not from overflow."""
     return {
         label: out.isneginf() & reference.native()[label].to(out.device).isneginf()
         for label, out in truth.items()

@@ -1,4 +1,4 @@
-"""Makes a reference's outsize allocation fail, which skips one case, before the system ends the process."""
+"""Limits the reference's memory, so that a huge allocation skips one case and does not kill the process."""
 
 import resource
 from collections.abc import Iterator

@@ -22,7 +22,7 @@ class Thorough:
     unit: float
     """The roundoff of the kernel's sums."""
     log_space: float = 0
-    """The relative error of a gate, for each unit of its logarithm, where the reference is a recurrence."""
+    """In a recurrence, the relative error of a gate for each unit of its logarithm."""
     smallest_operand: float = 0
     """Below this, an operand of a tensor core has no relative precision left."""
 
@@ -53,7 +53,7 @@ class Nudge:
         if self.thorough is None or not tensor.numel():
             return tensor * (1 + change)
         typical = rms(tensor).clamp(min=_OFF_ZERO)
-        # Were a zero and its factor always reversed together, their product would break a tie one way only.
+        # If a zero and its factor always flipped sign together, their product would never change sign.
         if self.seed % 2 and self.size < 0:
             typical = -typical
         growth = 1.0
@@ -81,7 +81,7 @@ class Nudge:
         typical = torch.zeros_like(gradient)
         for flow in (flow.abs().nan_to_num(0, 0, 0) for flow in flows if flow.numel()):
             typical = typical.clamp(min=rms(flow))
-            # A step with large outputs has large terms.
+            # A time step with large outputs has large terms, and so a larger error.
             if (steps := flow.shape[:-1]) == gradient.shape[: len(steps)]:
                 own = flow.square().mean(-1).sqrt()
                 typical = typical.clamp(min=own.view(steps + (1,) * (gradient.dim() - len(steps))))

@@ -26,7 +26,7 @@ def choose_plain_backends() -> None:
     _turn_tf32_off()
     # oneDNN has a record of crashing at odd sizes, and picks its code by the processor.
     torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
-    # It would take oneDNN's place, with Winograd convolutions that are ten times less exact.
+    # Without oneDNN, torch would use NNPACK, whose Winograd convolutions are ten times less exact.
     torch.backends.nnpack.set_flags(False)
 
 

@@ -20,13 +20,13 @@ from warpcheck.oracle.outputs import finite, is_inexact
 from warpcheck.oracle.precision import U32
 from warpcheck.oracle.sums import terms_added
 
-# Each of a chain of operations rounds once, where an input's nudge stands for all of them.
+# An intermediate result is nudged less than an input, whose nudge stands for a whole chain of roundings.
 _SHARE = 0.25
 # In a long loop, nudging every step would cost seconds and show nothing new.
 _MOST_ARITHMETIC = 2000
 # A nudge can lift a log gate of zero this far.
 _NEARLY_ZERO = 0.5
-# A whole result of these is exact, and may be an index.
+# An integer result of these is exact and may be used as an index, so it is not nudged.
 _ARITHMETIC = frozenset({"add", "sub", "rsub", "mul", "div", "addcmul", "addcdiv", "lerp", "sum", "cumsum"})
 _DOTS = frozenset({"mm", "bmm", "addmm", "baddbmm", "mv", "dot", "convolution", "_softmax", "_safe_softmax"})
 _FUNCTIONS = frozenset({
@@ -106,7 +106,7 @@ class Rounding(TorchDispatchMode):
             self._arithmetic_left -= name in ("add", "mul")
             if self._arithmetic_left < 0 and name in ("add", "mul"):
                 return func(*args, **kwargs)
-            # An operation in place overwrites it.
+            # An in-place operation would overwrite it.
             first = args[0].clone() if name in _TIMES_ERROR or name in _SOFTMAXES else None
             result = self._run(func, name, args, kwargs)
             parts = [
@@ -135,7 +135,7 @@ class Rounding(TorchDispatchMode):
         return tuple(part if part is None else part.contiguous() for part in parts)
 
     def _smear(self, name: str, args: tuple[Any, ...], result: torch.Tensor) -> None:
-        """Errors whose size comes from the operands, and not from the element that they land on."""
+        """Errors that scale with the operands, however small the resulting element is."""
         noise = self.nudge.noise
         if name == "_softmax_backward_data":
             # Flash attention takes each row's mean of the upstream gradient from its own rounded output.
@@ -146,12 +146,12 @@ class Rounding(TorchDispatchMode):
         elif name in ("mm", "bmm") and not result.is_complex():
             self._last_products.append((result, *args[:2]))
         elif name == "convolution" or (name == "convolution_backward" and args[-1][0]):
-            # Winograd and FFT mix in the taps that only ever meet padding.
+            # Winograd and FFT convolutions pick up error even from filter taps that only multiply padding.
             weight = args[1 if name == "convolution" else 2]
             taps = weight.numel() / result.shape[1]
             result.add_(noise(result) * (_SHARE * taps**0.5 * rms(args[0]) * rms(weight)))
         elif name in ("_fft_r2c", "_fft_c2r") and result.is_cpu and self._about.unit < U32:
-            # MKL's real FFT errs in proportion to some lengths. In float64 no truer run shows that.
+            # MKL's FFT error can grow with the length. In float64 no more precise run would reveal it.
             length = max(each.shape[axis] for each in (args[0], result) for axis in args[1])
             size = finite(result.abs().square().mean(args[1], keepdim=True).sqrt())
             result.addcmul_(size, noise(result), value=length * self._about.unit / abs(self.nudge.size))

@@ -41,6 +41,6 @@ def serial_drift(tensors: Sequence[torch.Tensor], terms: int) -> float:
 
 
 def has_equal_terms(tensors: Sequence[torch.Tensor]) -> bool:
-    """Whether one of them is mostly runs of one value, other than zero."""
+    """Whether one of these tensors consists mostly of runs of one nonzero value."""
     flat = (tensor.flatten()[:_MOST_TERMS_TRIED] for tensor in tensors if tensor.is_floating_point())
     return any(2 * int(((row[1:] == row[:-1]) & (row[1:] != 0)).sum()) > len(row) for row in flat)

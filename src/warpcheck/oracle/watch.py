@@ -76,7 +76,7 @@ class Watch(TorchFunctionMode):
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
         if work := foreseen_work(name, args, kwargs):
             self._spend(work)
-        # A view as another dtype reinterprets bits, which is no cast.
+        # A view as another dtype reinterprets bits, so it must not be promoted like a cast.
         if self._promote and name != "view":
             if name in _CASTS:
                 func, args, kwargs = torch.Tensor.to, (args[0], _CASTS[name]), {}

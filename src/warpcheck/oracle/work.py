@@ -1,4 +1,4 @@
-"""Foresees the work of the operations that can turn small tensors into gigabytes, or minutes, in one call."""
+"""Estimates, before they run, the cost of operations that can take gigabytes or minutes on small inputs."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -28,7 +28,7 @@ def foreseen_work(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
 
 @cache
 def _estimate_for(name: str) -> Estimate | None:
-    """Remembered, since a reference with a loop asks thousands of times in each case."""
+    """Cached, since a reference with a loop asks thousands of times in each case."""
     if name.startswith("conv") and name.endswith("d"):
         return partial(_convolution, "transpose" in name)
     if name.startswith(("max_pool", "avg_pool")):

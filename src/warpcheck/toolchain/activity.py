@@ -1,4 +1,4 @@
-"""Tells whoever keeps the clock when this process is compiling, so that it never counts as a hang."""
+"""Reports when this process is compiling, so that compile time never counts towards a hang."""
 
 import threading
 from collections.abc import Callable, Iterator

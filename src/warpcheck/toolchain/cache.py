@@ -22,7 +22,7 @@ from warpcheck.toolchain.keys import digest, request_key
 from warpcheck.toolchain.request import BuildRequest, Toolchain
 
 DEFAULT_LIMIT_GIB = 10.0
-# Long enough for every worker of a run to hear of a failure, short enough to notice a mended machine.
+# Long enough for every worker of a run to see a failed build, short enough to retry after a fix.
 FAILURE_SECONDS = 120
 # An entry used this recently may be open in a compiler, or about to be loaded.
 IN_USE_SECONDS = 600

@@ -31,11 +31,11 @@ _WITH_VALUE = re.compile(r"^(-D|-U|-I|-isystem|-Xcompiler|--compiler-options|--?
 
 
 class NotApplicable(Exception):
-    """This source needs the plain route. That says nothing about whether it is right."""
+    """This source must be built with torch's own commands (the plain route). It may well be valid."""
 
 
 def can_serve(commands: Commands) -> bool:
-    """Other compilers refuse a precompiled header that does not fit, where GCC reads the text instead."""
+    """Needs GCC, which reads the header's text if the precompiled one does not fit. Others fail."""
     request = commands.request
     return (
         request.module_name is not None
@@ -79,9 +79,9 @@ def _compile_halves(commands: Commands, source: Source, header: str, folder: Pat
 
 
 def _compile_device(commands: Commands, source: Source, half: str, path: Path) -> Path:
-    """With none of torch's headers if that will do, which halves nvcc's time."""
+    """Tries without torch's headers first, which halves nvcc's time."""
     nvcc = commands.device(source)
-    if _release(commands.toolkit.nvcc) >= (12, 8):  # Or the host half could not link to a template kernel.
+    if _release(commands.toolkit.nvcc) >= (12, 8):  # Lets the host half link to template kernels.
         nvcc.append("-static-global-template-stub=false")
     if header_needs.basics_may_do(half):
         with suppress(BrokenKernel):
@@ -95,7 +95,7 @@ def _compile_device(commands: Commands, source: Source, half: str, path: Path) -
 def _compile_host(
     commands: Commands, source: Source, header: str, flags: list[str], path: Path
 ) -> list[Path]:
-    """With as little of torch's headers as will do."""
+    """Tries the smallest set of torch's headers first."""
     own = ["-include", str(_INCLUDE / "host_half.h")] if source.is_cuda else []
     for folder, precompiled in _stand_ins(source.text) if header == "torch/extension.h" else []:
         with suppress(BrokenKernel):
@@ -109,7 +109,7 @@ def _compile_host(
 
 
 def _stand_ins(text: str) -> list[tuple[str, str]]:
-    """Folders whose `torch/extension.h` may do, each with the header to precompile. The least comes first."""
+    """Folders with a reduced `torch/extension.h`, smallest first, each with the header to precompile."""
     if header_needs.needs_all_of_torch(text):
         return []
     bare = [("bare", "ATen/core/Tensor.h")] if header_needs.only_lists_functions(text) else []

@@ -1,7 +1,7 @@
-"""Tells from a source's text how few of torch's headers will do, since reading them is most of a build.
+"""Guesses which of torch's headers a source needs, since reading them takes most of a build's time.
 
-A guess that is too low must fail to compile, and never change the code. So a source that could ask which
-macros are defined, or that includes a header whose needs are unknown, gets no smaller set than the usual.
+Too few headers must give a compile error, never different code. So a source keeps the usual set if it tests
+which macros are defined, or includes a header that we do not know.
 """
 
 import re
@@ -14,7 +14,7 @@ _ALL_OF_TORCH = re.compile(
     r"|\b(PYBIND11_(?!MODULE\b)|TORCH_LIBRARY|Py[A-Z_]|parallel_for\b|manual_seed\b)|torch/(torch|all|python)\.h"
 )
 _BEYOND_BASICS = re.compile(r"\b(at|c10|torch|std)\b|\b(C10|TORCH|AT|CUDA_KERNEL)_|\b(__)?half\b|bfloat")
-# Macros that start with `_` steer headers, unless torch's have read those already.
+# A macro that starts with `_` may configure a system header, so the order of includes would matter.
 # The C++ library's headers are those with no suffix.
 _KNOWN_DIRECTIVE = re.compile(
     r"\s*#\s*(?:(?:line|pragma)\b|(?:define|undef)\s+[A-Za-z]|include\s*<(?:\w+|torch/extension\.h"

@@ -56,7 +56,7 @@ class NvccToolchain:
         try:
             run_compiler([*commands.link(own, library), *bindings])
         except BrokenKernel as error:
-            # A definition that is kept in both halves of a split source is our doing.
+            # Our split may have left a definition in both halves, so retry without it.
             if not (fast and "multiple definition" in str(error)):
                 raise
             run_compiler(commands.link(_compile_all(commands, folder, _plain), library))
@@ -84,7 +84,7 @@ def _fast_or_plain(commands: Commands, source: Source, folder: Path) -> list[Pat
     try:
         return fast_route.compile_source(commands, source, folder)
     except fast_route.NotApplicable as reason:
-        # Only nvcc may say that a source is broken, so whatever failed gets the plain route.
+        # The split may be at fault, so let nvcc judge the whole source.
         folder.mkdir(exist_ok=True)
         (folder / "why_plain.txt").write_text(f"{reason}\n")
         return _plain(commands, source, folder)
@@ -92,7 +92,7 @@ def _fast_or_plain(commands: Commands, source: Source, folder: Path) -> list[Pat
 
 @functools.cache
 def _own_sources() -> str:
-    """A new way to build must not be served an old way's library."""
+    """Part of the cache key, so that a change to the build code rebuilds every library."""
     here = Path(__file__).parent
     names = ["commands.py", "declarations.py", "fast_route.py", "header_needs.py", "lexer.py", "split.py"]
     return digest(*(path.read_bytes() for path in [*map(here.joinpath, names), *sorted(here.rglob("*.h"))]))

@@ -30,7 +30,7 @@ def file_source(path: Path) -> Source:
 
 
 def with_origin(text: str, fallback: str) -> str:
-    """`text` under a `#line` into the calling file that spells it out, or else into `fallback`."""
+    """`text` after a `#line` that points to where a caller's file contains it, or else to `fallback`."""
     for file, lines in _candidates():
         if (first := _first_line(text, lines)) is not None:
             return line_directive(first, ALIASES.get(file, file)) + text

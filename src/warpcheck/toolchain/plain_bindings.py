@@ -42,7 +42,7 @@ def library(cxx: str, failure: type[Exception]) -> Path:
 
 
 def link_flags(built: Path, folder: Path) -> list[str]:
-    """For an extension in `folder`. It takes `built` along, and so outlives that one's place in the cache."""
+    """For an extension in `folder`. It gets its own copy of `built`, which the cache may evict."""
     copy = folder / built.name
     copy.unlink(missing_ok=True)
     try:

@@ -1,7 +1,7 @@
 """Splits a CUDA source into a device half for nvcc and a host half for the C++ compiler.
 
-Text is blanked, never moved, so both halves keep their line numbers. Whatever this misjudges fails to
-compile, and the source then takes the plain route.
+Text is blanked, never moved, so both halves keep their line numbers. A wrong split fails to
+compile, and nvcc then builds the whole source, as torch would.
 """
 
 import re
@@ -22,7 +22,7 @@ _DEVICE_HEADER = re.compile(
 _DEVICE_NAMESPACE = re.compile(r"\bnamespace\b.*\b(cooperative_groups|nvcuda|wmma|cub)\b", re.DOTALL)
 _HOST_TYPE = re.compile(r"\b(Tensor\w*|py|pybind11|autograd|indexing|nn|CUDAStream)\b")
 _SHARED = re.compile(r"\b(constexpr|struct|class|union|enum|using|typedef|namespace|static_assert|concept)\b")
-_BEYOND_US = re.compile(
+_NEEDS_NVCC = re.compile(
     r"\b(__CUDACC\w*|__NVCC__|__COUNTER__|__managed__|thrust|\w*PackedTensorAccessor\w*)\b"
 )
 _LAUNCH = re.compile(r"<<<(.*?)>>>(?=[\s\\]*\()", re.DOTALL)
@@ -56,7 +56,7 @@ class _Half:
 
 
 def split(text: str) -> Halves:
-    """Raises `CannotParse` where it is plain that the halves would not do."""
+    """Raises `CannotParse` for a source that clearly cannot be split."""
     return _Splitter(text).halves()
 
 
@@ -64,7 +64,7 @@ class _Splitter:
     def __init__(self, text: str) -> None:
         self.text = text
         self.masked = lexer.masked(text)
-        if match := _BEYOND_US.search(self.masked):
+        if match := _NEEDS_NVCC.search(self.masked):
             raise CannotParse(f"the source uses {match[0]}")
         self.directives = lexer.directives(text)
         self.code = lexer.without_directives(text)
@@ -135,7 +135,7 @@ class _Splitter:
             self.host.cells[declaration.body] = ";"
 
     def _weaken_on_host(self, declaration: Declaration) -> None:
-        """Both halves define this function, so one of them must let the other win."""
+        """Both halves define this function, so the host's copy is made a weak symbol."""
         if not declaration.is_template and not re.search("inline|static|extern", declaration.head, re.I):
             first = declaration.start + len(declaration.head) - len(declaration.head.lstrip())
             self.host.cells[first] = "__attribute__((weak)) " + self.host.cells[first]

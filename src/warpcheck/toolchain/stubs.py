@@ -25,7 +25,7 @@ class StubCalled(Unsupported):
 
 
 class StubModule(ModuleType):
-    """Has every function, and can run none."""
+    """Any function can be looked up, and calling it raises `StubCalled`."""
 
     def __getattr__(self, name: str) -> Callable[..., NoReturn]:
         if name.startswith("__"):

@@ -60,7 +60,7 @@ def wheel_folders(kind: str) -> list[Path]:
 
 @functools.cache
 def _describe(nvcc: str) -> Toolkit:
-    # nvcc may be a link or a script, so its own account is the only reliable one.
+    # nvcc may be a link or a script, so ask it for its folders.
     report = run_compiler([nvcc, "--dryrun", "-E", "-x", "cu", "-"], failure=WarpcheckError)
 
     def folders(variable: str) -> tuple[Path, ...]:

@@ -13,7 +13,7 @@
 namespace warpcheck {
 namespace {
 
-// That of PyTorch's CUDA allocator.
+// The alignment of PyTorch's CUDA allocator.
 constexpr size_t kAlignment = 512;
 // Padding keeps an overrun from landing in the next tensor. It is never touched.
 constexpr size_t kMinPadding = 4 << 10;

@@ -14,7 +14,7 @@ constexpr int kStepsToStartThread = 8;
 constexpr int kStepsToSwitch = 6;
 constexpr int kStepsToLookForRace = 4;
 
-// A thread that has polled this often in a row is taken to wait for another.
+// A thread that polls this many times in a row is assumed to be waiting for another thread.
 constexpr uint32_t kPollsOfASpin = 1000;
 
 struct Thread {
@@ -24,7 +24,7 @@ struct Thread {
   uint8_t may_go_on, waits_left;  // See pacing.h.
   int stack;                      // -1 until the thread has started.
   int64_t steps;
-  uint32_t synced_at;  // The clock when it last met other lanes of its warp.
+  uint32_t synced_at;  // The clock when it last synchronized with other lanes of its warp.
   int barrier_line;
   const void* waiting_at;
   uint32_t fruitless_polls;
@@ -41,7 +41,7 @@ struct Warp {
   uint32_t ahead;   // Until the rest of the block has.
   uint32_t meeting;
   uint32_t asking_who_is_active;
-  // For each lane: whom it waits for and what it brings; then who came and what they brought.
+  // For each lane in a warp operation: its mask and its value; then the lanes that arrived, and theirs.
   uint32_t expected[kWarpSize];
   uint64_t offered[kWarpSize];
   uint32_t met[kWarpSize];

@@ -53,7 +53,7 @@ void run_out_of_steps() {
   if (!running) return;
   const dim3 grid = warpcheck_grid_size;
   const double steps = double(steps_of_running_thread());
-  // Threads that loop round a barrier share the steps, so it is their block that must have used them.
+  // Threads that loop around a barrier share the steps, so count the whole block's.
   const bool block_is_to_blame = block.fuel_at_start > this_case.budget / 2;
   if (block_is_to_blame && is_spinning() && (grid.x > 1 || grid.y > 1 || grid.z > 1)) {
     unsupported("a block that waits for another block, since blocks run one at a time");

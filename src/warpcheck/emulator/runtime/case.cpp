@@ -50,7 +50,7 @@ void record_launch_error(cudaError_t error, const std::string& reason) {
 cudaError_t record_error(cudaError_t error) {
   if (error != cudaSuccess) {
     record_launch_error(error, "a call of the CUDA runtime failed");
-    this_case.error_seen = true;  // Unlike a launch, the call returns it.
+    this_case.error_seen = true;  // Unlike a launch, this call returns the error to its caller.
   }
   return error;
 }

@@ -60,7 +60,7 @@ inline Case this_case;
 // Records the first reason to stop. Called from device code, it abandons the launch.
 void stop(Stop reason);
 void record_launch_error(cudaError_t error, const std::string& reason);
-// Outside a case nobody will ask for the outcome, so it is printed and becomes the last error.
+// Outside a case nothing reads the outcome, so it is printed and becomes CUDA's last error.
 void report_stop_outside_case();
 
 Site this_site();

@@ -19,7 +19,7 @@ namespace {
 
 [[gnu::cold]] void overrun_shared(const SharedSlot& slot, char* address, size_t size, bool writes,
                                   const void* caller) {
-  // Past the block's whole share a GPU faults, whatever becomes of the value.
+  // Past the end of the block's shared memory a GPU faults, even if the value is never used.
   const bool near = slot.begin && address >= slot.begin - 1024 && address < slot.begin + kDefaultSharedBytes;
   if (!writes && near) return note_stale_read(slot, address, size, caller);
   const std::string message = slot.begin ? slot.describe_overrun(address, size, writes)

@@ -1,4 +1,4 @@
-// Keeps a block's threads roughly abreast in shared memory, as a GPU does.
+// Keeps a block's threads roughly in step in their shared-memory accesses, as a GPU does.
 //
 // If each thread simply ran to its next barrier, a race that a GPU nearly always gets away with would
 // spoil every case and hide the kernel's other faults. So under the forward schedule a thread lets the

@@ -25,7 +25,7 @@ struct Stamp {
   uint32_t caller;  // The low half of the return address.
   uint16_t thread;
   uint8_t manner;
-  uint8_t bytes;  // Which of the word's four.
+  uint8_t bytes;  // A mask of the word's four bytes.
 };
 
 struct WordHistory {

@@ -27,7 +27,7 @@ SharedSlot& take_slot(const char* name, size_t capacity) {
 
 SharedSlot& dynamic_slot() { return slots_taken ? shared_slots[0] : take_slot(nullptr, kMaxSharedBytes); }
 
-// Long before the clock could wrap round and make old stamps look new.
+// Reset long before the clock could wrap around and make old accesses look recent.
 void rewind_clock() {
   for (size_t number = 0; number < slots_taken; ++number) {
     SharedSlot& slot = shared_slots[number];

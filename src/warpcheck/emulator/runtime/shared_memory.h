@@ -35,7 +35,7 @@ struct alignas(64) SharedSlot : Region {
 
 // The first is dynamic shared memory.
 inline SharedSlot shared_slots[kSlotCount];
-// What a block finds in shared memory.
+// The byte that unwritten shared memory is filled with.
 inline int shared_fill = kPoison;
 
 inline bool is_shared(const char* address) {
@@ -49,7 +49,7 @@ inline SharedSlot& slot_of(const char* address) {
 }
 
 void start_shared_memory(size_t dynamic_bytes);
-// Static and dynamic, as far as this launch has shown.
+// Bytes of static and dynamic shared memory that this launch has used so far.
 size_t shared_bytes_in_use();
 
 }  // namespace warpcheck

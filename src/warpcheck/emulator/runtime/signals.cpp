@@ -35,7 +35,7 @@ bool skip_division(void*) { return false; }
 void on_signal(int number, siginfo_t* details, void* context) {
   if (!running) {
     sigaction(number, &earlier_handlers[number], nullptr);
-    if (details->si_code <= 0) raise(number);  // Sent, so it will not recur on return as a fault does.
+    if (details->si_code <= 0) raise(number);  // Sent by a process, so it will not recur on return.
     return;
   }
   if (number == SIGFPE && skip_division(context)) return;

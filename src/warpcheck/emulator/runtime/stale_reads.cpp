@@ -12,7 +12,7 @@ namespace warpcheck {
 namespace {
 
 // Blocks are mostly alike, so only this many in a launch, and its last, are run again.
-constexpr int kMaxTrials = 8;
+constexpr int kMaxReruns = 8;
 constexpr size_t kMaxSuspects = 4;
 // Zero, and a large finite number in every type. NaN alone would get past a maximum.
 constexpr int kOtherFills[] = {0x00, 0x7B};
@@ -25,7 +25,7 @@ struct Suspect {
 };
 
 std::vector<Suspect> suspects;
-int trials;
+int reruns;
 
 using Results = std::map<char*, char>;
 
@@ -52,7 +52,7 @@ bool results_depend_on_fill(void (*thread)()) {
     shared_fill = fill;
     fuel = this_case.budget;
     run_block(thread);
-    // A fault that only other contents bring about is the stale read's doing as well.
+    // If the block faults only with the other fill, the read of unwritten memory caused that too.
     const bool stopped = std::exchange(this_case.stop, {}).kind;
     differ = stopped || undo_count == kMaxUndo || undo_block() != original;
     if (differ) break;
@@ -87,19 +87,19 @@ void note_stale_read(const Region& region, char* address, size_t size, const voi
   const std::string message = region.describe_overrun(address, size, false);
   suspects.push_back({caller, out_of_bounds,
                       out_of_bounds ? message : message + ", which no thread has written",
-                      trials < kMaxTrials ? this_site() : Site{caller}});
+                      reruns < kMaxReruns ? this_site() : Site{caller}});
 }
 
 bool block_has_read_stale_memory() { return !suspects.empty(); }
 
-void reset_stale_reads() { trials = 0; }
+void reset_stale_reads() { reruns = 0; }
 
 void run_block_watching_stale_reads(void (*thread)(), bool is_last) {
   suspects.clear();
   undo_count = 0;
   run_block(thread);
   if (suspects.empty() || this_case.stop.kind || undo_count == kMaxUndo ||
-      (trials++ >= kMaxTrials && !is_last))
+      (reruns++ >= kMaxReruns && !is_last))
     return;
   if (results_depend_on_fill(thread)) report();
 }

@@ -11,7 +11,7 @@ void for_each_lane(uint32_t lanes, Visit visit) {
   for (; lanes; lanes &= lanes - 1) visit(__builtin_ctz(lanes));
 }
 
-// The lanes for which `key` gives what it gives for the lowest.
+// The lanes that have the same `key` as the lowest lane.
 template <class Key>
 uint32_t first_group(uint32_t lanes, Key key) {
   const auto wanted = key(__builtin_ctz(lanes));
@@ -20,7 +20,7 @@ uint32_t first_group(uint32_t lanes, Key key) {
   return group;
 }
 
-// Returns the lanes that came.
+// Returns the lanes that arrived.
 uint32_t meet(uint32_t mask, uint64_t value, const void* caller) {
   Thread& self = *running;
   Warp& warp = block.warp_of(self);
@@ -47,9 +47,9 @@ uint32_t meet(uint32_t mask, uint64_t value, const void* caller) {
   __builtin_unreachable();
 }
 
-// A divided warp comes together again on a GPU, so the lanes that are furthest behind in the code go first.
+// A divergent warp reconverges on a GPU, so the lanes that are furthest behind in the code go first.
 void tell_who_is_active(Warp& warp, const Thread* lanes) {
-  // Lanes that are still under way may yet join those that ask, unless it is for them that they wait.
+  // Running lanes may still reach this __activemask, unless they are waiting for the lanes at it.
   bool others_may_join = false;
   for_each_lane(warp.paused,
                 [&](int lane) { others_may_join |= lanes[lane].fruitless_polls <= kPollsOfASpin; });
@@ -66,7 +66,7 @@ void tell_who_is_active(Warp& warp, const Thread* lanes) {
   warp.ready |= group;
 }
 
-// The hardware counts arrivals wherever they happen, but leaves a divided warp undefined.
+// The hardware counts arrivals at any barrier, but a warp that diverges over two is undefined.
 void check_one_barrier(const Warp& warp, int number) {
   const Thread* lanes = block.threads + number * kWarpSize;
   const uint32_t elsewhere =

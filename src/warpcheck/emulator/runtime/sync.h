@@ -1,11 +1,11 @@
-// Barriers, and meetings of lanes: shuffles, votes and __syncwarp.
+// Barriers, and warp operations ("meetings" of lanes): shuffles, votes and __syncwarp.
 #pragma once
 
 #include "block.h"
 
 namespace warpcheck {
 
-// Makes ready the lanes whose meeting is complete, and says whether there were any.
+// Wakes the lanes whose warp operation is complete, and says whether there were any.
 bool settle_meetings(Warp& warp, int number);
 // For when no thread can run. Returns false if that is because all have exited.
 bool release_barrier();

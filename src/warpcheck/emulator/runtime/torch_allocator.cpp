@@ -1,4 +1,4 @@
-// Makes PyTorch take the memory of CPU tensors from the emulator, which so learns their bounds.
+// Makes PyTorch allocate CPU tensors through the emulator, so that the emulator knows their bounds.
 #include <c10/core/Allocator.h>
 #include <c10/core/CPUAllocator.h>
 

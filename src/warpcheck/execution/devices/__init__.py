@@ -72,7 +72,7 @@ def open_device(name: str, gpu: int = 0, stock_allocator: bool = False) -> Devic
 def confine_to_gpu(gpu: int) -> None:
     """Files say `cuda` and `cuda:0`, and both must mean this worker's GPU. Call it before CUDA starts."""
     # The driver opens one context at a time, and half of that time goes into the usual eight work queues.
-    # With one, which a user may have set, no launch could overtake a busy side stream.
+    # A single queue, which a user may have set, would hide launches on the wrong stream.
     if os.environ.get("CUDA_DEVICE_MAX_CONNECTIONS", "1") == "1":
         os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "2"
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")

@@ -53,10 +53,10 @@ class CudaDevice:
             self.memory.begin(conditions.guard)
 
     def finish(self, error: BaseException | None) -> Observation:
-        # Copied first, because asking for the last error counts as the kernel having checked it.
+        # Copy first: our own call of cudaGetLastError would count as the kernel checking for errors.
         report = LaunchReport.from_buffer_copy(self._report)
         last_error = self._driver.take_last_error()
-        # An error that comes back a second time is one that the context cannot recover from.
+        # An error that is still there after being cleared is sticky: the context cannot recover.
         sticky_error = self._driver.synchronize() and self._driver.synchronize()
         is_counted = self._counts_launches and (report.own_launches or not report.unattributed_launches)
         memory_failure = OUT_OF_MEMORY if report.out_of_memory else None
@@ -76,7 +76,7 @@ class CudaDevice:
 
     @contextmanager
     def busy_side_stream(self) -> Iterator[None]:
-        # One stream for life: cuBLAS keeps a workspace for each that it meets.
+        # Reuse one stream, since cuBLAS keeps a workspace for every stream that it is used on.
         stream = self._side_stream = self._side_stream or self._stream_with_own_queue()
         self._driver.synchronize()
         self._driver.delay(stream, SIDE_STREAM_DELAY_SECONDS)
@@ -89,7 +89,7 @@ class CudaDevice:
             self._driver.synchronize()
 
     def _stream_with_own_queue(self) -> torch.cuda.Stream:
-        """Streams share the GPU's work queues, and one in the default stream's would hold that up too."""
+        """Find a stream that can be stalled alone. Some share a hardware queue with the default stream."""
         for _ in range(_STREAMS_TO_TRY):
             stream = torch.cuda.Stream()
             flag = torch.zeros(1, device=self.torch_device).add_(0)

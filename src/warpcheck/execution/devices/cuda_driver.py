@@ -1,4 +1,4 @@
-"""The few calls that warpcheck makes to CUDA itself, where torch would raise or has no way."""
+"""Direct calls to the CUDA runtime, for where torch would raise or has no such function."""
 
 import ctypes
 
@@ -8,7 +8,7 @@ import torch
 class Driver:
     def __init__(self) -> None:
         self._driver = ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
-        # torch has loaded this one already, and the last error is kept for each copy of the runtime.
+        # Use the copy of the runtime that torch loaded, since each copy keeps its own last error.
         self._runtime = ctypes.CDLL(f"libcudart.so.{cuda_major()}")
         self._runtime.cudaGetErrorString.restype = ctypes.c_char_p
         self._usleep = ctypes.CDLL(None).usleep
@@ -24,7 +24,7 @@ class Driver:
         return self._runtime.cudaGetErrorString(code).decode()
 
     def delay(self, stream: torch.cuda.Stream, seconds: float) -> None:
-        """Hold up a stream. A host function does so without taking the GPU from other workers."""
+        """Stall a stream with a host function, which leaves the GPU free for other workers."""
         handle, microseconds = ctypes.c_void_p(stream.cuda_stream), ctypes.c_void_p(int(seconds * 1e6))
         if code := self._driver.cuLaunchHostFunc(handle, self._usleep, microseconds):
             raise RuntimeError(f"CUDA error: {self.describe(code)}")

@@ -22,7 +22,7 @@ class LaunchReport(ctypes.Structure):
 
 
 def watch_launches(cupti: str) -> LaunchReport | None:
-    """A report that updates itself, or None where the library `cupti` cannot be had."""
+    """A report that the C++ side keeps up to date, or None if CUPTI is unavailable."""
     try:
         ctypes.CDLL(cupti, ctypes.RTLD_GLOBAL)
     except OSError:

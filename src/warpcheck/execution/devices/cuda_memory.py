@@ -65,7 +65,7 @@ def driver_header_folder() -> Path:
 
 
 def _avoid_what_a_pluggable_allocator_lacks() -> None:
-    """Memory statistics and cuDNN's benchmark mode would raise. No result depends on either."""
+    """Disable memory statistics and cuDNN's benchmark mode, which raise with a custom allocator."""
     torch.backends.cudnn.benchmark = False
     type(torch.backends.cudnn).benchmark = False  # type: ignore[attr-defined]
     bindings: Any = torch._C

@@ -1,4 +1,4 @@
-"""Decides what the signs that a case left on the GPU mean."""
+"""Turns the errors and overruns seen on the GPU during a case into a fault, or a reason to skip it."""
 
 import re
 from collections.abc import Callable
@@ -23,11 +23,11 @@ class Signs:
     error: BaseException | None = None
     """What the call raised."""
     sticky_error: int = 0
-    """What waiting for the device returned. No more work can run after one."""
+    """The error from synchronizing the device. After one, no more work can run."""
     last_error: int = 0
     """What the runtime held for the next caller of `cudaGetLastError`."""
     launch_error: int = 0
-    """What a launch of the kernel's returned, where the kernel never asked."""
+    """The error of a launch by the kernel, if the kernel never checked it."""
     failed_launch: str = ""
     error_reached_torch: bool = False
     launches: int | None = None
@@ -37,18 +37,18 @@ class Signs:
 
 
 def observe(signs: Signs, describe: Callable[[int], str]) -> Observation:
-    """`describe` words a CUDA error code."""
+    """`describe` gives the message for a CUDA error code."""
     message = str(signs.error or "")
     # A failed graph capture leaves torch on the capture's stream, with its random generator unusable.
     healthy = not (signs.sticky_error or signs.last_error in _BAD_CAPTURE or _CAPTURE_MESSAGE.search(message))
     seen = Observation(launches=signs.launches, ignored_stream=signs.ignored_stream, healthy=healthy)
-    # A kernel that goes on with a failed allocation faults, and whose memory ran out is not its fault.
+    # After a failed allocation a kernel may crash, but running out of memory is not the kernel's fault.
     if signs.memory_failure:
         return replace(seen, unaffordable=signs.memory_failure)
     if signs.sticky_error in _BAD_CAPTURE:
         return replace(seen, unsupported="a CUDA graph capture was left unfinished")
     if signs.launches == 0 and (signs.overrun_size or signs.sticky_error in (_ILLEGAL_ADDRESS, _MISALIGNED)):
-        return replace(seen, unaffordable="an operator of PyTorch's own strayed outside a guarded tensor")
+        return replace(seen, unaffordable="one of PyTorch's own operators accessed memory outside a tensor")
     if fault := _device_fault(signs, describe):
         return replace(seen, fault=fault)
     codes = (signs.last_error, signs.launch_error)

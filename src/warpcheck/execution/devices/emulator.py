@@ -17,7 +17,7 @@ from warpcheck.model.tally import OUT_OF_MEMORY
 from warpcheck.model.vocabulary import Kind
 from warpcheck.toolchain.request import Toolchain
 
-# About a second's worth.
+# About one second of emulation.
 STEPS_PER_EFFORT = 250_000_000
 
 _NOT_ON_THE_CPU = re.compile(r"Could not run '(aten::[\w.]+)' with arguments from the 'CPU' backend")

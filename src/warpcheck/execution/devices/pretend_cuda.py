@@ -112,7 +112,7 @@ def _on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _patch_factories() -> None:
-    # `with torch.device(...)` and TorchScript know the factories by identity, so both look first.
+    # `with torch.device(...)` and TorchScript list the factories by identity, so let them do that first.
     torch.utils._device._device_constructors()
     torch.jit._builtins._get_builtin_table()
     for module, prefix, names in ((torch, "", _FACTORIES), (torch.fft, "fft_", "fftfreq rfftfreq")):

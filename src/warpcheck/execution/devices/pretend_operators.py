@@ -23,7 +23,7 @@ def serve_cuda_operators() -> None:
         key = dispatch_key or self.dispatch_key
         if (self.ns, name, key) not in taken:
             register(self, op_name, fn, dispatch_key, **more)
-        # torch gives some of its own operators such versions, which need a real GPU.
+        # torch registers CUDA versions of its own operators too, and those need a real GPU.
         if key in _SERVED_BY and self.ns != "aten":
             register(self, op_name, fn, _SERVED_BY[key], **more | {"allow_override": True})
             taken.add((self.ns, name, _SERVED_BY[key]))

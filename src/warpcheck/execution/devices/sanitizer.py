@@ -53,7 +53,7 @@ def is_under_sanitizer() -> bool:
 def read_faults(log: Path) -> list[DeviceFault]:
     """The distinct faults in kernels that have line information, which the user's have and NVIDIA's lack.
 
-    Raises `WarpcheckError` where no faults would mean nothing: it did not watch, or cannot say whose.
+    Raises `WarpcheckError` if the sanitizer did not check the run, or saw a fault that it cannot locate.
     """
     try:
         text = log.read_text(errors="replace")

@@ -30,7 +30,7 @@ record = Record()
 
 
 def refuse(reason: str) -> NoReturn:
-    """Own up to a limit of the interpreter's, in a way that the kernel's file cannot swallow."""
+    """Report a limit of the interpreter. It is recorded too, in case the kernel's file catches it."""
     record.unsupported = record.unsupported or reason
     raise Unsupported(reason) from None
 

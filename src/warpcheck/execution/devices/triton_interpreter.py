@@ -1,4 +1,4 @@
-"""Holds Triton's interpreter to what a GPU would do, and has it say so where it cannot."""
+"""Makes Triton's interpreter behave like a GPU, and report the kernels for which it cannot."""
 
 import math
 import traceback
@@ -92,7 +92,7 @@ def _watched(launch: Callable[..., None]) -> Callable[..., None]:
 
 
 def _explain(error: BaseException) -> NoReturn:
-    """Raise what a GPU would have, or else own up to a limit of the interpreter's."""
+    """Raise the error that a GPU would give, or else report a limit of the interpreter."""
     while error.__cause__ is not None:
         error = error.__cause__
     origin = traceback.extract_tb(error.__traceback__)[-1]

@@ -1,7 +1,7 @@
 """Makes Triton's autotuner choose the configuration that a case names, not the fastest.
 
-The tuner still makes one trial run with its usual hooks, so a kernel that lacks `reset_to_zero` or
-`restore_value` goes as wrong as it does on a user's first call.
+The tuner still makes one tuning run with its usual hooks, so a kernel that lacks `reset_to_zero` or
+`restore_value` fails as it would on a user's first call.
 """
 
 import math
@@ -17,9 +17,9 @@ _tuners: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def pin_configuration(index: int) -> None:
-    """From now on each tuned kernel runs its `index`th configuration, counting round if it has fewer.
+    """From now on each tuned kernel runs its `index`th configuration, modulo the number that it has.
 
-    One that the GPU has no resources for gives way to the next, as the tuner would drop it too.
+    One that does not fit the GPU is replaced by the next, as the tuner would drop it too.
     """
     global _pinned
     _pinned = index
@@ -42,15 +42,15 @@ def take_over_autotuning() -> None:
         configs = list(prune(tuner, kwargs))
         _count = max(_count, len(configs))
         _tuners.add(tuner)
-        tuner.cache_results, tuner.do_bench, tuner.has_run_trial = False, _run_once, False
+        tuner.cache_results, tuner.do_bench, tuner.has_run_once = False, _run_once, False
         first = _pinned % len(configs)
         return configs[first:] + configs[:first]
 
     def try_until_one_runs(tuner: Any, *args: Any, **kwargs: Any) -> list[float]:
-        if getattr(tuner, "has_run_trial", False):
+        if getattr(tuner, "has_run_once", False):
             return _NEVER
         timings = bench(tuner, *args, **kwargs)
-        tuner.has_run_trial = timings != _NEVER
+        tuner.has_run_once = timings != _NEVER
         return timings
 
     Autotuner.prune_configs, Autotuner._bench = pinned_first, try_until_one_runs

@@ -1,4 +1,4 @@
-"""Reads an input's domain and structure off the calls that made it."""
+"""Infers an input's range of values and its structure from the torch calls that made it."""
 
 import math
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ _COPIES = (
 )  # fmt: skip
 _REORDERINGS = ("T", "mT", "t", "transpose", "permute", "view", "reshape", "unsqueeze", "squeeze", "flatten")
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "truediv": "/"}
-# These make sense of any real value, so the tensor under them may be drawn as widely as a plain one.
+# These accept any real value, so their argument can be drawn from the full range.
 _STRUCTURES = (
     "triu", "tril", "softmax", "log_softmax", "abs", "relu", "tanh", "sigmoid", "clamp", "clamp_min",
     "clamp_max", "neg", "softplus", "normalize", "logsigmoid", "log_sigmoid", "transpose", "t",
@@ -109,7 +109,7 @@ def _moved(inner: Contents, scale: float, offset: float) -> Contents | None:
         return Contents("normal", (inner.numbers[0] * scale + offset, inner.numbers[1] * abs(scale)))
     if inner.kind in ("uniform", "interval", "gate"):
         low, high = sorted(end * scale + offset for end in inner.numbers or (0, 1))
-        # Whoever moves a range away from zero, as in `rand + 0.1`, needs it to stay there.
+        # A range that was moved away from zero, as in `rand + 0.1`, must be kept.
         bounded = inner.kind != "uniform" or low > 0 or high <= 0
         return Contents("interval" if bounded else "uniform", (low, high))
     if inner == Contents("indices", (0, 2)) and (scale, offset) == (2, 0):

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 
 import warpcheck
+from warpcheck.formats.inference.dry_runs import DryRunner
 from warpcheck.formats.inference.knobs import names_an_axis
 from warpcheck.formats.inference.ranges import narrowed
 from warpcheck.formats.inference.sizes import Sizes, find_sizes
 from warpcheck.formats.inference.survey import survey
-from warpcheck.formats.inference.trials import Trials
 from warpcheck.formats.inference.writing import input_names, write_space
 from warpcheck.formats.pair import Pair
 from warpcheck.formats.running import describe
@@ -32,18 +32,18 @@ class Inferred:
 def infer(pair: Pair) -> Inferred:
     sizes = find_sizes(pair.recipe)
     _fix_by_reading(pair, sizes)
-    trials = Trials(pair.recipe, pair.reference)
-    _require_a_working_reference(pair, trials)
-    found = survey(sizes, trials)
+    runner = DryRunner(pair.recipe, pair.reference)
+    _require_a_working_reference(pair, runner)
+    found = survey(sizes, runner)
     sizes.fixed.update(found.fixed)
     names = input_names(pair.reference, sizes)
     notes = [f"`{name}` stays at {sizes.nominal[name]}: {reason}" for name, reason in sizes.fixed.items()]
     if not set(sizes.nominal) - set(sizes.fixed):
         notes.append("no size of this file can be varied; `--explain` gives a space to edit")
     if found.small is not None:
-        ranges = narrowed(sizes.usual.contents, found.small, trials)
+        ranges = narrowed(sizes.usual.contents, found.small, runner)
         sizes.usual.contents.update(ranges)
-        notes += [f"`{names[i]}` keeps its range: outside it the reference gives no number" for i in ranges]
+        notes += [f"`{names[i]}` keeps its range: the reference fails outside it" for i in ranges]
     given = [names[i] for i, contents in sizes.usual.contents.items() if contents.kind == "given"]
     notes += [f"`{name}` has a structure of its own, so only `get_inputs` gives its values" for name in given]
     source = write_space(sizes, found, names)
@@ -65,12 +65,14 @@ def _fix_by_reading(pair: Pair, sizes: Sizes) -> None:
         if sizes.is_an_axis_length(name)
     ]
     if set(knobs) - {*small, *sizes.fixed}:
-        sizes.fixed.update(dict.fromkeys(small, "so short an axis, written as a literal, is structure"))
+        sizes.fixed.update(
+            dict.fromkeys(small, f"literal axes of {_LARGEST_STRUCTURAL} or fewer are not varied")
+        )
 
 
-def _require_a_working_reference(pair: Pair, trials: Trials) -> None:
-    """The device may not afford the file's own sizes, so they are tried here, with nothing allocated."""
-    trial = trials.at_nominal()
-    if trial.accepted is False and trial.error is not None:
+def _require_a_working_reference(pair: Pair, runner: DryRunner) -> None:
+    """The file's own sizes may be too large for the device, so try them here on meta tensors."""
+    run = runner.at_nominal()
+    if run.accepted is False and run.error is not None:
         doing = "the reference raises on the file's own inputs"
-        raise BrokenReference(describe(trial.error, pair.script.path, doing))
+        raise BrokenReference(describe(run.error, pair.script.path, doing))

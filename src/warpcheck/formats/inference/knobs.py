@@ -1,4 +1,4 @@
-"""Rewrites a file's integer constants as knobs, which a later run can set."""
+"""Rewrites a file's integer constants as knobs: named values that a later run can change."""
 
 import ast
 import copy
@@ -81,7 +81,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST | list[ast.Assign]:
         if len(node.targets) > 1 and _constant(node.value) is not None:
-            # `height = width = 64` is two sizes, and faults hide where they are equal.
+            # `height = width = 64` is two sizes, since some faults show only when they differ.
             split = [ast.Assign([target], self._assigned(target, node.value)) for target in node.targets]
             return [ast.copy_location(each, node) for each in split]
         node.value = self._assigned(node.targets[0], node.value)

@@ -1,4 +1,4 @@
-"""What one run of the recipe gave, with every whole number in a slot that a formula can fill."""
+"""The shapes and integer arguments from one run of `get_inputs` and `get_init_inputs`, by position."""
 
 import math
 from collections.abc import Mapping
@@ -53,7 +53,7 @@ def outline(
 
 
 def spell(value: Any, slot: Slot, formulas: Mapping[Slot, str]) -> str | None:
-    """`value` as an expression, with formulas for its whole numbers. None if it is no plain data."""
+    """`value` as an expression, with formulas for its whole numbers. None unless it is plain data."""
     if slot in formulas:
         return formulas[slot]
     if isinstance(value, float) and not math.isfinite(value):

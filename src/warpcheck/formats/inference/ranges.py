@@ -6,13 +6,13 @@ from typing import Any
 import torch
 
 from warpcheck.formats.inference.contents import Contents
-from warpcheck.formats.inference.trials import Trials
+from warpcheck.formats.inference.dry_runs import DryRunner
 
 _WIDER = 3
 
 
 def narrowed(
-    contents: Mapping[int, Contents], small: Mapping[str, int], trials: Trials
+    contents: Mapping[int, Contents], small: Mapping[str, int], runner: DryRunner
 ) -> dict[int, Contents]:
     """The inputs for which the reference raises, or gives NaN, outside their range, with their domains."""
 
@@ -20,11 +20,11 @@ def narrowed(
         def widen(inputs: list[Any]) -> list[Any]:
             return [_widened(x, contents[i], negative) if i in positions else x for i, x in enumerate(inputs)]
 
-        trial = trials.with_values(small, widen)
-        return trial.accepted is None or bool(trial.finite)
+        run = runner.with_values(small, widen)
+        return run.accepted is None or bool(run.finite)
 
     plain = [i for i, each in contents.items() if each.kind == "uniform" and each.transform is None]
-    if not plain or not trials.at(small).finite or survives(plain, negative=True):
+    if not plain or not runner.at(small).finite or survives(plain, negative=True):
         return {}
     found = {}
     for position in plain:

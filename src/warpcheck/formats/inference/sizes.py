@@ -26,7 +26,7 @@ class Sizes:
     declared: dict[str, range] = field(default_factory=dict)
     """What `get_inputs` itself draws for a jittered size."""
     fixed: dict[str, str] = field(default_factory=dict)
-    """Why each size that must not vary does not."""
+    """The sizes that must not vary, each with its reason."""
     draws: int = 32
     """How many seeds `get_inputs` gets, for the inputs that only it can make."""
 
@@ -90,7 +90,7 @@ def _try(
         result = outline(recipe, change, sizes.device, jitter=jitter)
     except Exception:
         return None
-    # A constant that changes a rank or the length of a list is beyond a space.
+    # A constant that changes a rank or the length of a list cannot be a size in a space.
     return result if result.numbers.keys() == sizes.usual.numbers.keys() else None
 
 
@@ -118,7 +118,7 @@ def _symbolic_run(recipe: Recipe, sizes: Sizes) -> list[str]:
 
 
 def _is_always_jittered(recipe: Recipe, sizes: Sizes, name: str) -> bool:
-    """If the constant is also used as it stands, the file only promises the value at which both agree."""
+    """A constant that is also used without jitter promises only its own value, and no range."""
     usual, other = sizes.nominal[name], 2 * sizes.nominal[name]
     marked = {name: Symbol(usual, name, set())}
     by_jitter = _try(recipe, sizes, marked, lambda n, _: other if getattr(n, "formula", "") == name else n)
@@ -142,7 +142,7 @@ def _fit(slot: Slot, sizes: Sizes, candidates: list[str], runs: list[tuple[dict[
 
 
 def _guesses(value: int, causes: list[str], nominal: Mapping[str, int]) -> Iterator[str]:
-    """For arithmetic that torch or floats did, out of a symbol's sight."""
+    """Likely formulas for arithmetic that a `Symbol` cannot record, because torch or floats did it."""
     for whole in (" * ".join(causes), " + ".join(causes)):
         yield whole
         if base := evaluate(whole, nominal):

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from warpcheck.formats.inference.dry_runs import DryRunner
 from warpcheck.formats.inference.sizes import Sizes
-from warpcheck.formats.inference.trials import Trials
 
-# Sizes that are cut down to one of these still divide one another, by 2 or by 3.
+# Caps for large sizes. Each has small divisors, so that capped sizes still pass divisibility checks.
 _CAPS = (8, 12, 16, 32, 64, 128)
 _STEPS = (2, 3, 4, 6, 8, 16, 32)
 _LARGE = 32
@@ -22,14 +22,14 @@ class Survey:
     fixed: dict[str, str] = field(default_factory=dict)
 
 
-def survey(sizes: Sizes, trials: Trials) -> Survey:
-    return _Surveyor(sizes, trials).run()
+def survey(sizes: Sizes, runner: DryRunner) -> Survey:
+    return _Surveyor(sizes, runner).run()
 
 
 class _Surveyor:
-    def __init__(self, sizes: Sizes, trials: Trials) -> None:
+    def __init__(self, sizes: Sizes, runner: DryRunner) -> None:
         self._sizes = sizes
-        self._trials = trials
+        self._runner = runner
         self._nominal = {name: value for name, value in sizes.nominal.items() if name not in sizes.fixed}
         self._base = dict(self._nominal)
         self._found = Survey()
@@ -41,7 +41,7 @@ class _Surveyor:
         bound = [name for name in names if self._accepts({name: self._base[name] + 1}) is False]
         related = {each for name in bound for each in self._relate(name, names, bound)}
         for name in bound:
-            # A constructor's size is often bound by others, as padding is by stride, so it stays free.
+            # A constructor's size is often limited by another, as padding is by stride, so do not fix it.
             if name not in related and self._sizes.is_an_axis_length(name) and self._is_insisted_on(name):
                 self._found.fixed[name] = "the reference accepts no other value"
         for name in names:
@@ -53,7 +53,7 @@ class _Surveyor:
         return self._found
 
     def _accepts(self, change: dict[str, int]) -> bool | None:
-        return self._trials.at({**self._base, **change}).accepted
+        return self._runner.at({**self._base, **change}).accepted
 
     def _find_base(self) -> bool:
         for cap in _CAPS[:4]:
@@ -63,7 +63,7 @@ class _Surveyor:
                 return True
         if self._accepts({}) is not True:
             return False
-        # Something must be large, so the sizes come down separately: equal ones together at first.
+        # Some size must stay large, so lower them one at a time. Try equal sizes together first.
         for value in sorted(set(self._nominal.values()), reverse=True):
             group = [name for name, each in self._nominal.items() if each == value]
             if not self._lower(group) and len(group) > 1:
@@ -79,20 +79,20 @@ class _Surveyor:
         return False
 
     def _is_no_size(self, name: str) -> bool:
-        """An integer that the constructor takes as an axis, a flag or a plain number, or does not use."""
+        """Whether the constructor ignores this integer, or takes it as an axis, a flag or a number."""
         if any(slot[0] in ("axis", "limit") for slot in self._sizes.slots[name]):
             return False
-        as_float = self._trials.at({**self._base, name: self._base[name] + 1.5})
-        if as_float.accepted and as_float.shapes == self._trials.at(self._base).shapes:
+        as_float = self._runner.at({**self._base, name: self._base[name] + 1.5})
+        if as_float.accepted and as_float.shapes == self._runner.at(self._base).shapes:
             self._found.fixed[name] = "the reference does not use it as a size"
         elif self._base[name] < _CAPS[0]:
-            error = self._trials.at({**self._base, name: _NO_SUCH_AXIS}).error
+            error = self._runner.at({**self._base, name: _NO_SUCH_AXIS}).error
             if isinstance(error, IndexError) and "Dimension out of range" in str(error):
                 self._found.fixed[name] = "it is an axis"
         return name in self._found.fixed
 
     def _relate(self, name: str, names: list[str], bound: list[str]) -> list[str]:
-        """Learn why one more than this size is refused. Gives the sizes that the reason involves."""
+        """Find the condition that makes the reference refuse this size plus one. Returns its sizes."""
         value, nominal = self._base[name], self._nominal[name]
         if self._accepts({name: 2 * value}):
             for other in names:
@@ -129,12 +129,12 @@ class _Surveyor:
 
     def _divides(self, divisor: str, name: str) -> bool:
         value = self._base[name]
-        # With a divisor of 1 anything goes, and the divisor itself is not free either.
+        # If it is the divisor, setting it to 1 allows any size, and adding 1 to it is refused.
         freed = self._accepts({divisor: 1, name: value + 1})
         return bool(freed) and self._accepts({divisor: self._base[divisor] + 1}) is False
 
     def _find_limits(self, name: str, options: list[str]) -> None:
-        """A network that ends in a dense layer takes a narrow range of images, and is costly to ask."""
+        """Bisect for this size's limits. A network that ends in a dense layer accepts few image sizes."""
         for outside, sign in ((1, ">"), (4 * self._base[name], "<")):
             inside, refused = self._base[name], outside
             while abs(inside - refused) > 1 and self._accepts({name: outside}) is False:
@@ -142,7 +142,7 @@ class _Surveyor:
                 if (accepted := self._accepts({name: middle})) is None:
                     break
                 inside, refused = (middle, refused) if accepted else (inside, middle)
-            # It is no limit of this size's own if a smaller filter or stride, or a longer table, lifts it.
+            # Drop the limit if a smaller filter or stride, or a longer table, removes it.
             eased = dict.fromkeys(options, 1 if sign == ">" else 4 * self._base[name])
             holds = all(self._accepts({name: refused, **change}) is False for change in ({}, eased))
             if holds and (sign == ">" or refused > self._nominal[name]):

@@ -45,7 +45,7 @@ class Trace(OnDevice):
 
     def node_of(self, tensor: torch.Tensor) -> Node:
         node = self._latest.get(id(tensor))
-        # A tensor that was written through a view is no longer what its node made.
+        # After a write through a view, the recorded call no longer describes the tensor.
         known = node is not None and node.version == tensor._version
         return node if node is not None and known else self._add("unknown", (node,), {}, tensor)
 

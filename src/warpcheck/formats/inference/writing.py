@@ -48,7 +48,7 @@ def _dim(name: str, sizes: Sizes) -> str:
     if name in sizes.fixed:
         return f"wc.dim({value}, fixed=True)"
     band = sizes.declared.get(name, range(value, value + 1))
-    # An aligned jitter may never draw its own centre.
+    # A jitter that rounds to a multiple may never draw the nominal size.
     value = min(band, key=lambda each: abs(each - value)) if value not in band else value
     if len(band) <= 3:
         return f"wc.dim({value}, among={list(band)})"

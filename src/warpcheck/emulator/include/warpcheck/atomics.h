@@ -1,11 +1,11 @@
-// Atomic operations. One fiber runs at a time, so they only have to say that they are atomic.
+// Atomic operations. One fiber runs at a time, so they only need marking for the race detector.
 #pragma once
 
 #include "warpcheck/half.h"
 #include "warpcheck/math.h"
 #include "warpcheck/vectors.h"
 
-// One that changes nothing may be the poll of a lock or a flag, so other threads then get a turn.
+// An atomic that changes nothing may be polling a lock or a flag, so let other threads run.
 #define WARPCHECK_ATOMIC_AS(name, T, parameters, updated)                                                 \
   WARPCHECK_INLINE T name parameters {                                                                    \
     warpcheck::begin_atomic();                                                                            \

@@ -149,7 +149,7 @@ class BlockScan {
     }
   }
 
-  // Leaves in each thread's place what precedes it.
+  // Replaces each thread's value with its exclusive prefix.
   template <class Combine>
   WARPCHECK_INLINE void scan_storage(Combine combine) {
     T total = storage_.of_thread[0];

@@ -53,7 +53,7 @@ inline cudaError_t cudaMemcpyAsync(void* destination, const void* source, size_t
       !warpcheck::fits_allocation(source, bytes)) {
     return warpcheck::record_error(cudaErrorInvalidValue);
   }
-  // What comes from the host cannot be early.
+  // A copy from the host cannot run before its input is ready.
   if (kind != cudaMemcpyHostToDevice && kind != cudaMemcpyHostToHost) warpcheck::use_stream(stream);
   memmove(destination, source, bytes);
   return cudaSuccess;

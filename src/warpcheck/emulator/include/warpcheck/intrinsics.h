@@ -175,7 +175,7 @@ WARPCHECK_STORE(__stwt)
 #undef WARPCHECK_LOAD
 #undef WARPCHECK_STORE
 
-// It loads again each time, so a loop may wait with it.
+// It loads again each time, so a loop can poll with it.
 template <class T>
 WARPCHECK_INLINE T __ldcv(const T* address) {
   warpcheck::poll();

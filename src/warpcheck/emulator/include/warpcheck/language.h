@@ -17,7 +17,7 @@
 #define __maxnreg__(count)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_assume(condition) ((void)0)
-// A kernel is told from others by the function that stages it, which must so stay whole.
+// A kernel is identified by its function's address, so the compiler must not inline or split it.
 #ifdef __clang__
 #define __global__ __attribute__((noinline))
 #else
@@ -73,7 +73,7 @@ WARPCHECK_INLINE void stage(int max_threads, Body body) {
   stage_kernel(run_thread<Body>, &body, sizeof(Body), max_threads);
 }
 
-// Only a torch extension has something above it that catches. Leaving spares it work on rubbish.
+// Only a torch extension has a caller that catches. Throwing stops its host code using bad results.
 WARPCHECK_INLINE void leave_unless([[maybe_unused]] bool going_on) {
 #ifdef WARPCHECK_TORCH
   if (!going_on) throw std::runtime_error("the emulator stopped a kernel");

@@ -13,7 +13,7 @@
 #include <array>
 #include <cmath>
 
-// The rest is host code, which is quicker to build unoptimized than it is slow to run.
+// The rest is host code. Optimizing it would cost more build time than it saves in running.
 #ifdef __clang__
 #pragma clang optimize off
 #else

@@ -104,7 +104,7 @@ class Allocator {
     }
     pool_.wait_and_trim(kIdleBytesLimit);
     compare_slack();
-    if (overrun_size_ != 0) {  // A weight outlives the case, and must not be blamed again.
+    if (overrun_size_ != 0) {  // A weight outlives the case, so reset it or the overrun is reported again.
       for (const auto& [start, allocation] : live_) {
         cuMemsetD8Async(start + allocation.size, kPoison, slack_of(allocation.size), nullptr);
       }

@@ -26,7 +26,7 @@ inline Owner owner_of_file(std::string_view path) {
     }
     return false;
   };
-  // c10 counts as plumbing because the user's C10_CUDA_CHECK runs there too.
+  // c10 is skipped, because the user's C10_CUDA_CHECK runs there too.
   if (starts_with({"libwarpcheck_", "libcupti", "libcuda.", "libcudart", "libnvidia", "libc10", "libc.",
                    "libpthread", "libstdc++", "libgcc"})) {
     return Owner::kPlumbing;

@@ -1,4 +1,4 @@
-"""Asks the reference whether it accepts some sizes, at a bounded cost."""
+"""Dry runs of the reference, within a budget, that show which sizes it accepts."""
 
 import math
 import warnings
@@ -16,7 +16,7 @@ from warpcheck.inputs.modules import instantiate
 
 # Costs count torch calls and not seconds, so that a file gets the same space on any machine.
 _BUDGET = 150_000
-_PER_TRIAL = 30_000
+_PER_RUN = 30_000
 _META_CALL = 8
 _ELEMENTS_PER_CALL = 4_000
 _MAX_ELEMENTS = 2**21
@@ -27,11 +27,11 @@ _FILLS = ("uniform_", "normal_", "kaiming_uniform_", "kaiming_normal_", "trunc_n
 
 
 @dataclass(frozen=True)
-class Trial:
+class DryRun:
     accepted: bool | None
-    """None where it could not be told, for the cost or for want of values."""
+    """None if unknown: the run cost too much, or needed values that meta tensors lack."""
     shapes: tuple[tuple[int, ...], ...] = ()
-    """Of every tensor made on the way."""
+    """The shape of every tensor that the run made."""
     finite: bool | None = None
     error: BaseException | None = None
 
@@ -82,40 +82,40 @@ class _Metered(OnDevice):
         return result
 
 
-class Trials:
+class DryRunner:
     def __init__(self, recipe: Recipe, reference: Callable[..., Any]) -> None:
         self._recipe = recipe
         self._reference = reference
         self._left = _BUDGET
-        self._done: dict[frozenset[tuple[str, float]], Trial] = {}
+        self._done: dict[frozenset[tuple[str, float]], DryRun] = {}
 
-    def at(self, sizes: Mapping[str, float]) -> Trial:
+    def at(self, sizes: Mapping[str, float]) -> DryRun:
         key = frozenset(sizes.items())
         if key not in self._done:
-            # Meta tensors show what a real run would cost, but let through some things that it refuses.
-            trial = self._run(sizes, "meta") or Trial(None)
-            if trial.accepted is not False and trial.is_small and (trial.accepted or trial.error):
-                trial = self._run(sizes, "cpu") or trial
-            self._done[key] = trial
+            # Meta tensors show what a real run would cost, but miss some errors that it would raise.
+            run = self._run(sizes, "meta") or DryRun(None)
+            if run.accepted is not False and run.is_small and (run.accepted or run.error):
+                run = self._run(sizes, "cpu") or run
+            self._done[key] = run
         return self._done[key]
 
-    def at_nominal(self) -> Trial:
-        """Only the start of a long loop, where a mistake would show as well."""
-        return self._run({}, "meta", budget=_PER_TRIAL // 8) or Trial(None)
+    def at_nominal(self) -> DryRun:
+        """At the file's own sizes. A long loop is cut short, since its first steps show any error."""
+        return self._run({}, "meta", budget=_PER_RUN // 8) or DryRun(None)
 
-    def with_values(self, sizes: Mapping[str, int], edit: Callable[[list[Any]], list[Any]]) -> Trial:
-        return (self._run(sizes, "cpu", edit) if self.at(sizes).is_small else None) or Trial(None)
+    def with_values(self, sizes: Mapping[str, int], edit: Callable[[list[Any]], list[Any]]) -> DryRun:
+        return (self._run(sizes, "cpu", edit) if self.at(sizes).is_small else None) or DryRun(None)
 
     def _run(
         self,
         sizes: Mapping[str, float],
         device: str,
         edit: Callable[[list[Any]], list[Any]] = list,
-        budget: int = _PER_TRIAL,
-    ) -> Trial | None:
+        budget: int = _PER_RUN,
+    ) -> DryRun | None:
         """None where the tensors are too large for `device`."""
         if self._left <= 0:
-            return Trial(None)
+            return DryRun(None)
         mode = _Metered(device, budget)
         try:
             with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
@@ -126,13 +126,13 @@ class Trials:
                 with torch.no_grad(), mode:
                     outputs = [each for each in tree_leaves(model(*inputs)) if isinstance(each, torch.Tensor)]
             finite = None if device == "meta" else all(bool(each.isfinite().all()) for each in outputs)
-            return Trial(True, tuple(mode.shapes), finite)
+            return DryRun(True, tuple(mode.shapes), finite)
         except _TooLarge:
             return None
         except _TooLong:
-            return Trial(None)
+            return DryRun(None)
         except (Exception, SystemExit) as error:
             unknown = device == "meta" and needs_values(error)
-            return Trial(None if unknown else False, tuple(mode.shapes), error=error)
+            return DryRun(None if unknown else False, tuple(mode.shapes), error=error)
         finally:
             self._left -= mode.cost + 10
