@@ -65,13 +65,9 @@ def copy_of(model: Callable[..., Any], rebuild: Callable[[], Callable[..., Any]]
 
 
 def _holds_closure(value: object) -> bool:
-    if isinstance(value, dict | list | tuple):
-        return any(map(_is_closure, value.values() if isinstance(value, dict) else value))
-    return _is_closure(value)
-
-
-def _is_closure(value: object) -> bool:
-    return isinstance(value, FunctionType) and bool(value.__closure__ or value.__defaults__)
+    value = list(value.values()) if isinstance(value, dict) else value
+    items = value if isinstance(value, list | tuple) else [value]
+    return any(isinstance(item, FunctionType) and (item.__closure__ or item.__defaults__) for item in items)
 
 
 def seed_everything(seed: int) -> None:

@@ -32,8 +32,7 @@ def choose_plain_backends() -> None:
 
 def _turn_tf32_off() -> None:
     """cuDNN uses TF32 by default. The switches differ between torch releases, and their order matters."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         torch.set_float32_matmul_precision("highest")
         torch.backends.cudnn.allow_tf32 = False
         with contextlib.suppress(AttributeError):

@@ -101,7 +101,7 @@ class CudaDevice:
             self._driver.synchronize()
             if not seen:
                 return stream
-        raise Unsupported("no side stream could be held up without the default stream")
+        raise Unsupported("every side stream that was tried shares a hardware queue with the default stream")
 
 
 def _warm_up() -> None:

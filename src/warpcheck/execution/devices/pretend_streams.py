@@ -14,7 +14,15 @@ import torch
 _handles = itertools.count(16, 16)
 
 
-class Stream:
+class _AlwaysDone:
+    def query(self) -> bool:
+        return True
+
+    def synchronize(self) -> None:
+        synchronize()
+
+
+class Stream(_AlwaysDone):
     device = torch.device("cuda", 0)
     device_index = 0
 
@@ -36,12 +44,6 @@ class Stream:
         event.record(self)
         return event
 
-    def query(self) -> bool:
-        return True
-
-    def synchronize(self) -> None:
-        synchronize()
-
     def wait_stream(self, stream: Stream) -> None:
         synchronize()
 
@@ -49,7 +51,7 @@ class Stream:
         synchronize()
 
 
-class Event:
+class Event(_AlwaysDone):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._recorded = 0.0
 
@@ -58,12 +60,6 @@ class Event:
 
     def elapsed_time(self, end_event: Event) -> float:
         return (end_event._recorded - self._recorded) * 1000
-
-    def query(self) -> bool:
-        return True
-
-    def synchronize(self) -> None:
-        synchronize()
 
     def wait(self, stream: Stream | None = None) -> None:
         synchronize()

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from warpcheck.formats.inference.tracing import Node, Trace
+from warpcheck.oracle.outputs import is_inexact
 
 _COPIES = (
     "to", "float", "double", "half", "bfloat16", "long", "int", "bool", "type", "clone", "contiguous",
@@ -58,7 +59,7 @@ def _plain(node: Node) -> Contents | None:
     if node.tensor.dtype == torch.bool and (name in ("gt", "ge", "lt", "le") or inner.numbers == (0, 2)):
         return Contents("mask")
     if name in _COPIES or name in _REORDERINGS:
-        rounds = inner.kind in ("normal", "uniform", "interval", "gate") and not _is_float(node.tensor)
+        rounds = inner.kind in ("normal", "uniform", "interval", "gate") and not is_inexact(node.tensor)
         return None if rounds else inner
     if name == "sigmoid" and inner.kind in ("normal", "uniform"):
         return Contents("gate")
@@ -124,7 +125,7 @@ def _structured(node: Node) -> Contents | None:
     if expression is None or len(sources) != 1:
         return None
     ((source, contents),) = sources.items()
-    same = source.tensor.shape == node.tensor.shape and _is_float(source.tensor) and _is_float(node.tensor)
+    same = source.tensor.shape == node.tensor.shape and is_inexact(source.tensor) and is_inexact(node.tensor)
     return replace(contents, transform=expression) if same and contents.kind != "given" else None
 
 
@@ -170,7 +171,3 @@ def _number(value: Any) -> float | None:
 def _operation(node: Node) -> str:
     name = node.name.strip("_") if node.name != "requires_grad_" else node.name
     return {"radd": "add", "rmul": "mul", "iadd": "add", "imul": "mul", "isub": "sub"}.get(name, name)
-
-
-def _is_float(tensor: torch.Tensor) -> bool:
-    return tensor.is_floating_point() or tensor.is_complex()

@@ -10,7 +10,7 @@ from warpcheck.formats.inference.dry_runs import DryRunner
 from warpcheck.formats.inference.knobs import names_an_axis
 from warpcheck.formats.inference.ranges import narrowed
 from warpcheck.formats.inference.sizes import Sizes, find_sizes
-from warpcheck.formats.inference.survey import survey
+from warpcheck.formats.inference.survey import Surveyor
 from warpcheck.formats.inference.writing import input_names, write_space
 from warpcheck.formats.pair import Pair
 from warpcheck.formats.running import describe
@@ -34,7 +34,7 @@ def infer(pair: Pair) -> Inferred:
     _fix_by_reading(pair, sizes)
     runner = DryRunner(pair.recipe, pair.reference)
     _require_a_working_reference(pair, runner)
-    found = survey(sizes, runner)
+    found = Surveyor(sizes, runner).run()
     sizes.fixed.update(found.fixed)
     names = input_names(pair.reference, sizes)
     notes = [f"`{name}` stays at {sizes.nominal[name]}: {reason}" for name, reason in sizes.fixed.items()]

@@ -22,11 +22,7 @@ class Survey:
     fixed: dict[str, str] = field(default_factory=dict)
 
 
-def survey(sizes: Sizes, runner: DryRunner) -> Survey:
-    return _Surveyor(sizes, runner).run()
-
-
-class _Surveyor:
+class Surveyor:
     def __init__(self, sizes: Sizes, runner: DryRunner) -> None:
         self._sizes = sizes
         self._runner = runner
