@@ -21,6 +21,7 @@ from warpcheck.execution.workers.spawning import ForkServer
 from warpcheck.model.address import Address
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.events import Event, Found
+from warpcheck.model.json import to_json
 from warpcheck.model.settings import Settings
 from warpcheck.model.vocabulary import Kind
 
@@ -58,7 +59,7 @@ def check(server: ForkServer, file: Path, copy: str) -> Row:
         address = Address(root=file.parent, file=file, kernel_source=COPIES[copy])
         request = Request(address=address, settings=settings)
         (result,) = Search(server, request, "copies", stop_at_mismatch).carry_out()
-    return {**result.to_json(), "copy": copy, "seconds": round(time.monotonic() - start, 1)}
+    return {**to_json(result), "copy": copy, "seconds": round(time.monotonic() - start, 1)}
 
 
 def work(waiting: SimpleQueue[tuple[Path, str]], results: Path) -> None:

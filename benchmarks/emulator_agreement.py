@@ -28,6 +28,7 @@ from warpcheck.execution.workers.channel import Channel
 from warpcheck.execution.workers.child import GIB, Child, Limits, Stopped
 from warpcheck.model.address import Address
 from warpcheck.model.case import Case
+from warpcheck.model.json import from_json, to_json
 from warpcheck.model.settings import Settings
 
 CASES = "cases.jsonl"
@@ -59,7 +60,7 @@ def main(front: Channel, server: int) -> None:
             symptom = outcome.symptom
             rows.append(
                 {
-                    "case": case.to_json(),
+                    "case": to_json(case),
                     "outcome": "passed" if symptom and symptom.mild else outcome.status.name.lower(),
                     "kind": symptom and str(symptom.kind),
                     "why": " ".join([symptom.message, *symptom.lines]) if symptom else outcome.reason,
@@ -115,7 +116,7 @@ def draw(folder: Path) -> None:
 
 
 def replay(folder: Path, out: Path) -> None:
-    cases = {name: [Case.from_json(row["case"]) for row in rows] for name, rows in drawn(folder).items()}
+    cases = {name: [from_json(Case, row["case"]) for row in rows] for name, rows in drawn(folder).items()}
     run_files(folder, choose_device("auto")[0], cases, out)
 
 

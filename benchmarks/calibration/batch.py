@@ -13,6 +13,7 @@ from benchmarks.calibration.sets import SETS
 from benchmarks.calibration.trial import Trial
 from benchmarks.rows import Row
 from warpcheck.model.case import Case
+from warpcheck.model.json import to_json
 from warpcheck.model.outcome import Status
 from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.precision import choose_plain_backends
@@ -70,7 +71,7 @@ def _judge(batch: Row, cases: list[Case] | None) -> tuple[Counter[str], list[Row
             counts["float32"] += 1
             counts["float32 vacuous"] += not outcome.judged
         if symptom and not symptom.mild:
-            failures.append({"case": case.to_json(), "ratio": symptom.ratio, "message": symptom.message})
+            failures.append({"case": to_json(case), "ratio": symptom.ratio, "message": symptom.message})
             if symptom.kind is Kind.CRASH:
                 return counts, failures, cases[done:]
     return counts, failures, None

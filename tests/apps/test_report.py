@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from warpcheck.model.json import to_json
 from warpcheck.model.result import Result
 from warpcheck.model.tally import Tally
 from warpcheck.report import html
@@ -47,7 +48,7 @@ def result(name, *findings):
 def write_sweep(folder, finding, count):
     results = [result(f"kernel-{n}", *[replace(finding, path=None)] * (n % 2)) for n in range(count)]
     folder.mkdir()
-    (folder / "results.jsonl").write_text("".join(f"{json.dumps(each.to_json())}\n" for each in results))
+    (folder / "results.jsonl").write_text("".join(f"{json.dumps(to_json(each))}\n" for each in results))
 
 
 def page(command, tmp_path, folder="reports"):
@@ -89,7 +90,7 @@ def test_a_target_that_could_not_be_checked_is_on_the_page(command, finding, tmp
 def test_a_sweep_lists_every_kernel_and_names_a_torn_line(command, finding, tmp_path):
     write_sweep(tmp_path / "out", finding, html.MOST_SECTIONS + 10)
     with (tmp_path / "out" / "results.jsonl").open("a") as file:
-        file.write(json.dumps(result("kernel-1").to_json() | {"kernelbench": True}) + '\n{"format": 1, "tar')
+        file.write(json.dumps(to_json(result("kernel-1")) | {"kernelbench": True}) + '\n{"format": 1, "tar')
     text = page(command, tmp_path, "out")
     assert (text.count("<tr data-verdict"), text.count("<section")) == (410, 400)
     assert "204 fail" in text and "206 pass" in text and "KernelBench" in text

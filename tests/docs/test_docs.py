@@ -18,6 +18,7 @@ from warpcheck.apps.options import resolve
 from warpcheck.model.case import Case
 from warpcheck.model.diagnostics import Diagnostics
 from warpcheck.model.finding import Finding
+from warpcheck.model.json import to_json
 from warpcheck.model.parts import LAYOUTS
 from warpcheck.model.result import Result
 from warpcheck.model.vocabulary import PROBES, Kind, Trigger, Verdict
@@ -80,7 +81,7 @@ def test_the_configuration_for_ci(write, tmp_path):
 
 def test_the_reference_names_everything():
     public = (wc.Target, wc.Space, wc.tensor, wc.dim, wc.CudaLibrary, wc.PairFile)
-    keys = Result(target="", device="", device_label="", seed=0).to_json()
+    keys = to_json(Result(target="", device="", device_label="", seed=0))
     names = [
         *wc.__all__, *wc.values.__all__, *HELP, *PROBES, *LAYOUTS, *Trigger, *keys, *keys["cases"],
         *(name for each in public for name in inspect.signature(each).parameters),

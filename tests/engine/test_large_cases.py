@@ -2,6 +2,8 @@
 
 import pytest
 
+from warpcheck.model.json import to_json
+
 LARGE = """
     from dataclasses import replace
     from warpcheck.model import budget
@@ -36,7 +38,7 @@ def check_large(faulty, check, tmp_path):
 
 def test_a_right_kernel_runs_at_the_nominal_size_and_its_reference_on_a_block(check_large):
     result, ran_whole = check_large("pass")
-    assert (result.verdict, result.to_json()["nominal_ran"], ran_whole) == ("pass", True, False)
+    assert (result.verdict, to_json(result)["nominal_ran"], ran_whole) == ("pass", True, False)
 
 
 def test_a_wrong_value_in_the_last_repeat_is_located_in_the_whole_tensor(check_large):

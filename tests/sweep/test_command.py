@@ -9,6 +9,7 @@ from warpcheck.apps.cli import app
 from warpcheck.apps.sweep import machine, progress
 from warpcheck.apps.sweep.summary import Summary
 from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.json import from_json, to_json
 from warpcheck.model.result import Result
 
 # Stands in for the real compilers, which would take a minute, and notes who built.
@@ -42,7 +43,7 @@ def test_each_line_gets_a_row_and_only_a_changed_kernel_is_checked_again(sweeps,
     first = sweeps.rows()
     assert [first[f"batch-{line}"]["kernelbench"] for line in (1, 2, 3)] == [True, False, None]
     assert "batch.jsonl:3: not JSON" in first["batch-3"]["problems"][0]
-    assert Result.from_json(first["batch-2"]).to_json().items() <= first["batch-2"].items()
+    assert to_json(from_json(Result, first["batch-2"])).items() <= first["batch-2"].items()
     assert "1 pass, 1 fail, 1 unchecked" in done.stdout
     # Once for both kernels, and by the build stage, which alone lowers its priority.
     assert builds.read_text().split() == [str(min(os.nice(0) + 10, 19))]

@@ -21,6 +21,7 @@ from warpcheck.execution.devices import gpu_count
 from warpcheck.execution.workers.spawning import ForkServer
 from warpcheck.model.address import Address, direct
 from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.json import from_json, to_json
 from warpcheck.model.result import Result
 from warpcheck.model.settings import Settings
 from warpcheck.model.vocabulary import Severity, Verdict
@@ -141,7 +142,7 @@ class Gate:
         self._failed_parts += report.failed
         self._seconds[report.nodeid] = report.duration
         for data in getattr(report, "warpcheck"):  # noqa: B009
-            result = Result.from_json(data)
+            result = from_json(Result, data)
             findings, result.findings = result.findings, []
             merged = self._results.setdefault((report.fspath, result.target), result)
             if merged is not result:
@@ -176,7 +177,7 @@ class Gate:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if isinstance(item, GatePart) and report.when == "call":
-            vars(report)["warpcheck"] = [result.to_json() for result in item.results]
+            vars(report)["warpcheck"] = [to_json(result) for result in item.results]
         return report
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

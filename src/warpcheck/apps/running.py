@@ -13,6 +13,7 @@ from warpcheck.engine.client import Search, start_server
 from warpcheck.engine.request import Request
 from warpcheck.model.address import Address, direct
 from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.json import to_json
 from warpcheck.model.result import Result, overall_verdict
 from warpcheck.model.vocabulary import Verdict
 from warpcheck.report.findings import plain, shorter_paths
@@ -52,7 +53,7 @@ def unchecked_on_error(as_json: bool, target: str) -> Iterator[None]:
     except WarpcheckError as error:
         if as_json:
             result = Result(target=target, device="", device_label="", seed=0, problems=[str(error)])
-            print(json.dumps(result.to_json()))
+            print(json.dumps(to_json(result)))
         raise
 
 

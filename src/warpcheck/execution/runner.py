@@ -22,6 +22,7 @@ from warpcheck.inputs.reach import domain_of, reach_of, tensor_sizes
 from warpcheck.inputs.weights import INITIAL
 from warpcheck.model.budget import LARGE, ORDINARY, Budget
 from warpcheck.model.case import UPSTREAM, WEIGHTS, Case
+from warpcheck.model.json import from_json
 from warpcheck.model.outcome import Outcome, Status
 from warpcheck.model.tally import OUT_OF_MEMORY
 from warpcheck.model.vocabulary import Reach
@@ -96,7 +97,7 @@ class Runner:
     def cases_with(self, statuses: Collection[Status]) -> list[tuple[Case, Budget]]:
         """Among the cases that it remembers, in the order in which they first ran."""
         found = (key for key, outcome in self._outcomes.items() if outcome.status in statuses)
-        cases = [(Case.from_json(json.loads(key)), budget) for key, budget in found]
+        cases = [(from_json(Case, json.loads(key)), budget) for key, budget in found]
         # A key sorts the sizes by name, and a probe picks among them in the space's order.
         return [
             (replace(case, dims={n: case.dims[n] for n in self.rules.dims}), limit) for case, limit in cases

@@ -1,7 +1,9 @@
 """Where targets come from. An address is all that a front knows of the user's code."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from warpcheck.model.mutants import Tampering
 
@@ -25,6 +27,11 @@ class Address:
     temporary: Path | None = None
     """The folder that `tempfile` gives a pair, where it must not share the usual one."""
     tampering: Tampering | None = None
+
+    def with_files(self, change: Callable[[Path], Path]) -> Self:
+        return replace(
+            self, file=change(self.file), kernel_file=self.kernel_file and change(self.kernel_file)
+        )
 
 
 def direct(file: Path) -> Path:

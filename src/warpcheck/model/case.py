@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -67,22 +67,9 @@ class Case:
 
     @cached_property
     def key(self) -> str:
-        return json.dumps(self.to_json(), sort_keys=True)
+        """Its JSON, with sorted keys. Seeds derive from this text, so it must never change."""
+        return json.dumps(self, default=_fields, sort_keys=True)
 
-    def to_json(self) -> dict[str, Any]:
-        data = {part.name: getattr(self, part.name) for part in fields(self)}
-        return data | {"grads": list(self.grads), "earlier": self.earlier and self.earlier.to_json()}
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Case:
-        """Raises `ValueError`, `TypeError` or `KeyError` where `data` is no case."""
-        earlier = data.get("earlier")
-        changes = {"grads": tuple(data.get("grads", ())), "earlier": earlier and cls.from_json(earlier)}
-        case = cls(**{**data, **changes})
-        numbers = [*case.dims.values(), *case.choices.values(), case.seed, case.config, case.loss or 0]
-        words = [*case.layouts.values(), *case.values.values(), *case.grads, case.dtype, case.weights]
-        if not all(type(number) is int and number >= 0 for number in numbers):
-            raise ValueError("its sizes and seed must be whole numbers of 0 or more")
-        if not all(isinstance(word, str) for word in [*words, case.variant, case.probe or ""]):
-            raise ValueError("its dtype, layouts and value families must be names")
-        return case
+def _fields(case: Case) -> dict[str, Any]:
+    return {name: getattr(case, name) for name in case.__dataclass_fields__}

@@ -6,8 +6,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
 from warpcheck.model.case import Case
 from warpcheck.model.diagnostics import Diagnostics
@@ -109,37 +108,6 @@ class Finding:
             and (self.severity is Severity.FAIL or other.severity is Severity.WARN)
         )
 
-    def to_json(self) -> dict[str, Any]:
-        nearest = self.nearest_case and self.nearest_case.to_json()
-        return _plain(asdict(self) | {"case": self.case.to_json(), "nearest_case": nearest})
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Finding:
-        """Raises `ValueError`, `TypeError`, `KeyError` or `AttributeError` where `data` is no finding."""
-        failures, runs = data["recurs"]
-        return cls(
-            id=str(data["id"]),
-            target=str(data["target"]),
-            kind=Kind(data["kind"]),
-            triggers=tuple(map(Trigger, data["triggers"])),
-            involved=tuple(map(str, data["involved"])),
-            reach=Reach(data["reach"]),
-            severity=Severity(data["severity"]),
-            device=str(data["device"]),
-            case=Case.from_json(data["case"]),
-            nearest_case=data["nearest_case"] and Case.from_json(data["nearest_case"]),
-            title=str(data["title"]),
-            message=str(data["message"]),
-            passes_when=tuple(map(str, data["passes_when"])),
-            arguments=dict(data["arguments"]),
-            diagnostics=data["diagnostics"] and Diagnostics.from_json(data["diagnostics"]),
-            lines=tuple(map(str, data["lines"])),
-            recurs=(int(failures), int(runs)),
-            hashes=dict(data["hashes"]),
-            accepted=data.get("accepted"),
-            path=data.get("path"),
-        )
-
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:
     """One finding for each fault. Failures come first."""
@@ -148,13 +116,3 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
         if not any(one.id == finding.id or one.explains(finding) for one in kept):
             kept.append(finding)
     return kept
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, str) or (isinstance(value, float) and not math.isfinite(value)):
-        return str(value)
-    return value

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 from warpcheck.model.finding import Finding, distinct
 from warpcheck.model.tally import Tally
@@ -36,33 +35,6 @@ class Result:
         self.findings = distinct([*self.findings, *other.findings])
         self.notes = list(dict.fromkeys([*self.notes, *other.notes]))
         self.problems = list(dict.fromkeys([*self.problems, *other.problems]))
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "format": RESULT_FORMAT,
-            "target": self.target,
-            "device": self.device,
-            "device_label": self.device_label,
-            "verdict": str(self.verdict),
-            "seed": self.seed,
-            **self.tally.to_json(),
-            "findings": [finding.to_json() for finding in self.findings],
-            "notes": list(self.notes),
-            "problems": list(self.problems),
-        }
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Result:
-        return cls(
-            target=data["target"],
-            device=data["device"],
-            device_label=data["device_label"],
-            seed=data["seed"],
-            tally=Tally.from_json(data),
-            findings=[Finding.from_json(finding) for finding in data["findings"]],
-            notes=list(data["notes"]),
-            problems=list(data["problems"]),
-        )
 
 
 def overall_verdict(results: Iterable[Result]) -> Verdict:

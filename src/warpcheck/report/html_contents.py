@@ -8,7 +8,8 @@ from pathlib import Path
 
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.finding import Finding
-from warpcheck.model.result import RESULT_FORMAT, Result
+from warpcheck.model.json import from_json
+from warpcheck.model.result import Result
 from warpcheck.model.vocabulary import Severity, Verdict
 from warpcheck.store import failures, runs
 
@@ -94,15 +95,8 @@ def _swept(folder: Path, contents: Contents) -> Iterator[Result]:
                 continue
             try:
                 data = json.loads(line)
-                if data["format"] > RESULT_FORMAT:
-                    raise ValueError(f"a newer warpcheck wrote it, in format {data['format']}")
-                result = Result.from_json(data)
-                if not all(
-                    isinstance(text, str) for text in (result.target, *result.notes, *result.problems)
-                ):
-                    raise TypeError("its target, notes and problems must be text")
+                result = from_json(Result, data)
                 contents.kernelbench[result.target] = data.get("kernelbench")
                 yield result
-            except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-                cause = f"it has no {error}" if isinstance(error, KeyError) else error
-                contents.problems.append(f"{folder / SWEEP_RESULTS}:{number} cannot be read: {cause}")
+            except (ValueError, RecursionError) as error:
+                contents.problems.append(f"{folder / SWEEP_RESULTS}:{number} cannot be read: {error}")

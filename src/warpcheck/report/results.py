@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from warpcheck.model.json import to_json
 from warpcheck.model.result import Result, overall_verdict
 from warpcheck.model.vocabulary import Severity
 from warpcheck.report.findings import finding_text, plain, shorter_paths, shown_path
@@ -101,7 +102,7 @@ def result_text(result: Result, *, coverage: bool = True) -> str:
 
 def results_json(results: Sequence[Result]) -> dict[str, Any]:
     """One object. For several targets it sums them up, and lists each under `targets`."""
-    each = [result.to_json() for result in results]
+    each = to_json(list(results))
     for finding in (finding for data in each for finding in data["findings"]):
         finding["path"] = finding["path"] and shown_path(finding["path"])
     if len(results) == 1:
@@ -115,7 +116,7 @@ def results_json(results: Sequence[Result]) -> dict[str, Any]:
     )
     for result in results:
         total.add(result)
-    return total.to_json() | {
+    return to_json(total) | {
         "verdict": str(overall_verdict(results)),
         "nominal_ran": all(result.tally.nominal_ran for result in results),
         "findings": [finding for data in each for finding in data["findings"]],

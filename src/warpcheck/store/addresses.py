@@ -1,43 +1,25 @@
 """Addresses as a saved failure holds them: relative where possible, so that they work in another clone."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from warpcheck.model.address import Address
 
 
-def address_to_json(address: Address, folder: Path) -> dict[str, Any]:
-    root, folder = address.root, folder.resolve()
-
-    def within_root(file: Path) -> str:
-        return str(file.relative_to(root) if file.is_relative_to(root) else file)
-
-    return {
-        "root": os.path.relpath(root.resolve(), folder)
-        if folder.is_relative_to(root.resolve())
-        else str(root),
-        "file": within_root(address.file),
-        "kernel_file": address.kernel_file and within_root(address.kernel_file),
-        "name": address.name,
-        "source": address.source,
-        "kernel_source": address.kernel_source,
-    }
+def to_stored(address: Address, folder: Path) -> Address:
+    root, real_root, folder = address.root, address.root.resolve(), folder.resolve()
+    address = address.with_files(lambda file: file.relative_to(root) if file.is_relative_to(root) else file)
+    is_inside = folder.is_relative_to(real_root)
+    return replace(address, root=Path(os.path.relpath(real_root, folder)) if is_inside else root)
 
 
-def address_from_json(data: dict[str, Any], folder: Path) -> Address:
-    root = (folder / data["root"]).resolve()
+def from_stored(stored: Address, folder: Path) -> Address:
+    root = (folder / stored.root).resolve()
     # The failure may have been copied out of its project, as a CI job's artifact is.
-    if data["source"] is None and not (root / data["file"]).exists() and Path(data["file"]).exists():
+    if stored.source is None and not (root / stored.file).exists() and stored.file.exists():
         root = Path.cwd()
-    return Address(
-        root=root,
-        file=root / data["file"],
-        kernel_file=data["kernel_file"] and root / data["kernel_file"],
-        name=data["name"],
-        source=data["source"],
-        kernel_source=data["kernel_source"],
-    )
+    return replace(stored.with_files(root.joinpath), root=root)
 
 
 def is_same_code(first: Address, second: Address) -> bool:

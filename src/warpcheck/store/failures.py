@@ -8,15 +8,15 @@ import tempfile
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
 from warpcheck.model.address import Address
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.finding import Finding
+from warpcheck.model.json import from_json, to_json
 from warpcheck.model.vocabulary import Precision
-from warpcheck.store.addresses import address_from_json, address_to_json, is_same_code
+from warpcheck.store.addresses import from_stored, is_same_code, to_stored
 from warpcheck.store.files import lock_path, write_atomically
 
 FORMAT = 1
@@ -34,11 +34,20 @@ class SavedFailure:
     address: Address
     run: str
     """Tells the runs that saved failures apart."""
-    precision: str | None = None
+    precision: Precision | None = None
 
     def tensors(self) -> bytes | None:
         file = self.folder / TENSORS
         return file.read_bytes() if file.is_file() else None
+
+
+@dataclass(frozen=True)
+class _Record:
+    format: int
+    run: str
+    address: Address
+    precision: Precision | None
+    finding: Finding
 
 
 def target_folder(reports: Path, target: str) -> Path:
@@ -59,23 +68,22 @@ def failure_folders(path: Path) -> list[Path]:
 def load(folder: Path) -> SavedFailure:
     try:
         data = json.loads((folder / RECORD).read_text(encoding="utf-8-sig"))
-        if data["format"] > FORMAT:
+        if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
             raise WarpcheckError(
                 f"{folder} was saved in format {data['format']} by a newer warpcheck, and this one reads "
                 f"formats up to {FORMAT}. Upgrade warpcheck to open it."
             )
-        accepted = folder / ACCEPTED
+        record, accepted = from_json(_Record, data), folder / ACCEPTED
         reason = accepted.read_text(encoding="utf-8-sig").strip() if accepted.is_file() else None
         return SavedFailure(
             folder=folder,
-            finding=replace(Finding.from_json(data["finding"]), accepted=reason or None, path=str(folder)),
-            address=address_from_json(data["address"], folder),
-            run=str(data["run"]),
-            precision=data["precision"] and Precision(data["precision"]),
+            finding=replace(record.finding, accepted=reason or None, path=str(folder)),
+            address=from_stored(record.address, folder),
+            run=record.run,
+            precision=record.precision,
         )
-    except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else getattr(error, "strerror", error)
-        raise damaged(folder / RECORD, cause) from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise damaged(folder / RECORD, getattr(error, "strerror", error)) from None
 
 
 class Damaged(WarpcheckError):
@@ -135,16 +143,10 @@ def _load_or_none(folder: Path) -> SavedFailure | None:
 
 
 def _write(failure: SavedFailure, tensors: bytes | None, instead_of: Path | None = None) -> Path:
-    finding, parent = failure.finding, failure.folder
+    finding, parent = replace(failure.finding, path=None, accepted=None), failure.folder
     staging = Path(tempfile.mkdtemp(prefix=".saving-", dir=parent))
     try:
-        record: dict[str, Any] = {
-            "format": FORMAT,
-            "run": failure.run,
-            "address": address_to_json(failure.address, staging),
-            "precision": failure.precision,
-            "finding": replace(finding, path=None, accepted=None).to_json(),
-        }
+        record = _Record(FORMAT, failure.run, to_stored(failure.address, staging), failure.precision, finding)
         write_atomically(staging / RECORD, _dumps(record).encode())
         if tensors is not None:
             write_atomically(staging / TENSORS, tensors)
@@ -158,7 +160,7 @@ def _write(failure: SavedFailure, tensors: bytes | None, instead_of: Path | None
         shutil.rmtree(staging.with_name(staging.name + "-old"), ignore_errors=True)
 
 
-def _dumps(record: dict[str, Any]) -> str:
+def _dumps(record: _Record) -> str:
     """Indented, with each list of numbers on one line, so that it reads well in a diff."""
-    text = json.dumps(record, indent=2, allow_nan=False)
+    text = json.dumps(to_json(record), indent=2, allow_nan=False)
     return re.sub(r"\[\n[-+\d.e,\s]+\]", lambda numbers: json.dumps(json.loads(numbers[0])), text) + "\n"

@@ -4,7 +4,8 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from warpcheck.model.result import RESULT_FORMAT, Result
+from warpcheck.model.json import from_json, to_json
+from warpcheck.model.result import Result
 from warpcheck.store.failures import target_folder
 from warpcheck.store.files import write_atomically
 
@@ -19,14 +20,12 @@ def record(reports: Path, result: Result) -> None:
         if result.tally.counts["judged"] or reports.is_dir():
             file.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(file.parent / ".gitignore", b"*\n")
-            write_atomically(file, json.dumps(result.to_json()).encode())
+            write_atomically(file, json.dumps(to_json(result)).encode())
 
 
 def latest(reports: Path) -> list[Result]:
     results = []
     for file in sorted((reports / _FOLDER).glob("*.json")):
-        with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
-            data = json.loads(file.read_text())
-            if data["format"] <= RESULT_FORMAT:
-                results.append(Result.from_json(data))
+        with suppress(OSError, ValueError, RecursionError):
+            results.append(from_json(Result, json.loads(file.read_text())))
     return results

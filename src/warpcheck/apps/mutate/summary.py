@@ -6,6 +6,7 @@ from typing import Any
 
 from warpcheck.apps.mutate.request import Original
 from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.json import to_json
 from warpcheck.model.mutants import Fate, Tried
 from warpcheck.model.settings import Settings
 from warpcheck.model.vocabulary import Verdict
@@ -66,16 +67,16 @@ class Summary:
             "seed": self.settings.seed,
             "verdict": self.verdict,
             "counts": {fate: self.counts[fate] for fate in Fate},
-            "targets": [vars(original) for original in self.originals.values()],
+            "targets": to_json(list(self.originals.values())),
             "mutants": list(map(tried_json, self.tried)),
             "problems": list(self.problems),
         }
 
 
 def tried_json(tried: Tried) -> dict[str, Any]:
-    mutant = {key: value for key, value in vars(tried.mutant).items() if key != "edit"}
-    seen = {key: value for key, value in vars(tried).items() if key != "mutant"}
-    return mutant | seen | {"seconds": round(tried.seconds, 3), "case": tried.case and tried.case.to_json()}
+    data = to_json(tried) | {"seconds": round(tried.seconds, 3)}
+    del data["mutant"]["edit"]
+    return data.pop("mutant") | data
 
 
 def _survivor(tried: Tried) -> list[str]:

@@ -22,7 +22,7 @@ from warpcheck.apps.sweep.sources import Sources, read_sources
 from warpcheck.apps.sweep.summary import Summary
 from warpcheck.apps.sweep.task import Answer, Effort, Row, Task, task_of, unchecked
 from warpcheck.formats.batches import Entry
-from warpcheck.model.address import Address, direct
+from warpcheck.model.address import direct
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.settings import Settings
 
@@ -173,7 +173,5 @@ def _in_its_project(entry: Entry) -> Entry:
     if address is None or address.source is not None:
         return entry
     # With `..` in it, a path would seem to lie in the current folder's project.
-    file, kernel_file = direct(address.file), address.kernel_file and direct(address.kernel_file)
-    return replace(
-        entry, address=Address(root=project_root(kernel_file or file), file=file, kernel_file=kernel_file)
-    )
+    address = address.with_files(direct)
+    return replace(entry, address=replace(address, root=project_root(address.kernel_file or address.file)))

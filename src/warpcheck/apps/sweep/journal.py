@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,7 +12,8 @@ from filelock import FileLock, Timeout
 
 from warpcheck.apps.sweep.task import Row
 from warpcheck.model.errors import WarpcheckError
-from warpcheck.model.result import RESULT_FORMAT, Result
+from warpcheck.model.json import from_json
+from warpcheck.model.result import Result
 
 RESULTS = "results.jsonl"
 _ROW_START = b'{"format":'
@@ -80,12 +81,10 @@ class Journal:
             if _ROW_START.startswith(line.strip().partition(b"\0")[0][: len(_ROW_START)]):
                 return None
             row = None
-        try:
-            Result.from_json(row)
-            if row["format"] <= RESULT_FORMAT and row.keys() >= _OWN_KEYS:
+        with suppress(ValueError):
+            from_json(Result, row)
+            if row.keys() >= _OWN_KEYS:
                 return row
-        except (ValueError, TypeError, KeyError, AttributeError):
-            pass
         raise WarpcheckError(
             f"{self.path}:{self._lines} is no row of a sweep by this version of warpcheck. "
             "Remove the line, or choose another folder for --out."

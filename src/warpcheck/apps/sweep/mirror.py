@@ -33,12 +33,7 @@ def reflect(mirror: Path, address: Address, files: Mapping[Path, bytes]) -> Addr
 
     The rest are links, so the kernel still reads whatever it would in its own place.
     """
-    address = replace(
-        address,
-        root=address.root.resolve(),
-        file=direct(address.file),
-        kernel_file=address.kernel_file and direct(address.kernel_file),
-    )
+    address = replace(address.with_files(direct), root=address.root.resolve())
     own = [file for file in (address.file, address.kernel_file) if file is not None]
     homes = [address.root, *(file.parent for file in own)]
     copied = {file.resolve() for file in files}
@@ -121,12 +116,7 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def _moved(mirror: Path, address: Address) -> Address:
-    return replace(
-        address,
-        root=_under(mirror, address.root),
-        file=_under(mirror, address.file),
-        kernel_file=address.kernel_file and _under(mirror, address.kernel_file),
-    )
+    return replace(address.with_files(lambda file: _under(mirror, file)), root=_under(mirror, address.root))
 
 
 def _under(mirror: Path, path: Path) -> Path:

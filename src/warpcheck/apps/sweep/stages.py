@@ -22,6 +22,7 @@ from warpcheck.execution.workers.spawning import ForkServer
 from warpcheck.model.address import ANY_KERNEL_FILE, Address
 from warpcheck.model.events import Event, Progress
 from warpcheck.model.finding import Finding
+from warpcheck.model.json import from_json
 from warpcheck.model.result import Result
 from warpcheck.model.settings import Settings
 from warpcheck.model.tally import OUT_OF_MEMORY
@@ -67,7 +68,7 @@ class Stages:
         data = results_json(results) | {"target": self.task.name}
         row = self._with_real_paths(row_of(data, rule, self.seconds, self.limits_met))
         tensors = [_tensors(finding) for result in results for finding in result.findings]
-        return Answer(row, list(zip(map(Finding.from_json, row["findings"]), tensors, strict=True)))
+        return Answer(row, list(zip(from_json(list[Finding], row["findings"]), tensors, strict=True)))
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

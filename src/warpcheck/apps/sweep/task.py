@@ -10,6 +10,7 @@ from warpcheck.apps.sweep.sources import Sources
 from warpcheck.model.address import Address
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.finding import Finding
+from warpcheck.model.json import to_json
 from warpcheck.model.result import Result
 from warpcheck.model.settings import Settings
 from warpcheck.store.failures import SavedFailure
@@ -109,4 +110,4 @@ def unchecked(
         seed=settings.seed,
         problems=[problem],
     )
-    return Answer(row_of(result.to_json(), (None, "it was not run"), limits_met=limits_met))
+    return Answer(row_of(to_json(result), (None, "it was not run"), limits_met=limits_met))
