@@ -13,7 +13,6 @@ import psutil
 from warpcheck.engine.request import Done, Request
 from warpcheck.execution.workers.child import GIB, Child, Limits, Stopped
 from warpcheck.execution.workers.spawning import ForkServer
-from warpcheck.formats.sniff import pair_name
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.events import Event, Finished, Found, Progress
 from warpcheck.model.finding import Finding, distinct
@@ -21,8 +20,14 @@ from warpcheck.model.result import Result
 from warpcheck.store import failures
 
 _SEARCHER = "warpcheck.engine.searcher"
-# torch imports the last of these at the first backward pass, which would cost every worker a second.
-_PRELOADED = (_SEARCHER, "warpcheck.execution.workers.kernel_worker", "torch.fx.experimental.symbolic_shapes")
+# Pair files import the second of these when they load. torch imports the last at the first backward pass,
+# which would cost every worker a second.
+_PRELOADED = (
+    _SEARCHER,
+    "warpcheck.formats.inference.infer",
+    "warpcheck.execution.workers.kernel_worker",
+    "torch.fx.experimental.symbolic_shapes",
+)
 _LOADING = Limits(seconds=30, memory=4 * GIB)
 _BETWEEN_SIGNS_OF_LIFE = 180
 _WINDING_UP = Limits(seconds=1)
@@ -107,7 +112,7 @@ class Search:
             self.listener(event)
 
     def _result(self) -> Result:
-        settings, name = self.request.settings, self._target or pair_name(self.request.address)
+        settings, name = self.request.settings, self._target or self.request.address.default_name
         empty = Result(
             target=name, device=settings.device, device_label=settings.device_label, seed=settings.seed
         )

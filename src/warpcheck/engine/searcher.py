@@ -21,8 +21,7 @@ from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.execution.workers.setup import Setup
 from warpcheck.execution.workers.spawning import Spawner
 from warpcheck.execution.workers.transport import send_tensors_raw
-from warpcheck.formats.explain import explain
-from warpcheck.formats.load import load_subjects
+from warpcheck.formats.load import format_of, load_subjects
 from warpcheck.formats.subject import Subject, spaces_of
 from warpcheck.inputs.reach import misfit
 from warpcheck.model.case import Case
@@ -189,7 +188,7 @@ def main(front: Channel, server: int) -> None:
     try:
         prepare_process(request)
         if request.explain:
-            front.send(Done(explain(request.address)))
+            front.send(Done(format_of(request.address).explain(request.address)))
             return
         subjects = load_subjects(request.address)
     except WarpcheckError as error:

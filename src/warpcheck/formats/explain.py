@@ -6,11 +6,8 @@ import textwrap
 from pathlib import Path
 
 from warpcheck.formats.inference.infer import infer
-from warpcheck.formats.load import is_pair
 from warpcheck.formats.pair import Pair
-from warpcheck.formats.sniff import pair_name
 from warpcheck.model.address import Address
-from warpcheck.model.errors import WarpcheckError
 
 _HEADER = """\
 # The space that warpcheck inferred. Save it, edit it, and run `warpcheck check` on it.
@@ -19,10 +16,8 @@ _HEADER = """\
 
 
 def explain(address: Address) -> str:
-    if not is_pair(address):
-        raise WarpcheckError(f"{address.file} is no `Model`/`ModelNew` file, so there is nothing to infer")
     inferred = infer(Pair(address))
-    name = re.sub(r"\W+", "_", pair_name(address), flags=re.ASCII)
+    name = re.sub(r"\W+", "_", address.default_name, flags=re.ASCII)
     if not name.isidentifier() or keyword.iskeyword(name) or name in ("pair", "space", "torch", "wc"):
         name = f"check_{name}"
     files = ", ".join(

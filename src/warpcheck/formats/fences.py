@@ -38,6 +38,14 @@ def code_in_fences(reply: str) -> str | None:
     return "\n".join(lines)
 
 
+def parsed(text: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (SyntaxError, ValueError):
+        return None
+
+
 def _blocks(reply: str) -> list[_Block]:
     blocks: list[_Block] = []
     opening = None
@@ -61,12 +69,7 @@ def _closes(fence: re.Match[str], opening: re.Match[str]) -> bool:
 
 def _supports(block: _Block, used: set[str], *, follows: bool) -> bool:
     """Whether the block defines something for the models, as a quoted snippet or a usage example does not."""
-    if block.language not in _PYTHON:
-        return False
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(block.text)
-    except (SyntaxError, ValueError):
+    if block.language not in _PYTHON or (tree := parsed(block.text)) is None:
         return False
     names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     if any(isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name in used for node in tree.body):

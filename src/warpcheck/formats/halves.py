@@ -35,6 +35,12 @@ def read_by(steps: Iterable[Step]) -> set[str]:
     return {name for step in steps for name in step.reads}
 
 
+def borrowed_by(statements: Iterable[ast.stmt]) -> set[str]:
+    """The names that a file reads and does not define."""
+    steps = steps_of(statements)
+    return read_by(steps) - bound_by(steps)
+
+
 def needed_for(names: Iterable[str], steps: Sequence[Step]) -> list[Step]:
     """The steps that `names` depend on, in the file's order.
 

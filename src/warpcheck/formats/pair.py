@@ -10,8 +10,9 @@ from types import ModuleType
 from typing import Any
 
 from warpcheck.formats import halves
+from warpcheck.formats.inference.placing import OnDevice
 from warpcheck.formats.inference.recipe import Recipe
-from warpcheck.formats.running import blaming, compiled, describe, make_importable, new_module
+from warpcheck.formats.running import blaming, compiled, describe, future_first, make_importable, new_module
 from warpcheck.formats.script import Script, read_script
 from warpcheck.formats.siblings import with_siblings
 from warpcheck.model.address import ANY_KERNEL_FILE, Address
@@ -30,9 +31,7 @@ class Pair:
             tempfile.tempdir = str(address.temporary)
         self.script = read_script(address.file, address.source, BrokenReference)
         self.steps = halves.steps_of(self.script.statements)
-        files = ((address.kernel_file, address.kernel_source), (address.file, address.source))
-        on_disk = [file for file, source in files if file is not None and source is None]
-        make_importable(*(path.parent for file in on_disk for path in (file, file.resolve())), address.root)
+        make_importable(*address.folders)
 
     @cached_property
     def reference(self) -> Callable[..., Any]:
@@ -62,8 +61,7 @@ class Pair:
             with blaming(BrokenKernel, script.path, "the kernel fails on import"):
                 if script is not self.script:
                     # KernelBench runs both files in one namespace, and kernels lean on that.
-                    own = halves.steps_of(script.statements)
-                    self._run_part_for(halves.read_by(own) - halves.bound_by(own), names)
+                    self._run_part_for(halves.borrowed_by(script.statements), names)
                 _run_kernel(script, names)
             if script is self.script and "ModelNew" not in names:
                 hint = "if the kernel has a file of its own, name that too"
@@ -79,15 +77,21 @@ class Pair:
             raise swallowed
         return kernel
 
+    def init_arguments(self, seed: int = 0) -> tuple[list[Any], dict[str, Any]]:
+        return self.recipe.run({}, OnDevice("cpu"), seed=seed, with_inputs=False).init_arguments
+
+    def inputs(self, device: str, seed: int = 0) -> list[Any]:
+        return self.recipe.run({}, OnDevice(device), seed=seed).inputs
+
     def _run_part_for(self, wanted: set[str], names: dict[str, Any]) -> None:
         steps = halves.needed_for(wanted, self.steps)
         exec(compiled((step.node for step in steps), self.script.path), names)
 
     def _kernel_script(self) -> Script:
-        file, source = self._address.kernel_file, self._address.kernel_source
-        if file is None and source is None:
+        if not self._address.has_kernel_file:
             return self.script
-        return read_script(file or Path(f"{self.script.path}.kernel"), source, BrokenKernel)
+        file = self._address.kernel_file or Path(f"{self.script.path}.kernel")
+        return read_script(file, self._address.kernel_source, BrokenKernel)
 
     def _require_reference(self) -> None:
         bound, script = halves.bound_by(self.steps), self.script
@@ -115,9 +119,7 @@ def _run_kernel(script: Script, names: dict[str, Any]) -> None:
     if any(not name.exists() and (script.path.parent / name).exists() for name in relative):
         os.chdir(script.path.parent)
     try:
-        # `from __future__` must open a file, so the kernel's own, in mid-file, is moved up.
-        ordered = sorted(script.statements, key=lambda node: getattr(node, "module", "") != "__future__")
-        exec(compiled(ordered, script.path), names)
+        exec(compiled(future_first(script.statements), script.path), names)
     except ModuleNotFoundError as error:
         if error.name == "triton":
             raise Unsupported(f"{describe(error, script.path)}; install triton to check it") from None

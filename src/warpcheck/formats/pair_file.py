@@ -1,7 +1,6 @@
 """The public way to use a pair file in a `Target` of one's own."""
 
 from collections.abc import Callable
-from contextvars import ContextVar
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,8 @@ from typing import Any
 import torch
 
 from warpcheck.formats.pair import Pair
+from warpcheck.formats.running import project_root
 from warpcheck.model.address import Address
-
-project_root: ContextVar[Path | None] = ContextVar("project_root", default=None)
-"""That of the file of targets being loaded."""
 
 
 def _located(file: str | PathLike[str]) -> Path:

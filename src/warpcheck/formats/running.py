@@ -8,10 +8,12 @@ import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from types import CodeType, ModuleType
 
 from warpcheck.formats import popcorn
+from warpcheck.formats.script import read_text
 from warpcheck.model.errors import BrokenKernel, SpaceError, WarpcheckError
 
 _NOT_THE_USERS = (
@@ -21,6 +23,8 @@ _NOT_THE_USERS = (
 )
 _MAX_CAUSE = 1500
 _module_numbers = itertools.count()
+project_root: ContextVar[Path | None] = ContextVar("project_root", default=None)
+"""That of the file of targets being loaded."""
 
 
 def make_importable(*folders: Path) -> None:
@@ -38,6 +42,19 @@ def new_module(path: Path) -> ModuleType:
     # dataclasses, pickle and Triton look a class's module up by name.
     sys.modules[module.__name__] = module
     return module
+
+
+def text_of(path: Path) -> str:
+    """Empty where it cannot be read."""
+    try:
+        return read_text(path).replace("\r", "\n")
+    except WarpcheckError:
+        return ""
+
+
+def future_first(statements: Iterable[ast.stmt]) -> list[ast.stmt]:
+    """`from __future__` must open a file, and a pair's kernel may have its own in mid-file."""
+    return sorted(statements, key=lambda node: getattr(node, "module", "") != "__future__")
 
 
 def compiled(statements: Iterable[ast.stmt], path: Path) -> CodeType:

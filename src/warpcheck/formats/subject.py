@@ -11,6 +11,8 @@ class Subject:
     name: str
     target: Target
     from_pair_file: bool = False
+    has_kernel: bool = True
+    """Whether `target.kernel` is the kernel. Otherwise only `load_kernel` gives that."""
     gradients_on_request: bool = False
     """Whether its space asks for gradients only under `--gradients`."""
     promises_streams: bool = True

@@ -28,6 +28,22 @@ class Address:
     """The folder that `tempfile` gives a pair, where it must not share the usual one."""
     tampering: Tampering | None = None
 
+    @property
+    def has_kernel_file(self) -> bool:
+        return self.kernel_file is not None or self.kernel_source is not None
+
+    @property
+    def default_name(self) -> str:
+        """`name`, or the stem of the kernel's file, since many kernels may share one reference."""
+        return self.name or (self.kernel_file or self.file).stem
+
+    @property
+    def folders(self) -> list[Path]:
+        """Those of its files on disk, the kernel's first, and then the root."""
+        files = ((self.kernel_file, self.kernel_source), (self.file, self.source))
+        on_disk = [file for file, source in files if file is not None and source is None]
+        return [*(path.parent for file in on_disk for path in (file, file.resolve())), self.root]
+
     def with_files(self, change: Callable[[Path], Path]) -> Self:
         return replace(
             self, file=change(self.file), kernel_file=self.kernel_file and change(self.kernel_file)

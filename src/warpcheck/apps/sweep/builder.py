@@ -1,4 +1,4 @@
-"""A process that loads a pair's kernel only to fill the build cache. It takes no GPU.
+"""A process that loads a kernel only to fill the build cache. It takes no GPU.
 
 It judges nothing: whatever goes wrong here goes wrong again in the check, which reports it.
 """
@@ -14,8 +14,7 @@ from warpcheck.execution.devices.triton_setup import prepare_triton
 from warpcheck.execution.workers.channel import Channel
 from warpcheck.execution.workers.child import Compiling
 from warpcheck.execution.workers.setup import Setup
-from warpcheck.formats.inference.placing import OnDevice
-from warpcheck.formats.pair import Pair
+from warpcheck.formats.load import format_of
 from warpcheck.inputs.modules import instantiate
 from warpcheck.toolchain.activity import on_compiling
 from warpcheck.toolchain.commands import architecture_flags
@@ -45,10 +44,10 @@ def main(channel: Channel, _server: int) -> None:
         _build_for_gpu(setup.gpu)
     else:
         open_device(setup.device)
-    pair = Pair(setup.address)
-    kernel = pair.kernel
+    example = format_of(setup.address).example(setup.address)
+    kernel = example.kernel
     # Many files build in their constructor.
-    init = pair.recipe.run({}, OnDevice("cpu"), with_inputs=False).init_arguments
+    init = example.init_arguments()
     with torch.device("meta"):
         instantiate(kernel, *init)
     channel.send(None)

@@ -18,8 +18,7 @@ from warpcheck.execution.devices.base import Device
 from warpcheck.execution.workers.channel import Channel
 from warpcheck.execution.workers.child import Compiling
 from warpcheck.execution.workers.setup import Setup
-from warpcheck.formats.inference.placing import OnDevice
-from warpcheck.formats.pair import Pair
+from warpcheck.formats.load import format_of
 from warpcheck.formats.running import describe
 from warpcheck.inputs.modules import seed_everything
 from warpcheck.model.budget import LARGE
@@ -48,17 +47,17 @@ class _Trials:
     def __init__(self, device: Device, setup: Setup) -> None:
         self._device = device
         self._address = setup.address
-        self._pair = Pair(setup.address)
+        self._example = format_of(setup.address).example(setup.address)
         self._unused: dict[object, Any] = {}
         """Models that were never called. Large weights take seconds to draw, so a second run keeps them."""
 
     def run(self) -> None:
         """Raises `_Rejected` or `BrokenKernel` if the rule fails, `WarpcheckError` if it cannot tell."""
-        kernel_class = self._pair.kernel
+        kernel_class = self._example.kernel
         if self._device.name == "emulator":
             self._require_small_inputs()
         # Both exist before either can prove too large, so that neither is built while others wait.
-        reference = self._as_reference(lambda: self._construct(self._pair.reference))
+        reference = self._as_reference(lambda: self._construct(self._example.reference))
         kernel = self._as_kernel(lambda: self._construct(kernel_class))
         self._as_reference(lambda: self._move(reference))
         self._as_kernel(lambda: self._move(kernel))
@@ -81,7 +80,7 @@ class _Trials:
                 raise _Rejected(f"allclose fails in trial {seed - SEED + 1}")
 
     def _construct(self, side: Callable[..., Any]) -> Any:
-        args, kwargs = self._pair.recipe.run({}, OnDevice("cpu"), seed=SEED, with_inputs=False).init_arguments
+        args, kwargs = self._example.init_arguments(SEED)
         if side not in self._unused:
             self._unused[side] = _seeded(SEED, side, *args, **kwargs)
         return self._unused[side]
@@ -93,14 +92,14 @@ class _Trials:
     def _inputs(self, seed: int) -> list[Any]:
         # Drawn on the device, since a CPU takes seconds for each GiB.
         place = self._device.torch_device
-        drawn = self._pair.recipe.run({}, OnDevice(place.type), seed=seed).inputs
+        drawn = self._example.inputs(place.type, seed)
         return [each.to(place, torch.float32) if isinstance(each, torch.Tensor) else each for each in drawn]
 
     def _require_small_inputs(self) -> None:
         inputs: list[Any] = []
         # Inputs that depend on values cannot be made without them. The limits on the process cover those.
         with suppress(Exception):
-            inputs = self._pair.recipe.run({}, OnDevice("meta")).inputs
+            inputs = self._example.inputs("meta")
         if sum(each.numel() for each in inputs if isinstance(each, torch.Tensor)) > LARGE["emulator"].inputs:
             raise WarpcheckError(_TOO_LARGE)
 

@@ -97,7 +97,7 @@ class Machine:
     def _attempt(self, task: Task, server: ForkServer) -> Answer:
         memory = self._memory if task.effort.memory_limit is None else task.effort.memory_limit * GIB
         with stages_of(task, server, memory) as stages:
-            if task.is_pair and task.has_build:
+            if task.format.has_example and task.has_build:
                 with self._builders:
                     stages.build()
             with self._seat() as gpu:

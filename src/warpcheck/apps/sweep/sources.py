@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warpcheck.apps.sweep.mirror import COMPILED_SUFFIXES, MOST_DATA_BYTES
+from warpcheck.formats.base import Format
+from warpcheck.formats.load import format_of_text
 from warpcheck.formats.script import decode, read_text
-from warpcheck.formats.sniff import looks_like_pair
 from warpcheck.model.address import Address
 from warpcheck.toolchain.keys import digest
 
@@ -30,7 +31,7 @@ class Sources:
     stamps: dict[Path, tuple[int, ...]]
     """For each file, something that any edit changes, even one that is undone."""
     digest: str
-    is_pair: bool
+    format: Format
     has_build: bool
     writes: bool
     """Whether it may write files. A wrong yes only costs time."""
@@ -39,7 +40,7 @@ class Sources:
     @property
     def mirrored(self) -> dict[Path, bytes] | None:
         """The files of a pair that may write among them, and so has to run on copies."""
-        return self.files if self.is_pair and self.writes and self.finds_its_folder else None
+        return self.files if self.format.is_standalone and self.writes and self.finds_its_folder else None
 
 
 def read_sources(address: Address) -> Sources:
@@ -47,7 +48,7 @@ def read_sources(address: Address) -> Sources:
     own = [(address.file, address.source), (address.kernel_file, address.kernel_source)]
     texts = [(file, read_text(file) if text is None else text) for file, text in own if file is not None]
     pending = [file for file, text in own if file is not None and text is None]
-    folders = [address.root, *(each.parent for file in pending for each in (file, file.resolve()))]
+    folders = address.folders
     for file, text in own:
         if file is not None and text is not None:
             pending += _mentioned(text, file.parent, folders)
@@ -71,7 +72,7 @@ def read_sources(address: Address) -> Sources:
         files,
         stamps,
         digest(*given, *sorted(files.values())),
-        is_pair=len(texts) > 1 or looks_like_pair(texts[0][1]),
+        format=format_of_text(texts[0][1], has_kernel_file=address.has_kernel_file),
         has_build=any(b"cpp_extension" in text for text in (*given, *files.values())),
         writes=bool(_WRITES.search(python)),
         # A pair is loaded in its own folder if a source that it names lies there.

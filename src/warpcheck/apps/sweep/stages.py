@@ -50,7 +50,7 @@ class Stages:
     @property
     def _directory(self) -> Path | None:
         """Pair files write their sources where they run, and many choose the same names."""
-        return self.scratch / "work" if self.task.is_pair else None
+        return self.scratch / "work" if self.task.format.is_standalone else None
 
     def build(self) -> None:
         """Raises `OutOfTime`. Any other failure is for the check to meet again, and to word."""
@@ -95,7 +95,7 @@ class Stages:
     def _kernelbench_rule(self) -> tuple[bool | None, str | None]:
         if not self.task.effort.kernelbench:
             return None, RULE_NOT_ASKED_FOR
-        if not self.task.is_pair:
+        if not self.task.format.has_example:
             return None, "the rule is for pair files"
         assert self.settings.memory is not None
         limits = Limits(_RULE_SECONDS[self.settings.device], self.settings.memory)

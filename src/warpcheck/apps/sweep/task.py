@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from warpcheck.apps.sweep.sources import Sources
+from warpcheck.formats.base import Format
 from warpcheck.model.address import Address
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.finding import Finding
@@ -54,9 +55,9 @@ class Task:
     address: Address
     settings: Settings
     effort: Effort
+    format: Format
     run: str = SWEEP_RUN
     """Marks its saved failures, and tells which earlier ones they replace."""
-    is_pair: bool = True
     has_build: bool = False
     writes: bool = False
     saved: list[Kept] = field(default_factory=list)
@@ -69,10 +70,10 @@ class Task:
 def task_of(name: str, address: Address, sources: Sources, settings: Settings, effort: Effort) -> Task:
     return Task(
         name=name,
-        address=replace(address, name=name if sources.is_pair else None),
+        address=replace(address, name=name if sources.format.is_standalone else None),
         settings=settings,
         effort=effort,
-        is_pair=sources.is_pair,
+        format=sources.format,
         has_build=sources.has_build,
         writes=sources.writes,
         mirrored=sources.mirrored,

@@ -40,7 +40,7 @@ class Kernel:
         self._reference = self._kernel = subject.target.reference
         # A kernel that needs its compiled code to load is taken to be built as its reference is.
         with suppress(BrokenKernel, WarpcheckError):
-            self._kernel = load_kernel(address)[1] if subject.from_pair_file else subject.target.kernel
+            self._kernel = subject.target.kernel if subject.has_kernel else load_kernel(address)[1]
 
     def built(self, init: tuple[list[Any], dict[str, Any]] | None) -> Built:
         assert init is not None

@@ -1,0 +1,151 @@
+"""Python files that define `Target`s."""
+
+import ast
+import gc
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from warpcheck.formats.base import Format, Side
+from warpcheck.formats.exported import running_lines
+from warpcheck.formats.fences import parsed
+from warpcheck.formats.running import (
+    blaming,
+    compiled,
+    describe,
+    make_importable,
+    new_module,
+    project_root,
+    text_of,
+)
+from warpcheck.formats.script import Script, read_script
+from warpcheck.formats.subject import Subject
+from warpcheck.model.address import Address
+from warpcheck.model.errors import BrokenKernel, BrokenReference, WarpcheckError
+from warpcheck.model.target import Target
+
+IMPORTS_WARPCHECK = re.compile(r"^[ \t]*(from|import)\b.*\bwarpcheck\b", re.MULTILINE)
+MAKES_TARGET = re.compile(r"\bTarget\s*\(")
+_MAX_NESTING = 4
+_WITHOUT_WARPCHECK = """\
+try:
+    importlib.import_module("warpcheck")
+except ImportError:  # Of the target, only its kernel is needed.
+    sys.modules["warpcheck"] = sys.modules["warpcheck.values"] = mock.MagicMock(Target=SimpleNamespace)"""
+
+
+class TargetFormat(Format):
+    def recognises(self, text: str, *, has_kernel_file: bool = False) -> bool:
+        return True
+
+    def holds_kernel(self, path: Path, text: str) -> bool:
+        return not text.strip() or "\0" in text or _binds_target(text, path)
+
+    def import_folders(self, address: Address) -> list[Path]:
+        # The root comes first: `fuzz/kernels.py` must not hide the project's `kernels`.
+        return [address.root, address.file.parent]
+
+    def load(self, address: Address) -> list[Subject]:
+        targets = self._targets(address, BrokenReference)
+        return [Subject(name=name, target=target) for name, target in targets.items()]
+
+    def load_kernel(self, address: Address) -> tuple[Side, Side]:
+        # The searcher has loaded this file with builds stubbed, so what fails now is the kernel's doing.
+        target = next(iter(self._targets(address, BrokenKernel).values()))
+        return target.reference, target.kernel
+
+    def loading_lines(self, address: Address, imports: set[str]) -> list[str]:
+        script, lines = read_script(address.file, address.source, WarpcheckError), []
+        if not _needs_warpcheck():
+            imports |= {"import importlib", "from types import SimpleNamespace", "from unittest import mock"}
+            lines.append(_WITHOUT_WARPCHECK)
+        lines += ["names = {}", *running_lines(script, address.source, address.root, imports)]
+        return [*lines, f"kernel = names[{address.name!r}].kernel"]
+
+    def _targets(self, address: Address, blame: type[Exception]) -> dict[str, Target]:
+        script = read_script(address.file, address.source, BrokenReference)
+        if script.syntax_error is not None:
+            raise BrokenReference(describe(script.syntax_error, script.path))
+        make_importable(*self.import_folders(address))
+        module = new_module(script.path)
+        project_root.set(address.root)
+        with blaming(blame, script.path):
+            exec(compiled(script.statements, script.path), vars(module))
+        targets = _own_targets(vars(module), script)
+        if not targets:
+            wanted = "a warpcheck.Target nor `Model`, `ModelNew` and `get_inputs`"
+            raise WarpcheckError(f"{script.path}: it defines neither {wanted}")
+        if address.name is None:
+            return targets
+        if address.name not in targets:
+            raise WarpcheckError(f"{script.path} has no target `{address.name}`, only: {', '.join(targets)}")
+        return {address.name: targets[address.name]}
+
+
+def _own_targets(names: dict[str, Any], script: Script) -> dict[str, Target]:
+    """One that was imported to derive others from belongs to its own file, and is checked there."""
+    imports = [node for node in script.statements if isinstance(node, ast.ImportFrom)]
+    imported = {alias.asname or alias.name for node in imports for alias in node.names}
+    own = {name: value for name, value in names.items() if name not in imported}
+    return _named_targets(own, script) or _named_targets(names, script)
+
+
+def _named_targets(variables: dict[str, Any], script: Script) -> dict[str, Target]:
+    """A target in a list or a dict is named after the variable and its key, unless it has its own."""
+    targets = {name: value for name, value in variables.items() if isinstance(value, Target)}
+    for variable, value in variables.items():
+        for name, target in () if variable.startswith("__") else _held(variable, value, _MAX_NESTING):
+            is_new = all(target is not known for known in targets.values())
+            if is_new and targets.setdefault(name, target) is not target:
+                raise WarpcheckError(f"{script.path}: two targets would both be named `{name}`")
+    return targets
+
+
+def _held(name: str, value: object, depth: int) -> Iterator[tuple[str, Target]]:
+    if isinstance(value, Target):
+        yield name, value
+    elif depth and isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            # The name becomes a folder's, and must be the same in every process.
+            word = re.sub(r"[^\w.]+", "_", str(getattr(key, "__name__", key))).strip("_")
+            yield from _held(f"{name}-{word}", item, depth - 1)
+
+
+def _binds_target(text: str, path: Path) -> bool:
+    """Whether the module's own statements call `Target`, or a function in reach that does."""
+    if (tree := parsed(text)) is None:
+        return bool(MAKES_TARGET.search(text) or IMPORTS_WARPCHECK.search(text))
+    makers = {"Target"}
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef) and _called(node) & makers:
+            makers.add(node.name)
+        elif isinstance(node, ast.ImportFrom):
+            elsewhere = _makes_targets(node.module or "", path)
+            makers.update(a.asname or a.name for a in node.names if elsewhere or a.name == "Target")
+        elif isinstance(node, ast.Import):
+            makers.update(a.asname or a.name for a in node.names if _makes_targets(a.name, path))
+    run = [node for node in tree.body if not isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    return any(_called(node) & makers for node in run)
+
+
+def _called(node: ast.AST) -> set[str]:
+    """Every name in the calls under `node`: `wc.Target(base)` gives `wc`, `Target` and `base`."""
+    calls = [call for call in ast.walk(node) if isinstance(call, ast.Call)]
+    named = [part for call in calls for part in (call.func, *call.args[:1])]
+    return {word for part in named for word in re.findall(r"\w+", ast.unparse(part))}
+
+
+def _makes_targets(module: str, importer: Path) -> bool:
+    if not module or module.partition(".")[0] == "warpcheck":
+        return False
+    files = (folder / f"{module.replace('.', '/')}.py" for folder in importer.absolute().parents)
+    return any(file.is_file() and MAKES_TARGET.search(text_of(file)) for file in files)
+
+
+def _needs_warpcheck() -> bool:
+    """Whether the user's code has made a `CudaLibrary` or a `PairFile`, which a mock cannot replace."""
+    from warpcheck.formats.pair_file import PairFile
+    from warpcheck.toolchain.library import CudaLibrary
+
+    return any(type(made) in (CudaLibrary, PairFile) for made in gc.get_objects())
