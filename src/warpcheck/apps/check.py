@@ -20,9 +20,7 @@ def check(
     file: Annotated[
         str, typer.Argument(help="A pair file, a reference's file, or a file of Targets[::NAME].")
     ],
-    kernel_file: Annotated[
-        Path | None, typer.Argument(help="The file with ModelNew, where it is apart.")
-    ] = None,
+    kernel_file: flags.KernelFile = None,
     device: flags.Device = None,
     budget: flags.Budget = None,
     cases: flags.Cases = None,
@@ -39,11 +37,7 @@ def check(
     ] = False,
 ) -> None:
     """Check a kernel against its reference. Exits with 0 for a pass, 1 for a failure, 2 if it could not."""
-    given = {
-        "device": device, "budget": budget, "cases": cases, "seed": seed, "reports": reports,
-        "fail-on": fail_on, "precision": precision, "skip-probe": skip_probe, "profile": profile,
-        "gradients": gradients,
-    }  # fmt: skip
+    given = flags.given(locals())
     with unchecked_on_error(as_json, (kernel_file or Path(file)).stem):
         request = Request(address=address_of(file, kernel_file), settings=resolve(given, working_root()))
         if not explain:

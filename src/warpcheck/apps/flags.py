@@ -1,12 +1,14 @@
 """The flags that several commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from warpcheck.apps.help import HELP
 
+KernelFile = Annotated[Path | None, typer.Argument(help="The file with ModelNew, where it is apart.")]
 Device = Annotated[str | None, typer.Option(help=HELP["device"], metavar="NAME")]
 Budget = Annotated[float | None, typer.Option(help=HELP["budget"], metavar="SECONDS")]
 Cases = Annotated[int | None, typer.Option(help=HELP["cases"], metavar="N")]
@@ -18,3 +20,8 @@ SkipProbe = Annotated[list[str] | None, typer.Option(help=HELP["skip-probe"], me
 Profile = Annotated[str | None, typer.Option(help=HELP["profile"], metavar="NAME")]
 Gradients = Annotated[bool, typer.Option("--gradients", help=HELP["gradients"])]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
+
+
+def given(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The options among a command's parameters, by the names of their flags."""
+    return {name: parameters[name.replace("-", "_")] for name in HELP}

@@ -112,11 +112,8 @@ class Search:
             self.listener(event)
 
     def _result(self) -> Result:
-        settings, name = self.request.settings, self._target or self.request.address.default_name
-        empty = Result(
-            target=name, device=settings.device, device_label=settings.device_label, seed=settings.seed
-        )
-        return self.results.setdefault(name, empty)
+        name = self._target or self.request.address.default_name
+        return self.results.setdefault(name, Result.empty(name, self.request.settings))
 
     def _keep(self, found: Found) -> Finding:
         finding, settings, result = found.finding, self.request.settings, self._result()

@@ -1,6 +1,5 @@
 """What every file format provides. A format imports torch only inside its methods, since fronts use it."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,46 +17,37 @@ class Example(Protocol):
 
     @property
     def reference(self) -> Side: ...
-
     @property
     def kernel(self) -> Side: ...
-
     def init_arguments(self, seed: int = 0) -> tuple[list[Any], dict[str, Any]]: ...
-
     def inputs(self, device: str, seed: int = 0) -> list[Any]: ...
 
 
-class Format(ABC):
+class Format(Protocol):
     suffixes: tuple[str, ...] = (".py",)
-    is_standalone = False
+    is_standalone: bool = False
     """Whether a file is one kernel, which a sweep may name, and may run away from its project's folder."""
-    has_example = False
+    has_example: bool = False
 
-    @abstractmethod
     def recognises(self, text: str, *, has_kernel_file: bool = False) -> bool: ...
 
-    @abstractmethod
     def holds_kernel(self, path: Path, text: str) -> bool:
         """Whether a file that it recognises is one to check, and not a helper. A broken one counts."""
 
-    @abstractmethod
     def import_folders(self, address: Address) -> list[Path]:
         """What goes at the front of `sys.path`."""
 
-    @abstractmethod
     def load(self, address: Address) -> list[Subject]: ...
 
-    @abstractmethod
     def load_kernel(self, address: Address) -> tuple[Side, Side]:
         """The reference and the kernel of the one target that `address` names."""
 
-    @abstractmethod
     def loading_lines(self, address: Address, imports: set[str]) -> list[str]:
         """Lines that bind `kernel` in an exported script. Adds the imports that they need."""
 
     def example(self, address: Address) -> Example:
         """Only where `has_example`."""
-        raise NotImplementedError
+        raise WarpcheckError(f"{address.file} has no inputs of its own")
 
     def explain(self, address: Address) -> str:
         """The inferred space, as a file of targets."""

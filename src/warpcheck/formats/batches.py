@@ -83,10 +83,8 @@ def _in_folder(folder: Path, references: Path | None, left_out: LeftOut) -> Iter
         while name in names:
             name += file.suffix.replace(".", "-") or "-"
         names.add(name)
-        entry = (
-            Entry(name, None, f"{file} cannot be listed") if is_shut else _from_file(file, name, references)
-        )
-        yield _located(entry, file)
+        unlisted = Entry(name, None, f"{file} cannot be listed")
+        yield _located(unlisted if is_shut else _from_file(file, name, references), file)
 
 
 def _holds_a_kernel(file: Path) -> bool:

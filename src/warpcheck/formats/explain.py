@@ -20,19 +20,14 @@ def explain(address: Address) -> str:
     name = re.sub(r"\W+", "_", address.default_name, flags=re.ASCII)
     if not name.isidentifier() or keyword.iskeyword(name) or name in ("pair", "space", "torch", "wc"):
         name = f"check_{name}"
-    files = ", ".join(
-        repr(_portable(file, address.root))
-        for file in (address.file, address.kernel_file)
-        if file is not None
-    )
-    notes = [
-        textwrap.fill(note, 110, initial_indent="# ", subsequent_indent="#   ") for note in inferred.notes
-    ]
+    files = (file for file in (address.file, address.kernel_file) if file is not None)
+    arguments = ", ".join(repr(_portable(file, address.root)) for file in files)
+    wrapper = textwrap.TextWrapper(110, initial_indent="# ", subsequent_indent="#   ")
     paragraphs = [
         _HEADER,
         "import torch\n" * ("torch." in inferred.source) + "import warpcheck as wc",
-        f"pair = wc.PairFile({files})",
-        "\n".join([*notes, f"space = {inferred.source}"]),
+        f"pair = wc.PairFile({arguments})",
+        "\n".join([*map(wrapper.fill, inferred.notes), f"space = {inferred.source}"]),
         f"{name} = wc.Target(reference=pair.reference, kernel=pair.kernel, space=space)",
     ]
     return "\n\n".join(paragraphs) + "\n"

@@ -24,10 +24,11 @@ def running_lines(script: Script, source: str | None, root: Path, imports: set[s
         text = "\n".join(map(ast.unparse, future_first(script.statements))) + "\n"
     is_quotable = "'''" not in text and text.replace("\n", "").replace("\t", "").isprintable()
     imports.add("import tempfile")
+    quoted = f"r'''{text}'''" if is_quotable else repr(text)
     return [
         "# This code did not come as a plain Python file, so here it is.",
         'file = Path(tempfile.mkdtemp()) / "kernel_source.py"',
-        f"file.write_text(r'''{text}''', 'utf-8')" if is_quotable else f"file.write_text({text!r}, 'utf-8')",
+        f"file.write_text({quoted}, 'utf-8')",
         "names = runpy.run_path(str(file), names)",
     ]
 

@@ -74,9 +74,7 @@ def _prepares_imports(step: Step) -> bool:
     """Whether a step may supply names that no analysis can see: a star import, or a change to the path."""
     if isinstance(step.node, ast.ImportFrom):
         return step.node.module == "__future__" or step.node.names[0].name == "*"
-    if "sys" in step.changes:
-        return "sys.path." in ast.unparse(step.node)
-    return False
+    return "sys" in step.changes and "sys.path." in ast.unparse(step.node)
 
 
 def _is_main(node: ast.stmt) -> bool:

@@ -1,9 +1,9 @@
 """The two classes of a `Model`/`ModelNew` pair."""
 
-import os
 import re
 import tempfile
 from collections.abc import Callable
+from contextlib import chdir
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
@@ -20,6 +20,8 @@ from warpcheck.model.errors import BrokenKernel, BrokenReference, Unsupported
 from warpcheck.toolchain.cache import cache_root
 from warpcheck.toolchain.failures import last_build_error
 from warpcheck.toolchain.origins import ALIASES
+
+_REQUIRED = {"Model": "the reference class", "get_inputs": "the function that gives inputs"}
 
 
 class Pair:
@@ -100,32 +102,26 @@ class Pair:
             needed = {*halves.REFERENCE_NAMES, *halves.read_by(halves.needed_for(bound, self.steps))}
             after = "\n".join(script.text.split("\n")[script.statements[-1].end_lineno :] if bound else [])
             later = set(re.findall(r"^(?:class |def )?(\w+) *[(:=]", after, re.MULTILINE))
-            if {"Model", "get_inputs"} - bound or (needed - bound) & later:
+            if _REQUIRED.keys() - bound or (needed - bound) & later:
                 raise BrokenReference(describe(script.syntax_error, script.path))
         if "import *" in script.text:
             return
-        for name, what in (
-            ("Model", "the reference class"),
-            ("get_inputs", "the function that gives inputs"),
-        ):
+        for name, what in _REQUIRED.items():
             if name not in bound:
                 raise BrokenReference(f"{script.path}: it defines no `{name}`, {what}")
 
 
 def _run_kernel(script: Script, names: dict[str, Any]) -> None:
     # Sources that `load` names by a relative path lie beside the file, unless they lie here.
-    previous = Path.cwd()
     relative = [Path(name) for name in re.findall(r"""["']([^"'\n]+\.(?:cu|cpp))["']""", script.text)]
-    if any(not name.exists() and (script.path.parent / name).exists() for name in relative):
-        os.chdir(script.path.parent)
+    are_beside = any(not name.exists() and (script.path.parent / name).exists() for name in relative)
     try:
-        exec(compiled(future_first(script.statements), script.path), names)
+        with chdir(script.path.parent if are_beside else Path.cwd()):
+            exec(compiled(future_first(script.statements), script.path), names)
     except ModuleNotFoundError as error:
         if error.name == "triton":
             raise Unsupported(f"{describe(error, script.path)}; install triton to check it") from None
         raise
-    finally:
-        os.chdir(previous)
 
 
 def _holds_extension(names: dict[str, Any]) -> bool:

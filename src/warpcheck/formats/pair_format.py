@@ -86,10 +86,9 @@ class PairFormat(Format):
         if address.has_kernel_file:
             file = address.kernel_file or Path("kernel.py")
             second = read_script(file, address.kernel_source, WarpcheckError)
-            uses_first = halves.borrowed_by(second.statements) & halves.bound_by(
-                halves.steps_of(first.statements)
-            )
-            scripts = [*scripts * bool(uses_first), (second, address.kernel_source)]
+            offered = halves.bound_by(halves.steps_of(first.statements))
+            uses_first = bool(halves.borrowed_by(second.statements) & offered)
+            scripts = [*scripts * uses_first, (second, address.kernel_source)]
         lines = ["names = {}"]
         if any("popcorn_pri" in script.text for script, _ in scripts):
             imports.add("from types import SimpleNamespace")

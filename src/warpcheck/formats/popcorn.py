@@ -32,7 +32,6 @@ def trial_dim(
     center: int,
     name: str = "",
     *,
-    mode: str | None = None,
     min_ratio: float | None = None,
     max_ratio: float | None = None,
     minimum: int = 1,

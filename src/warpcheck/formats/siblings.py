@@ -34,9 +34,8 @@ def _sibling_steps(node: ast.stmt, folder: Path, depth: int) -> list[halves.Step
     names = bound if node.names[0].name == "*" else {alias.name for alias in node.names}
     if script.syntax_error is not None or not names <= bound:
         return None
-    needed = [
-        step for step in halves.needed_for(names, steps) if getattr(step.node, "module", "") != "__future__"
-    ]
+    needed = halves.needed_for(names, steps)
+    needed = [step for step in needed if getattr(step.node, "module", "") != "__future__"]
     for step in needed:
         for part in ast.walk(step.node):
             # They will run as this file's, so an error in them points at the import.

@@ -22,7 +22,6 @@ def is_gate_file(path: Path) -> bool:
 
 
 def may_hold_code(path: Path) -> bool:
-    ordinary = path.name.startswith(("test_", "__", ".")) or path.name.endswith("_test.py")
-    return (
-        path.suffix.lower() in SUFFIXES and not ordinary and path.stem.lower() not in ("conftest", "readme")
-    )
+    is_test = path.name.startswith("test_") or path.name.endswith("_test.py")
+    is_aside = path.name.startswith(("__", ".")) or path.stem.lower() in ("conftest", "readme")
+    return path.suffix.lower() in SUFFIXES and not is_test and not is_aside

@@ -1,4 +1,4 @@
-"""Plain data to and from JSON. Keys are the names of fields, but for the few exceptions below."""
+"""Plain data to and from JSON. Keys are the names of fields, except in a result."""
 
 import math
 from collections import Counter
@@ -20,6 +20,7 @@ _OVERRIDES: dict[str, Any] = {name: override(rename=key) for name, key in _KEYS.
 _OVERRIDES |= {name: override(omit=True) for name in _ONLY_FOR_WORKERS}
 _MAY_BE_ABSENT = {"accepted", "path", *_ONLY_FOR_WORKERS}
 """A field that is added later belongs here, since stored data lacks it."""
+_LISTS: tuple[object, ...] = (list, set, tuple)
 _converter = Converter(unstruct_collection_overrides={set: sorted, Counter: dict})
 
 
@@ -48,10 +49,6 @@ def _expect(holds: bool, what: str, data: Any) -> Any:
     if not holds:
         raise ValueError(f"{what} is expected, not {data!r:.40}")
     return data
-
-
-def _container(kind: Any) -> Any:
-    return get_origin(kind) or kind
 
 
 def _read_float(data: Any, _kind: type) -> float:
@@ -99,14 +96,14 @@ _converter.register_structure_hook(
     int, lambda data, _: _expect(type(data) is int and data >= 0, "a whole number of 0 or more", data)
 )
 _converter.register_structure_hook(float, _read_float)
-_converter.register_structure_hook_func(lambda kind: _container(kind) in (list, set, tuple), _read_list)
+_converter.register_structure_hook_func(lambda kind: get_origin(kind) in _LISTS, _read_list)
 _converter.register_structure_hook_factory(is_dataclass, _record_reader)
 
 # pytest-xdist sends only exact built-in types, so an enum becomes a `str` and a tuple a list.
 _converter.register_unstructure_hook(str, str)
 _converter.register_unstructure_hook(float, lambda number: number if math.isfinite(number) else str(number))
 _converter.register_unstructure_hook_func(
-    lambda kind: _container(kind) is tuple, lambda items: [to_json(item) for item in items]
+    lambda kind: tuple in (kind, get_origin(kind)), lambda items: [to_json(item) for item in items]
 )
 _converter.register_unstructure_hook_factory(
     is_dataclass, lambda kind: make_dict_unstructure_fn(kind, _converter, **_OVERRIDES)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from warpcheck.model.finding import Finding, distinct
+from warpcheck.model.settings import Settings
 from warpcheck.model.tally import Tally
 from warpcheck.model.vocabulary import Severity, Verdict
 
@@ -23,6 +24,12 @@ class Result:
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """What kept the target, or part of it, from being checked."""
+
+    @classmethod
+    def empty(cls, target: str, settings: Settings) -> Result:
+        return cls(
+            target=target, device=settings.device, device_label=settings.device_label, seed=settings.seed
+        )
 
     @property
     def verdict(self) -> Verdict:

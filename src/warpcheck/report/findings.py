@@ -60,9 +60,8 @@ def rows(finding: Finding) -> list[tuple[str, str]]:
         found.append(("passes when", ", or ".join(finding.passes_when)))
     if finding.diagnostics is None or not finding.message.endswith("differs from the reference"):
         lines = finding.message.splitlines()
-        more = (
-            [f"({len(lines) - _MOST_MESSAGE_LINES} more lines)"] if len(lines) > _MOST_MESSAGE_LINES else []
-        )
+        left_out = len(lines) - _MOST_MESSAGE_LINES
+        more = [f"({left_out} more lines)"] if left_out > 0 else []
         found.append(("what happens", "\n".join([*lines[:_MOST_MESSAGE_LINES], *more])))
     if finding.lines:
         found.append(("source", "\n".join(finding.lines)))
@@ -85,14 +84,8 @@ def _error_rows(error: Diagnostics, dtype: str) -> list[tuple[str, str]]:
     if math.isfinite(error.ratio):
         ratio = f"{error.ratio:.2g}" if not 10 <= error.ratio < 1e9 else f"{float(f'{error.ratio:.2g}'):,.0f}"
         worst += f" ({ratio} times the bound)"
-    found = [
-        (
-            "wrong",
-            f"{error.wrong:,} of {math.prod(error.shape):,} elements"
-            + (f", first at {first}" if first else ""),
-        ),
-        ("worst", worst),
-    ]
+    wrong = f"{error.wrong:,} of {math.prod(error.shape):,} elements"
+    found = [("wrong", f"{wrong}, first at {first}" if first else wrong), ("worst", worst)]
     if error.reference_error is not None and dtype != "float64":
         found.append(("reference", f"{dtype} PyTorch is off by {error.reference_error:.2g} here"))
     return found
@@ -103,8 +96,7 @@ def finding_text(finding: Finding) -> str:
     width = max(len(name) for name, _ in found) + 3
     lines = [plain(f"{label(finding)} {finding.target}: {finding.title}    {tags(finding)}"), ""]
     for name, text in found:
-        lines += [
-            f"  {name if not place else '':{width}}{line}" for place, line in enumerate(text.splitlines())
-        ]
+        for place, line in enumerate(text.splitlines()):
+            lines.append(f"  {'' if place else name:{width}}{line}")
     command = replay_command(finding)
     return "\n".join([*lines, *(["", f"  {plain(command)}"] if command else [])])

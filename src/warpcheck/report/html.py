@@ -49,9 +49,8 @@ def render(contents: Contents, title: str) -> str:
         export_command=_export_command,
         gist=_gist,
     )
-    style, script = (
-        (files(__package__) / "templates" / name).read_text("utf-8") for name in ("report.css", "report.js")
-    )
+    templates = files(__package__) / "templates"
+    style, script = ((templates / name).read_text("utf-8") for name in ("report.css", "report.js"))
     entries = contents.entries
     return environment.get_template("report.html").render(
         title=title,

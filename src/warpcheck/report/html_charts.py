@@ -52,9 +52,7 @@ def _is_drawable(error: Diagnostics) -> bool:
     has_map = len(error.map_axes) == 2 and all(axis in range(rank) for axis in error.map_axes)
     return (
         0 < rank == len(error.axes) == len(error.profiles)
-        and all(isinstance(size, int) and size > 0 for size in error.shape)
-        and all(isinstance(name, str) for name in error.axes)
-        and all((*error.profiles, *error.map))
+        and all((*error.shape, *error.profiles, *error.map))
         and (has_map or not error.map)
     )
 

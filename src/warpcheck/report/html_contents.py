@@ -43,8 +43,9 @@ class Contents:
 
 def read_contents(folder: Path) -> Contents:
     contents = Contents(is_sweep=(folder / SWEEP_RESULTS).is_file())
+    swept = _swept(folder, contents) if contents.is_sweep else ()
     # Of two results for one name the later counts, as a resumed sweep's does.
-    results = {result.target: result for result in (*runs.latest(folder), *_swept(folder, contents))}
+    results = {result.target: result for result in (*runs.latest(folder), *swept)}
     # A sweep keeps a file's failures under the file's name, whatever its targets are called.
     owners = {failures.target_folder(folder, name).name: name for name in results}
     saved: dict[str, list[Finding]] = {}
@@ -70,25 +71,22 @@ def script_of(finding: Finding) -> str | None:
 
 def _entry(name: str, result: Result | None, saved: list[Finding]) -> Entry:
     if result is None:
-        return Entry(
-            name, findings=sorted(saved, key=lambda f: (bool(f.accepted), f.severity is Severity.WARN))
-        )
+        saved.sort(key=lambda finding: (bool(finding.accepted), finding.severity is Severity.WARN))
+        return Entry(name, findings=saved)
     # The folder may have been moved since the run, as a CI job's artifact is.
     here = {Path(finding.path or "").name: finding for finding in saved}
     findings = []
     for finding in result.findings:
         is_elsewhere = finding.path is not None and (Path(finding.path) / failures.RECORD).is_file()
-        kept = here.get(
-            Path(finding.path or "").name, finding if is_elsewhere else replace(finding, path=None)
-        )
-        findings.append(replace(finding, path=kept.path, accepted=finding.accepted or kept.accepted))
+        if (kept := here.get(Path(finding.path or "").name)) is not None:
+            findings.append(replace(finding, path=kept.path, accepted=finding.accepted or kept.accepted))
+        else:
+            findings.append(finding if is_elsewhere else replace(finding, path=None))
     seen = {finding.id for finding in findings}
     return Entry(name, result, findings, [finding for finding in saved if finding.id not in seen])
 
 
 def _swept(folder: Path, contents: Contents) -> Iterator[Result]:
-    if not contents.is_sweep:
-        return
     with (folder / SWEEP_RESULTS).open("rb") as file:
         for number, line in enumerate(file, 1):
             if not line.strip():

@@ -4,18 +4,15 @@ import re
 from collections.abc import Sequence
 
 from warpcheck.model.result import Result
-from warpcheck.model.vocabulary import Severity
 from warpcheck.report.findings import finding_text, plain
-from warpcheck.report.results import summary_text
+from warpcheck.report.results import finding_counts, summary_text
+
+_MARKUP = re.compile(r"[^A-Za-z0-9 ,_]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
 
 
 def _text(words: str) -> str:
     """Character references keep users' text from being read as Markdown or HTML."""
-    return re.sub(
-        r"[^A-Za-z0-9 ,_]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])",
-        lambda found: f"&#{ord(found[0])};",
-        plain(words),
-    )
+    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", plain(words))
 
 
 def _block(words: str) -> str:
@@ -31,16 +28,8 @@ def markdown_summary(results: Sequence[Result]) -> str:
         "|" + " --- |" * 7,
     ]
     for result in results:
-        failures = sum(finding.severity is Severity.FAIL for finding in result.findings)
         cells = [_text(result.target), f"**{result.verdict}**", _text(result.device_label)]
-        accepted = sum(bool(finding.accepted) for finding in result.findings)
-        counts = (
-            result.tally.counts["judged"],
-            failures,
-            len(result.findings) - failures - accepted,
-            accepted,
-        )
-        cells += [f"{count:,}" for count in counts]
+        cells += [f"{count:,}" for count in (result.tally.counts["judged"], *finding_counts(result))]
         lines.append(f"| {' | '.join(cells)} |")
     for result in results:
         blocks = [*map(finding_text, result.findings), summary_text(result)]

@@ -2,10 +2,12 @@
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from warpcheck.model.json import to_json
 from warpcheck.model.result import Result, overall_verdict
+from warpcheck.model.tally import Tally
 from warpcheck.model.vocabulary import Severity
 from warpcheck.report.findings import finding_text, plain, shorter_paths, shown_path
 
@@ -17,11 +19,16 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def headline(result: Result) -> str:
-    counts = result.tally.counts
+def finding_counts(result: Result) -> tuple[int, int, int]:
+    """Its failures, its warnings and its accepted findings."""
     failures = sum(finding.severity is Severity.FAIL for finding in result.findings)
     accepted = sum(bool(finding.accepted) for finding in result.findings)
-    warnings = len(result.findings) - failures - accepted
+    return failures, len(result.findings) - failures - accepted, accepted
+
+
+def headline(result: Result) -> str:
+    counts = result.tally.counts
+    failures, warnings, accepted = finding_counts(result)
     parts = [
         failures and _counted(failures, "failure"),
         warnings and _counted(warnings, "warning"),
@@ -41,28 +48,22 @@ def covered_rows(result: Result) -> list[tuple[str, str]]:
         f"{name} {min(seen):,}" + (f" to {max(seen):,} ({len(seen)} values)" if len(seen) > 1 else "")
         for name, seen in tally.sizes.items()
     ]
+    groups = {group: names for group, names in tally.covered.items() if names != {"initial"}}
     rows = [
         ("sizes", "; ".join([*sizes, *(["nominal included"] if tally.nominal_ran else [])])),
-        *(
-            (group, ", ".join(sorted(names)))
-            for group, names in tally.covered.items()
-            if names != {"initial"}
-        ),
+        *((group, ", ".join(sorted(names))) for group, names in groups.items()),
         ("replayed", _counted(counts["replayed"], "saved failure") if counts["replayed"] else ""),
     ]
     return [(name, plain(text)) for name, text in rows if text]
 
 
 def uncovered_rows(result: Result) -> list[tuple[str, str]]:
-    tally, counts = result.tally, result.tally.counts
+    tally, fell_back = result.tally, result.tally.counts["fell_back"]
     by_reason: dict[str, list[str]] = {}
     for probe, reason in sorted(tally.not_run.items()):
         by_reason.setdefault(reason, []).append(probe)
     rows = [
-        (
-            "fell back",
-            f"{_counted(counts['fell_back'], 'case')} launched no kernel" if counts["fell_back"] else "",
-        ),
+        ("fell back", f"{_counted(fell_back, 'case')} launched no kernel" if fell_back else ""),
         ("skipped", "; ".join(f"{reason} ({count:,})" for reason, count in tally.reasons.most_common(4))),
         *(("not run", f"{', '.join(probes)}: {reason}") for reason, probes in by_reason.items()),
     ]
@@ -70,10 +71,7 @@ def uncovered_rows(result: Result) -> list[tuple[str, str]]:
 
 
 def message_rows(result: Result) -> list[tuple[str, str]]:
-    rows = [
-        *(("note", note) for note in result.notes),
-        *(("problem", problem) for problem in result.problems),
-    ]
+    rows = [("note", note) for note in result.notes] + [("problem", problem) for problem in result.problems]
     return [(name, plain(shorter_paths(text))) for name, text in rows]
 
 
@@ -95,30 +93,25 @@ def summary_text(result: Result, *, coverage: bool = True) -> str:
 
 def result_text(result: Result, *, coverage: bool = True) -> str:
     """Warnings come before failures, so that the failures are what stays on the screen."""
-    return "\n\n".join(
-        [*map(finding_text, reversed(result.findings)), summary_text(result, coverage=coverage)]
-    )
+    findings = map(finding_text, reversed(result.findings))
+    return "\n\n".join([*findings, summary_text(result, coverage=coverage)])
 
 
 def results_json(results: Sequence[Result]) -> dict[str, Any]:
     """One object. For several targets it sums them up, and lists each under `targets`."""
     each = to_json(list(results))
-    for finding in (finding for data in each for finding in data["findings"]):
+    findings = [finding for data in each for finding in data["findings"]]
+    for finding in findings:
         finding["path"] = finding["path"] and shown_path(finding["path"])
     if len(results) == 1:
         return each[0]
-    first = results[0]
-    total = Result(
-        target=", ".join(r.target for r in results),
-        device=first.device,
-        device_label=first.device_label,
-        seed=first.seed,
-    )
+    names = ", ".join(result.target for result in results)
+    total = replace(results[0], target=names, tally=Tally(), findings=[], notes=[], problems=[])
     for result in results:
         total.add(result)
     return to_json(total) | {
         "verdict": str(overall_verdict(results)),
         "nominal_ran": all(result.tally.nominal_ran for result in results),
-        "findings": [finding for data in each for finding in data["findings"]],
+        "findings": findings,
         "targets": each,
     }

@@ -29,34 +29,27 @@ def show(text: str) -> None:
 @contextmanager
 def progress() -> Iterator[Callable[[Event], None]]:
     """Yields a listener that keeps one line on standard error up to date."""
-    console, found = Console(stderr=True), 0
+    console = Console(stderr=True)
     if not console.file.isatty():
         yield lambda _: None
         return
     with console.status("loading") as status:
-
-        def listen(event: Event) -> None:
-            nonlocal found
-            found += isinstance(event, Found)
-            if isinstance(event, Progress):
-                status.update(Text(_progress_line(event, found)))
-
-        yield listen
+        yield _listener(lambda line: status.update(Text(line)), 0, 0)
 
 
 def occasional_progress(say: Callable[[str], None]) -> Callable[[Event], None]:
-    """A listener for a search that shares its terminal with others. A short one says nothing."""
-    due, found = time.monotonic() + _SECONDS_BEFORE_A_LINE, 0
+    """A listener for a search that shares its terminal with others. A short search prints nothing."""
+    return _listener(say, _SECONDS_BEFORE_A_LINE, _SECONDS_BETWEEN_LINES)
+
+
+def _listener(say: Callable[[str], None], first_wait: float, later_waits: float) -> Callable[[Event], None]:
+    due, found = time.monotonic() + first_wait, 0
 
     def listen(event: Event) -> None:
         nonlocal due, found
         found += isinstance(event, Found)
         if isinstance(event, Progress) and time.monotonic() >= due:
-            due = time.monotonic() + _SECONDS_BETWEEN_LINES
-            say(_progress_line(event, found))
+            due = time.monotonic() + later_waits
+            say(plain(f"{event.target}: {event.stage} ({event.judged:,} cases judged, {found} found)"))
 
     return listen
-
-
-def _progress_line(event: Progress, found: int) -> str:
-    return plain(f"{event.target}: {event.stage} ({event.judged:,} cases judged, {found} found)")

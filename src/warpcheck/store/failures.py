@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -36,9 +38,15 @@ class SavedFailure:
     """Tells the runs that saved failures apart."""
     precision: Precision | None = None
 
+    def is_replaced_by(self, run: str) -> bool:
+        return self.run == run and self.finding.accepted is None
+
     def tensors(self) -> bytes | None:
-        file = self.folder / TENSORS
-        return file.read_bytes() if file.is_file() else None
+        return tensors_in(self.folder)
+
+
+def tensors_in(folder: Path) -> bytes | None:
+    return (folder / TENSORS).read_bytes() if (folder / TENSORS).is_file() else None
 
 
 @dataclass(frozen=True)
@@ -58,11 +66,9 @@ def failure_folders(path: Path) -> list[Path]:
     """The saved failures at or under `path`, damaged ones included."""
     if path.is_file():
         return [path.parent] if path.name in (RECORD, TENSORS, ACCEPTED) else []
-    files = (file for name in (RECORD, TENSORS) for file in path.rglob(name))
-    visible = (
-        file for file in files if not any(part.startswith(".") for part in file.relative_to(path).parts)
-    )
-    return sorted({file.parent for file in visible})
+    files = (file.relative_to(path) for name in (RECORD, TENSORS) for file in path.rglob(name))
+    visible = (file for file in files if not any(part.startswith(".") for part in file.parts))
+    return sorted({path / file.parent for file in visible})
 
 
 def load(folder: Path) -> SavedFailure:
@@ -104,25 +110,28 @@ def save(failure: SavedFailure, tensors: bytes | None) -> Path:
     try:
         failure.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(lock_path(failure.folder)):
-            for folder in failure.folder.glob(f"*-{finding.id}*"):
-                old = _load_or_none(folder)
-                if old is None or not is_same_code(old.address, failure.address):
+            for old in _readable(failure.folder.glob(f"*-{finding.id}*")):
+                if not is_same_code(old.address, failure.address):
                     continue
-                if old.run == failure.run and old.finding.accepted is None:
+                if old.is_replaced_by(failure.run):
                     if old.finding.rank <= finding.rank:
-                        return folder
-                    return _write(failure, tensors, instead_of=folder)
+                        return old.folder
+                    return _write(failure, tensors, instead_of=old.folder)
                 is_as_near = old.finding.reach.distance <= finding.reach.distance
                 if is_as_near and old.finding.case == finding.case and old.finding.has_symptom_of(finding):
-                    return folder
+                    return old.folder
             return _write(failure, tensors)
     except OSError as error:
         raise WarpcheckError(f"a failure cannot be saved under {failure.folder}: {error.strerror}") from None
 
 
+def of_target(reports: Path, target: str) -> Iterator[SavedFailure]:
+    return _readable(failure_folders(target_folder(reports, target)))
+
+
 def with_id(reports: Path, target: str, finding_id: str) -> list[SavedFailure]:
-    found = map(_load_or_none, sorted(target_folder(reports, target).glob(f"*-{finding_id}*")))
-    return [saved for saved in found if saved is not None and saved.finding.id == finding_id]
+    folders = sorted(target_folder(reports, target).glob(f"*-{finding_id}*"))
+    return [saved for saved in _readable(folders) if saved.finding.id == finding_id]
 
 
 def accept(folder: Path, reason: str) -> None:
@@ -130,16 +139,14 @@ def accept(folder: Path, reason: str) -> None:
 
 
 def discard_if_from(folder: Path, run: str) -> None:
-    saved = _load_or_none(folder)
-    if saved is not None and saved.run == run and saved.finding.accepted is None:
+    if any(saved.is_replaced_by(run) for saved in _readable([folder])):
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _load_or_none(folder: Path) -> SavedFailure | None:
-    try:
-        return load(folder)
-    except WarpcheckError:
-        return None
+def _readable(folders: Iterable[Path]) -> Iterator[SavedFailure]:
+    for folder in folders:
+        with suppress(WarpcheckError):
+            yield load(folder)
 
 
 def _write(failure: SavedFailure, tensors: bytes | None, instead_of: Path | None = None) -> Path:

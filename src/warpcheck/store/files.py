@@ -22,11 +22,9 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 def lock_path(subject: Path | str) -> Path:
     """A lock file for `subject`. It lives in the cache, where it cannot end up in a commit."""
-    name = str(subject.resolve()) if isinstance(subject, Path) else subject
+    if isinstance(subject, Path):
+        # Paths share 256 lock files, so these never pile up. The price is a rare needless wait.
+        subject = hashlib.sha256(str(subject.resolve()).encode()).hexdigest()[:2]
     folder = cache_root() / "turns"
     folder.mkdir(parents=True, exist_ok=True)
-    # A fixed number of files serves any number of subjects, at the price of a rare needless wait.
-    return (
-        folder
-        / f"{hashlib.sha256(name.encode()).hexdigest()[:2] if isinstance(subject, Path) else name}.lock"
-    )
+    return folder / f"{subject}.lock"

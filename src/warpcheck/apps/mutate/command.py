@@ -28,9 +28,7 @@ def mutate(
     file: Annotated[
         str, typer.Argument(help="A pair file, a reference's file, or a file of Targets[::NAME].")
     ],
-    kernel_file: Annotated[
-        Path | None, typer.Argument(help="The file with ModelNew, where it is apart.")
-    ] = None,
+    kernel_file: flags.KernelFile = None,
     mutants: Annotated[
         int | None, typer.Option(help="Try only this many for each target.", metavar="N", min=1)
     ] = None,
@@ -51,11 +49,7 @@ def mutate(
     as_json: flags.Json = False,
 ) -> None:
     """List the small bugs in a CUDA kernel that its gate would miss. Exits with 1 if there are any."""
-    given = {
-        "device": device, "budget": budget, "cases": cases, "seed": seed, "reports": reports,
-        "fail-on": fail_on, "precision": precision, "skip-probe": skip_probe, "profile": profile,
-        "gradients": gradients,
-    }  # fmt: skip
+    given = flags.given(locals())
     with unchecked_on_error(as_json, (kernel_file or Path(file)).stem):
         _require_known(only or [])
         request = Request(address=address_of(file, kernel_file), settings=resolve(given, working_root()))

@@ -3,22 +3,21 @@
 import threading
 from collections.abc import Collection
 from concurrent.futures import Future
-from dataclasses import replace
+from contextlib import AbstractContextManager
 from os import PathLike
 from pathlib import Path
-from typing import Self
 
 from warpcheck.apps.options import resolve
 from warpcheck.apps.running import working_root
 from warpcheck.apps.sweep.machine import Machine
 from warpcheck.apps.sweep.saving import fitting_name, kept_failures, save_failures, with_paths
 from warpcheck.apps.sweep.sources import read_sources
-from warpcheck.apps.sweep.task import DEFAULT_SECONDS, SWEEP_RUN, Answer, Effort, Row, Task, task_of
+from warpcheck.apps.sweep.task import DEFAULT_SECONDS, SWEEP_RUN, Answer, Effort, Row, Task
 from warpcheck.model.address import Address
 from warpcheck.model.errors import WarpcheckError
 
 
-class Checker:
+class Checker(AbstractContextManager["Checker"]):
     """Checks pairs that come as text, with workers that stay warm. Threads may share one.
 
     The options are those of `warpcheck sweep`. Failures are saved only where `reports` names a folder.
@@ -76,9 +75,6 @@ class Checker:
             self._is_closed = True
         self._machine.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -97,12 +93,10 @@ class Checker:
         )
         sources = read_sources(address)
         name = fitting_name(name or f"kernel-{sources.digest[:12]}")
-        return replace(
-            task_of(name, address, sources, self._settings, self._effort),
-            # Many samples of one problem may share a name.
-            run=f"{SWEEP_RUN}-{sources.digest[:12]}",
-            saved=kept_failures(self._settings.reports, name) if self._saves else [],
-        )
+        # Many samples of one problem may share a name.
+        run = f"{SWEEP_RUN}-{sources.digest[:12]}"
+        saved = kept_failures(self._settings.reports, name) if self._saves else []
+        return Task(name, address, self._settings, self._effort, sources, run, saved)
 
     def _row(self, task: Task, answer: Answer) -> Row:
         if not self._saves:

@@ -4,6 +4,7 @@ import logging
 import threading
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from warpcheck.apps.sweep.machine import MOST_CHECKS_PER_GPU, Machine
@@ -16,17 +17,15 @@ GPU = "GPU"
 _CONNECT_SECONDS = 30
 _RETRIES = 2
 
-_machines: dict[tuple[str, int | None, int | None], Machine] = {}
+_machine = cache(Machine)
 _starting = threading.Lock()
 
 
 def _run_on_worker(task: Task, jobs: int | None, checks_per_gpu: int | None) -> Answer:
     device, label = choose_device(task.settings.device)
-    key = (device, jobs, checks_per_gpu)
     with _starting:
-        if key not in _machines:
-            _machines[key] = Machine(*key)
-    return _machines[key].run(replace(task, settings=replace(task.settings, device_label=label)))
+        machine = _machine(device, jobs, checks_per_gpu)
+    return machine.run(replace(task, settings=replace(task.settings, device_label=label)))
 
 
 class Cluster:

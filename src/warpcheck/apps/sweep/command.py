@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
 from warpcheck.apps import flags
 from warpcheck.apps.options import resolve
@@ -26,30 +26,23 @@ from warpcheck.report.terminal import show
 
 _OWN_SWEEP = "a file of JSON records needs a sweep of its own"
 
-_Batch = Annotated[Path, typer.Argument(help="A folder of pair files, a run folder, or JSON Lines.")]
-_Out = Annotated[Path, typer.Option(metavar="DIR", help="Where results.jsonl and the failures go.")]
-_References = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="KernelBench's tree, for a run folder.")
-]
-_Reports = Annotated[Path | None, typer.Option(metavar="DIR", help="Where failures go. Default: OUT/reports")]
+_Batch = Annotated[Path, Argument(help="A folder of pair files, a run folder, or JSON Lines.")]
+_Out = Annotated[Path, Option(metavar="DIR", help="Where results.jsonl and the failures go.")]
+_References = Annotated[Path | None, Option(metavar="DIR", help="KernelBench's tree, for a run folder.")]
+_Reports = Annotated[Path | None, Option(metavar="DIR", help="Where failures go. Default: OUT/reports")]
 _Jobs = Annotated[
-    int | None,
-    typer.Option(metavar="N", min=1, help="Builds at once, and checks at once. Default: the cores"),
+    int | None, Option(metavar="N", min=1, help="Builds at once, and checks at once. Default: the cores")
 ]
 _PerGpu = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="The most checks on one GPU. Default: by its memory")
+    int | None, Option(metavar="N", min=1, help="The most checks on one GPU. Default: by its memory")
 ]
-_Time = Annotated[
-    float, typer.Option(metavar="SECONDS", help="For each stage of a kernel: build, check, rule.")
-]
+_Time = Annotated[float, Option(metavar="SECONDS", help="For each stage of a kernel: build, check, rule.")]
 _Memory = Annotated[
-    float | None, typer.Option(metavar="GIB", help="For each process of a kernel. Default: by --jobs")
+    float | None, Option(metavar="GIB", help="For each process of a kernel. Default: by --jobs")
 ]
-_Rule = Annotated[bool, typer.Option(help="Also apply KernelBench's own rule to each pair.")]
-_Retry = Annotated[
-    bool, typer.Option("--retry-unchecked", help="Check again what was unchecked or met a limit.")
-]
-_Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+_Rule = Annotated[bool, Option(help="Also apply KernelBench's own rule to each pair.")]
+_Retry = Annotated[bool, Option("--retry-unchecked", help="Check again what was unchecked or met a limit.")]
+_Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 
 
 def sweep(
@@ -76,11 +69,7 @@ def sweep(
     as_json: flags.Json = False,
 ) -> None:
     """Check many kernels, and resume if run again. Exits with 1 if any fails, else 2 if any is unchecked."""
-    given = {
-        "device": device, "budget": budget, "cases": cases, "seed": seed, "fail-on": fail_on,
-        "reports": reports or out / "reports", "precision": precision, "skip-probe": skip_probe,
-        "profile": profile, "gradients": gradients,
-    }  # fmt: skip
+    given = flags.given(locals()) | {"reports": reports or out / "reports"}
     with unchecked_on_error(as_json, path.name), ExitStack() as stack:
         effort = Effort(time_limit=time_limit, memory_limit=memory_limit, kernelbench=kernelbench)
         if next(find_pairs(path, references, left_out := LeftOut()), None) is None:
@@ -107,20 +96,10 @@ def _conclude(work: Coordinator, total: int, earlier: int, left_out: LeftOut, as
     summary, settings, results = work.summary, work.settings, shown_path(work.journal.path.absolute())
     done = summary.verdicts.total()
     if as_json:
-        about = {
-            "format": RESULT_FORMAT,
-            "device": settings.device,
-            "seed": settings.seed,
-            "results": results,
-        }
+        about = {"format": RESULT_FORMAT, "device": settings.device, "seed": settings.seed}
+        counts = {"results": results, "kernels": total, "resumed": earlier, "left_out": left_out.count}
         unfinished = {"verdict": "unchecked"} if done < total and not summary.verdicts["fail"] else {}
-        counts = {
-            "kernels": total,
-            "resumed": earlier,
-            "left_out": left_out.count,
-            "interrupted": done < total,
-        }
-        print(json.dumps(about | counts | summary.to_json() | unfinished))
+        print(json.dumps(about | counts | {"interrupted": done < total} | summary.to_json() | unfinished))
     else:
         device = "the emulator" if settings.device == "emulator" else settings.device_label
         word = summary.verdict.upper() if done >= total else "INTERRUPTED"
@@ -139,4 +118,4 @@ def _conclude(work: Coordinator, total: int, earlier: int, left_out: LeftOut, as
         show("\n".join(map(plain, "\n".join(lines).split("\n"))))
     if done < total:
         complain("the sweep was interrupted. The same command resumes it.")
-    raise typer.Exit(INTERRUPTED if done < total else summary.verdict.exit_code)
+    raise Exit(INTERRUPTED if done < total else summary.verdict.exit_code)

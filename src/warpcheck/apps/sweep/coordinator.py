@@ -4,11 +4,13 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
-from typing import Protocol
 
 from warpcheck.apps.options import project_root
+from warpcheck.apps.sweep.cluster import Cluster
 from warpcheck.apps.sweep.freshness import fingerprint, needs_more_effort
 from warpcheck.apps.sweep.journal import Journal
+from warpcheck.apps.sweep.machine import Machine
+from warpcheck.apps.sweep.progress import Display
 from warpcheck.apps.sweep.saving import (
     acceptances,
     discard_failures,
@@ -20,7 +22,7 @@ from warpcheck.apps.sweep.saving import (
 )
 from warpcheck.apps.sweep.sources import Sources, read_sources
 from warpcheck.apps.sweep.summary import Summary
-from warpcheck.apps.sweep.task import Answer, Effort, Row, Task, task_of, unchecked
+from warpcheck.apps.sweep.task import Answer, Effort, Row, Task, unchecked
 from warpcheck.formats.batches import Entry
 from warpcheck.model.address import direct
 from warpcheck.model.errors import WarpcheckError
@@ -32,23 +34,6 @@ _UNSTEADY = (
     "its files changed during each of two checks, so this verdict may be that of other sources, "
     "and the next sweep checks it again"
 )
-
-
-class Workers(Protocol):
-    """This machine, or a cluster."""
-
-    @property
-    def capacity(self) -> int:
-        """How many tasks to keep under way."""
-
-    def submit(self, task: Task) -> Future[Answer]: ...
-
-
-class Listener(Protocol):
-    def recorded(self, row: Row) -> None: ...
-
-    def waiting(self, name: str, seconds: float) -> None:
-        """Names the kernel that has been under way for longest."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +67,12 @@ class Coordinator:
         return total
 
     def run(
-        self, entries: Iterable[Entry], workers: Workers, listener: Listener, *, send_files: bool = False
+        self,
+        entries: Iterable[Entry],
+        workers: Machine | Cluster,
+        listener: Display,
+        *,
+        send_files: bool = False,
     ) -> None:
         under_way: dict[Future[Answer], tuple[_Kernel, Task, float]] = {}
         # The batch may have changed since the survey, so what this walk meets is what counts in the end.
@@ -162,9 +152,9 @@ class Coordinator:
     def _task(self, entry: Entry, sources: Sources, send_files: bool) -> Task:
         assert entry.address is not None
         saved = kept_failures(self.settings.reports, entry.name)
-        task = task_of(entry.name, entry.address, sources, self.settings, self.effort)
-        task = replace(task, run=self._run, saved=saved)
-        return replace(task, files=sources.files, mirrored=None) if send_files else task
+        return Task(
+            entry.name, entry.address, self.settings, self.effort, sources, self._run, saved, send_files
+        )
 
 
 def _in_its_project(entry: Entry) -> Entry:

@@ -116,7 +116,5 @@ def open_journal(out: Path) -> Iterator[Journal]:
             raise WarpcheckError(f"cannot write to the folder {out}: {error.strerror}") from None
         # With no name, SQLite keeps the database in a temporary file.
         journal = Journal(out / RESULTS, file, stack.enter_context(closing(sqlite3.connect(""))))
-        try:
-            yield journal
-        finally:
-            journal.tidy()
+        stack.callback(journal.tidy)
+        yield journal

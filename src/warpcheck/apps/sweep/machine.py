@@ -3,9 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from queue import SimpleQueue
 
 import psutil
@@ -97,19 +96,14 @@ class Machine:
     def _attempt(self, task: Task, server: ForkServer) -> Answer:
         memory = self._memory if task.effort.memory_limit is None else task.effort.memory_limit * GIB
         with stages_of(task, server, memory) as stages:
-            if task.format.has_example and task.has_build:
+            if task.sources.format.has_example and task.sources.has_build:
                 with self._builders:
                     stages.build()
-            with self._seat() as gpu:
+            gpu = self._seats.get()
+            try:
                 return stages.check(gpu)
-
-    @contextmanager
-    def _seat(self) -> Iterator[int]:
-        gpu = self._seats.get()
-        try:
-            yield gpu
-        finally:
-            self._seats.put(gpu)
+            finally:
+                self._seats.put(gpu)
 
     def _live_server(self) -> ForkServer:
         with self._restarting:

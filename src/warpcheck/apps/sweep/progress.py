@@ -34,6 +34,7 @@ class Display:
         self._show(self._summary.counts(), f"{row['verdict']} {row['target']}")
 
     def waiting(self, name: str, seconds: float) -> None:
+        """`name` is the kernel that has been under way for longest."""
         if time.monotonic() - self._last_line >= _QUIET_SECONDS:
             news = f"waiting for {name} ({_duration(seconds)})"
             self._show(news, news)

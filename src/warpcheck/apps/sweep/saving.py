@@ -6,7 +6,6 @@ from pathlib import Path
 
 from warpcheck.apps.sweep.task import SWEEP_RUN, Answer, Kept, Row, Task
 from warpcheck.model.address import Address
-from warpcheck.model.errors import WarpcheckError
 from warpcheck.store import failures
 from warpcheck.store.addresses import is_same_code
 from warpcheck.toolchain.keys import digest
@@ -35,9 +34,8 @@ def kept_failures(reports: Path, name: str) -> list[Kept]:
     A sweep's own belong to the row that is about to be replaced, or to another sweep, and have no say.
     """
     kept = []
-    for folder in failures.failure_folders(failures.target_folder(reports, name)):
-        with suppress(WarpcheckError, OSError):
-            saved = failures.load(folder)
+    for saved in failures.of_target(reports, name):
+        with suppress(OSError):
             if not saved.run.startswith(SWEEP_RUN) or saved.finding.accepted is not None:
                 kept.append((saved, saved.tensors()))
     return kept
@@ -46,14 +44,9 @@ def kept_failures(reports: Path, name: str) -> list[Kept]:
 def lay_out_failures(task: Task, address: Address, reports: Path) -> None:
     """Copy the kept failures for a check at `address`. An acceptance holds only for the code it names."""
     for saved, tensors in task.saved:
-        folder = failures.save(
-            replace(
-                saved,
-                folder=failures.target_folder(reports, saved.finding.target),
-                address=address if is_same_code(saved.address, task.address) else saved.address,
-            ),
-            tensors,
-        )
+        moved = address if is_same_code(saved.address, task.address) else saved.address
+        parent = failures.target_folder(reports, saved.finding.target)
+        folder = failures.save(replace(saved, folder=parent, address=moved), tensors)
         if saved.finding.accepted is not None:
             failures.accept(folder, saved.finding.accepted)
 
@@ -66,12 +59,8 @@ def acceptances(reports: Path, name: str) -> list[str]:
 
 def has_moved(reports: Path, name: str, run: str, address: Address) -> bool:
     """Whether a kernel's failures name files other than its own, and so could not be replayed."""
-    for folder in failures.failure_folders(failures.target_folder(reports, name)):
-        with suppress(WarpcheckError):
-            saved = failures.load(folder)
-            if saved.run == run and saved.finding.accepted is None:
-                return not is_same_code(saved.address, address)
-    return False
+    own = next((saved for saved in failures.of_target(reports, name) if saved.is_replaced_by(run)), None)
+    return own is not None and not is_same_code(own.address, address)
 
 
 def discard_failures(reports: Path, name: str, run: str) -> None:

@@ -37,11 +37,6 @@ class Sources:
     """Whether it may write files. A wrong yes only costs time."""
     finds_its_folder: bool
 
-    @property
-    def mirrored(self) -> dict[Path, bytes] | None:
-        """The files of a pair that may write among them, and so has to run on copies."""
-        return self.files if self.format.is_standalone and self.writes and self.finds_its_folder else None
-
 
 def read_sources(address: Address) -> Sources:
     """Raises `WarpcheckError` where one of the address's own files cannot be read."""
@@ -68,6 +63,8 @@ def read_sources(address: Address) -> Sources:
     given = [text.encode(errors="backslashreplace") for _, text in texts]
     modules = (decode(content) for file, content in files.items() if file.suffix == ".py")
     python = "\n".join({*(text for _, text in texts), *modules})
+    # A pair is loaded in its own folder if a source that it names lies there.
+    has_compiled = any(file.suffix in COMPILED_SUFFIXES for file in files)
     return Sources(
         files,
         stamps,
@@ -75,9 +72,7 @@ def read_sources(address: Address) -> Sources:
         format=format_of_text(texts[0][1], has_kernel_file=address.has_kernel_file),
         has_build=any(b"cpp_extension" in text for text in (*given, *files.values())),
         writes=bool(_WRITES.search(python)),
-        # A pair is loaded in its own folder if a source that it names lies there.
-        finds_its_folder=bool(_FINDS_ITS_FOLDER.search(python))
-        or any(file.suffix in COMPILED_SUFFIXES for file in files),
+        finds_its_folder=has_compiled or bool(_FINDS_ITS_FOLDER.search(python)),
     )
 
 

@@ -27,7 +27,7 @@ from warpcheck.model.result import Result
 from warpcheck.model.settings import Settings
 from warpcheck.model.tally import OUT_OF_MEMORY
 from warpcheck.report.results import results_json
-from warpcheck.store.failures import TENSORS
+from warpcheck.store.failures import tensors_in
 
 BUILDER = "warpcheck.apps.sweep.builder"
 _RULE = "warpcheck.apps.sweep.kernelbench"
@@ -50,7 +50,7 @@ class Stages:
     @property
     def _directory(self) -> Path | None:
         """Pair files write their sources where they run, and many choose the same names."""
-        return self.scratch / "work" if self.task.format.is_standalone else None
+        return self.scratch / "work" if self.task.sources.format.is_standalone else None
 
     def build(self) -> None:
         """Raises `OutOfTime`. Any other failure is for the check to meet again, and to word."""
@@ -67,7 +67,8 @@ class Stages:
             self.limits_met["memory"] = self.task.effort.memory_limit
         data = results_json(results) | {"target": self.task.name}
         row = self._with_real_paths(row_of(data, rule, self.seconds, self.limits_met))
-        tensors = [_tensors(finding) for result in results for finding in result.findings]
+        paths = [finding.path for result in results for finding in result.findings]
+        tensors = [tensors_in(Path(path)) if path else None for path in paths]
         return Answer(row, list(zip(from_json(list[Finding], row["findings"]), tensors, strict=True)))
 
     @contextmanager
@@ -95,7 +96,7 @@ class Stages:
     def _kernelbench_rule(self) -> tuple[bool | None, str | None]:
         if not self.task.effort.kernelbench:
             return None, RULE_NOT_ASKED_FOR
-        if not self.task.format.has_example:
+        if not self.task.sources.format.has_example:
             return None, "the rule is for pair files"
         assert self.settings.memory is not None
         limits = Limits(_RULE_SECONDS[self.settings.device], self.settings.memory)
@@ -132,10 +133,8 @@ class Stages:
         # A cached build names its headers in the mirror of whichever kernel made it.
         any_scratch = re.escape(json.dumps(str(self.scratch.parent / PREFIX))[1:-1])
         text = re.sub(rf"{any_scratch}\w+/files", "", json.dumps(row))
-        for used, real in (
-            (self.settings.reports, self.task.settings.reports),
-            (ANY_KERNEL_FILE, own.kernel_file or own.file),
-        ):
+        kernel_file, reports = own.kernel_file or own.file, self.task.settings.reports
+        for used, real in ((self.settings.reports, reports), (ANY_KERNEL_FILE, kernel_file)):
             text = text.replace(json.dumps(str(used))[1:-1], json.dumps(str(real))[1:-1])
         return json.loads(text)
 
@@ -144,19 +143,15 @@ class Stages:
 def stages_of(task: Task, server: ForkServer, memory: float) -> Iterator[Stages]:
     with scratch_folder() as scratch:
         (scratch / "work").mkdir()
-        address = replace(task.address, shares_builds=True)
-        if task.writes:
+        sources, is_standalone = task.sources, task.sources.format.is_standalone
+        address = replace(task.address, name=task.name if is_standalone else None, shares_builds=True)
+        if sources.writes:
             (scratch / "tmp").mkdir()
             address = replace(address, temporary=scratch / "tmp")
-        if task.files is not None:
-            address = unpack(scratch / "files", address, task.files)
-        elif task.mirrored is not None:
-            address = reflect(scratch / "files", address, task.mirrored)
+        if task.is_remote:
+            address = unpack(scratch / "files", address, sources.files)
+        elif is_standalone and sources.writes and sources.finds_its_folder:
+            address = reflect(scratch / "files", address, sources.files)
         lay_out_failures(task, address, scratch / "reports")
         settings = replace(task.settings, reports=scratch / "reports", memory=memory)
         yield Stages(server, task, scratch, address, settings)
-
-
-def _tensors(finding: Finding) -> bytes | None:
-    file = None if finding.path is None else Path(finding.path, TENSORS)
-    return file.read_bytes() if file is not None and file.is_file() else None

@@ -65,9 +65,8 @@ class Summary:
 
     def text(self) -> str:
         tables = {heading: self._by(heading) for heading in ("kind", "trigger", "reach")}
-        tables["KernelBench's rule"] = {
-            word: row for word, row in self._by_rule().items() if any(row.values())
-        }
+        by_rule = self._by_rule()
+        tables["KernelBench's rule"] = {word: row for word, row in by_rule.items() if any(row.values())}
         parts = [_table(heading, rows) for heading, rows in tables.items() if rows]
         if self.reasons:
             more = self.verdicts[Verdict.UNCHECKED] - len(self.reasons)

@@ -3,11 +3,9 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from warpcheck.apps.sweep.sources import Sources
-from warpcheck.formats.base import Format
 from warpcheck.model.address import Address
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.finding import Finding
@@ -49,35 +47,18 @@ class Effort:
         return {"time": self.time_limit, "memory": self.memory_limit}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Task:
     name: str
     address: Address
     settings: Settings
     effort: Effort
-    format: Format
+    sources: Sources
     run: str = SWEEP_RUN
     """Marks its saved failures, and tells which earlier ones they replace."""
-    has_build: bool = False
-    writes: bool = False
     saved: list[Kept] = field(default_factory=list)
-    files: dict[Path, bytes] | None = None
-    """Its source files by their absolute paths, for a machine that cannot read them."""
-    mirrored: dict[Path, bytes] | None = None
-    """The same, where it can read them but must not write among them."""
-
-
-def task_of(name: str, address: Address, sources: Sources, settings: Settings, effort: Effort) -> Task:
-    return Task(
-        name=name,
-        address=replace(address, name=name if sources.format.is_standalone else None),
-        settings=settings,
-        effort=effort,
-        format=sources.format,
-        has_build=sources.has_build,
-        writes=sources.writes,
-        mirrored=sources.mirrored,
-    )
+    is_remote: bool = False
+    """Whether it runs on a machine that cannot read its files, and so uses the copies in `sources`."""
 
 
 @dataclass(frozen=True)
@@ -104,11 +85,5 @@ def row_of(
 def unchecked(
     name: str, settings: Settings, problem: str, limits_met: Mapping[str, float | None] | None = None
 ) -> Answer:
-    result = Result(
-        target=name,
-        device=settings.device,
-        device_label=settings.device_label,
-        seed=settings.seed,
-        problems=[problem],
-    )
+    result = replace(Result.empty(name, settings), problems=[problem])
     return Answer(row_of(to_json(result), (None, "it was not run"), limits_met=limits_met))
