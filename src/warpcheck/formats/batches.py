@@ -105,7 +105,7 @@ def _may_hold_records(file: Path) -> bool:
     except OSError:
         return True
     if suffix in _LINES_SUFFIXES:
-        # A sweep's own rows all start so, though a kill may cut one short.
+        # Skip a sweep's own results. Its first row may be cut short, if the sweep was killed.
         return not (file.name == "results.jsonl" and b'{"format":'.startswith(start[:10].rstrip()))
     # Most JSON is settings or results, such as a run folder's `eval_results.json`.
     return any(f'"{key}"'.encode() in start for fields in _FIELDS for key in fields)
@@ -120,7 +120,7 @@ def _located(entry: Entry, file: Path, line: int | None = None, ids: dict[str, A
 def _walk(folder: Path) -> Iterator[tuple[Path, bool]]:
     """Files, and with `True` the folders that cannot be listed, in order. Hidden ones are passed over.
 
-    Only names are held, since a `Path` takes several times the memory.
+    It keeps names and not paths, since a `Path` takes several times the memory.
     """
     try:
         names = sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))

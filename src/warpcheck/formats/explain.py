@@ -34,6 +34,6 @@ def explain(address: Address) -> str:
 
 
 def _portable(file: Path, root: Path) -> str:
-    """Within the project that the user is working in, a path that holds in any clone of it."""
+    """Relative to the root if the file and the user are in the project, so that it works in any clone."""
     is_inside = file.is_relative_to(root) and Path.cwd().is_relative_to(root)
     return str(file.relative_to(root) if is_inside else file)

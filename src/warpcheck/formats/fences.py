@@ -23,7 +23,7 @@ class _Block:
 
 
 def code_in_fences(reply: str) -> str | None:
-    """The reply with all but its code blanked, so that line numbers hold. None if it has no such code."""
+    """The reply with all but its code blanked, so that line numbers stay. None if it has no such code."""
     reply = _REASONING.sub(lambda found: "\n" * found[0].count("\n"), reply)
     blocks = _blocks(reply)
     main = [block for block in blocks if _DEFINES_A_PART.search(block.text)]
@@ -68,7 +68,7 @@ def _closes(fence: re.Match[str], opening: re.Match[str]) -> bool:
 
 
 def _supports(block: _Block, used: set[str], *, follows: bool) -> bool:
-    """Whether the block defines something for the models, as a quoted snippet or a usage example does not."""
+    """Whether the block defines something that the models use. Quoted snippets and examples do not."""
     if block.language not in _PYTHON or (tree := parsed(block.text)) is None:
         return False
     names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}

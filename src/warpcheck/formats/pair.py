@@ -62,7 +62,7 @@ class Pair:
         try:
             with blaming(BrokenKernel, script.path, "the kernel fails on import"):
                 if script is not self.script:
-                    # KernelBench runs both files in one namespace, and kernels lean on that.
+                    # KernelBench runs both files in one namespace, so kernels use the reference's names.
                     self._run_part_for(halves.borrowed_by(script.statements), names)
                 _run_kernel(script, names)
             if script is self.script and "ModelNew" not in names:
@@ -70,7 +70,7 @@ class Pair:
                 raise BrokenKernel(f"{script.path}: it defines no `ModelNew`; {hint}")
             kernel = _model("ModelNew", names, script, BrokenKernel)
         except BrokenKernel as error:
-            # Where the file swallowed a failed build, what went wrong after it is only a symptom.
+            # If the file caught a build's error, report that error and not the one that followed from it.
             cause = last_build_error()
             raise error if cause is None or cause is earlier_error else cause from None
         swallowed = last_build_error()
@@ -98,7 +98,7 @@ class Pair:
     def _require_reference(self) -> None:
         bound, script = halves.bound_by(self.steps), self.script
         if script.syntax_error is not None:
-            # The error is the kernel's only if the whole reference stands before it.
+            # Blame the kernel for a syntax error only if the whole reference comes before that error.
             needed = {*halves.REFERENCE_NAMES, *halves.read_by(halves.needed_for(bound, self.steps))}
             after = "\n".join(script.text.split("\n")[script.statements[-1].end_lineno :] if bound else [])
             later = set(re.findall(r"^(?:class |def )?(\w+) *[(:=]", after, re.MULTILINE))
@@ -112,7 +112,7 @@ class Pair:
 
 
 def _run_kernel(script: Script, names: dict[str, Any]) -> None:
-    # Sources that `load` names by a relative path lie beside the file, unless they lie here.
+    # A relative path given to `load` is looked for in the current folder, then beside the file.
     relative = [Path(name) for name in re.findall(r"""["']([^"'\n]+\.(?:cu|cpp))["']""", script.text)]
     are_beside = any(not name.exists() and (script.path.parent / name).exists() for name in relative)
     try:

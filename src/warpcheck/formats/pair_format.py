@@ -41,7 +41,7 @@ class PairFormat(Format):
         parts = _parts(text)
         if parts > {"ModelNew"}:
             return True
-        # Half a pair is a helper where a neighbour uses it. So is a lone `Model`, which holds no kernel.
+        # Skip a file that has only `Model`, and half a pair that another file in the folder uses.
         return (len(parts) > 1 or "ModelNew" in parts) and not _is_used_by_a_neighbour(path)
 
     def import_folders(self, address: Address) -> list[Path]:

@@ -1,7 +1,7 @@
 """Our `popcorn_pri`, the global with which PopcornBench's files jitter their sizes.
 
-The original draws afresh on each call. Here a call returns its centre, so calls that name the same constant
-agree, and tells inference what the original could have drawn.
+The original draws a new size on each call. Ours returns the size that it is given, so that calls with the
+same constant agree. It also tells inference which sizes the original could have drawn.
 """
 
 from collections.abc import Callable
@@ -38,7 +38,7 @@ def trial_dim(
     align: int = 1,
     **_: Any,
 ) -> int:
-    """Declares the wide band, which holds the narrow one. The awkward values are left to nearby sizes."""
+    """Declares the range of the `wide` mode, which includes the narrow one. Nearby sizes cover the rest."""
     low, high = min(0.8, min_ratio or 1), max(1.2, max_ratio or 1)
     return jitter_int(center, min_ratio=low, max_ratio=high, minimum=minimum, align=align)
 

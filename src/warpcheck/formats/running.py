@@ -1,4 +1,4 @@
-"""Runs a user's statements as a module, and words what goes wrong with a file and a line."""
+"""Runs a user's statements as a module, and reports an error with its file and line."""
 
 import ast
 import itertools
@@ -24,7 +24,7 @@ _NOT_THE_USERS = (
 _MAX_CAUSE = 1500
 _module_numbers = itertools.count()
 project_root: ContextVar[Path | None] = ContextVar("project_root", default=None)
-"""That of the file of targets being loaded."""
+"""The root of the file of targets that is being loaded."""
 
 
 def make_importable(*folders: Path) -> None:
@@ -64,7 +64,7 @@ def compiled(statements: Iterable[ast.stmt], path: Path) -> CodeType:
 
 @contextmanager
 def blaming(blame: type[Exception], path: Path, doing: str = "") -> Iterator[None]:
-    """Turn whatever the user's code raises into `blame`. Errors that we have already worded pass through."""
+    """Turn whatever the user's code raises into `blame`. warpcheck's own errors pass through."""
     try:
         yield
     except SpaceError as error:

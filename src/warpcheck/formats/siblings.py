@@ -17,7 +17,7 @@ def with_siblings(steps: Sequence[halves.Step], folder: Path, depth: int = _MAX_
     for step in steps:
         own = _sibling_steps(step.node, folder, depth) if depth else None
         others = _defined_by([*expanded, *steps[steps.index(step) + 1 :]]) if own else set()
-        # Two modules now share a namespace, which is only right if they name nothing alike.
+        # Inlining puts two modules in one namespace, so do it only if no names clash.
         expanded += own if own and not (_defined_by(own) - step.binds) & others else [step]
     return expanded
 

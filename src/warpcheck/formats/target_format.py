@@ -51,7 +51,7 @@ class TargetFormat(Format):
         return [Subject(name=name, target=target) for name, target in targets.items()]
 
     def load_kernel(self, address: Address) -> tuple[Side, Side]:
-        # The searcher has loaded this file with builds stubbed, so what fails now is the kernel's doing.
+        # The searcher has loaded this file with builds stubbed, so an error now comes from the kernel.
         target = next(iter(self._targets(address, BrokenKernel).values()))
         return target.reference, target.kernel
 
@@ -84,7 +84,7 @@ class TargetFormat(Format):
 
 
 def _own_targets(names: dict[str, Any], script: Script) -> dict[str, Target]:
-    """One that was imported to derive others from belongs to its own file, and is checked there."""
+    """Leaves out imported targets, which are checked in their own files, unless there are no others."""
     imports = [node for node in script.statements if isinstance(node, ast.ImportFrom)]
     imported = {alias.asname or alias.name for node in imports for alias in node.names}
     own = {name: value for name, value in names.items() if name not in imported}
@@ -113,7 +113,7 @@ def _held(name: str, value: object, depth: int) -> Iterator[tuple[str, Target]]:
 
 
 def _binds_target(text: str, path: Path) -> bool:
-    """Whether the module's own statements call `Target`, or a function in reach that does."""
+    """Whether the module's own statements call `Target`, or call a local or imported function that does."""
     if (tree := parsed(text)) is None:
         return bool(MAKES_TARGET.search(text) or IMPORTS_WARPCHECK.search(text))
     makers = {"Target"}

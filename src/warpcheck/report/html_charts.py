@@ -78,7 +78,7 @@ def _map(error: Diagnostics) -> Chart:
     if down is not None and error.shape[down] > error.shape[across]:
         cells, down, across = list(zip(*cells, strict=False)), across, down
     if down is not None and error.shape[down] == 1:
-        # The profile says the same, more finely.
+        # With a single row, the profile has the same data at a higher resolution.
         cells = [error.profiles[across]]
     paths: dict[int, str] = defaultdict(str)
     height = (BOTTOM - TOP) / len(cells)

@@ -44,7 +44,7 @@ class Contents:
 def read_contents(folder: Path) -> Contents:
     contents = Contents(is_sweep=(folder / SWEEP_RESULTS).is_file())
     swept = _swept(folder, contents) if contents.is_sweep else ()
-    # Of two results for one name the later counts, as a resumed sweep's does.
+    # If a name has two results, as after a resumed sweep, the later one counts.
     results = {result.target: result for result in (*runs.latest(folder), *swept)}
     # A sweep keeps a file's failures under the file's name, whatever its targets are called.
     owners = {failures.target_folder(folder, name).name: name for name in results}
@@ -62,7 +62,7 @@ def read_contents(folder: Path) -> Contents:
 
 
 def script_of(finding: Finding) -> str | None:
-    """What `warpcheck export --save` left beside the failure. A link could lead to anything."""
+    """What `warpcheck export --save` left beside the failure. A link is skipped: it may expose any file."""
     if finding.path is not None and not (file := Path(finding.path) / failures.SCRIPT).is_symlink():
         with suppress(OSError, ValueError):
             return file.read_text(encoding="utf-8", errors="replace")

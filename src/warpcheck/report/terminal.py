@@ -1,4 +1,4 @@
-"""Colour and progress for a terminal. Where the output is none, there is neither."""
+"""Colour and progress for a terminal. Output that goes to a file or a pipe gets neither."""
 
 import time
 from collections.abc import Callable, Iterator

@@ -35,7 +35,7 @@ class SavedFailure:
     finding: Finding
     address: Address
     run: str
-    """Tells the runs that saved failures apart."""
+    """The id of the run that saved it."""
     precision: Precision | None = None
 
     def is_replaced_by(self, run: str) -> bool:

@@ -16,7 +16,7 @@ def record(reports: Path, result: Result) -> None:
     """A folder that cannot be written to changes no verdict, so that is no error."""
     file = target_folder(reports / _FOLDER, f"{result.target}.json")
     with suppress(OSError):
-        # A run that could not start makes no folder, but a report must not leave its target out.
+        # A run that judged nothing creates no reports folder, but is recorded in one that exists.
         if result.tally.counts["judged"] or reports.is_dir():
             file.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(file.parent / ".gitignore", b"*\n")

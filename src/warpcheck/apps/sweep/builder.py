@@ -21,7 +21,7 @@ from warpcheck.toolchain.commands import architecture_flags
 from warpcheck.toolchain.intercept import build_extensions_with
 from warpcheck.toolchain.nvcc import NvccToolchain
 
-# Checks hold a GPU while they wait for a core, so they go first.
+# Builds get a lower priority, since a check holds a GPU while it waits for a core.
 _NICENESS = 10
 
 

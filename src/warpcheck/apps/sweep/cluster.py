@@ -65,8 +65,8 @@ class Cluster:
         return 2 * max(1, sum(self._client.nthreads().values()))
 
     def submit(self, task: Task) -> Future[Answer]:
-        # A worker takes twice as many tasks as it has seats, so that half can build. Dask adds the shares
-        # up in floating point, where only a power of two is exact.
+        # A worker takes twice as many tasks as it checks at once, so that half can build. Dask adds the
+        # shares up in floating point, where only a power of two is exact.
         share = 0.5 ** (2 * (self._checks_per_gpu or MOST_CHECKS_PER_GPU) - 1).bit_length()
         remote = self._client.submit(
             _run_on_worker,

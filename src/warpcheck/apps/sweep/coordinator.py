@@ -75,7 +75,7 @@ class Coordinator:
         send_files: bool = False,
     ) -> None:
         under_way: dict[Future[Answer], tuple[_Kernel, Task, float]] = {}
-        # The batch may have changed since the survey, so what this walk meets is what counts in the end.
+        # The batch may have changed since the survey, so the final summary counts this walk's rows.
         met = Summary()
 
         def record(kernel: _Kernel, row: Row) -> None:
@@ -94,7 +94,7 @@ class Coordinator:
                 under_way[workers.submit(task)] = kernel, task, time.monotonic()
 
         def finish(kernel: _Kernel, task: Task, answer: Answer) -> None:
-            # Unless they were sent, the check read the files later than the fingerprint did.
+            # A local check reads the files after they were hashed, so they may have changed in between.
             now = kernel if send_files else self._kernel(kernel.entry)
             if now.sources == kernel.sources:
                 record(kernel, save_failures(task, answer))

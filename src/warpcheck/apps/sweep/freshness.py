@@ -11,7 +11,7 @@ _DECISIVE = ("device", "seed", "cases", "budget", "fail_on", "precision", "gradi
 
 
 def fingerprint(settings: Settings, code: str, accepted: list[str]) -> str:
-    """Stored rows depend on this. An option that is off is left out, so that a new one spoils none."""
+    """Stored rows depend on this. Options that are off are left out, so adding one keeps rows valid."""
     options = {name: getattr(settings, name) for name in _DECISIVE}
     options["skip_probes"] = sorted(set(settings.skip_probes)) or None
     options["budget"] = settings.budget and float(settings.budget)

@@ -69,7 +69,7 @@ class Journal:
                 self._note(row, start)
             start += len(line)
         if start and not line.endswith(b"\n"):
-            # A line that a kill cut short must not swallow the next one.
+            # End a line that a kill cut short, so that the next row starts on its own line.
             self._file.write(b"\n")
             self._file.flush()
 
@@ -77,7 +77,7 @@ class Journal:
         try:
             row = json.loads(line)
         except (ValueError, RecursionError):
-            # A kill leaves the start of a row, and a power cut zeros. Other text is not ours to drop.
+            # Drop only what a kill (half a row) or a power cut (zeros) leaves. Other text is an error.
             if _ROW_START.startswith(line.strip().partition(b"\0")[0][: len(_ROW_START)]):
                 return None
             row = None

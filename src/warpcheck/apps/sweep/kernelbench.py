@@ -56,7 +56,7 @@ class _Trials:
         kernel_class = self._example.kernel
         if self._device.name == "emulator":
             self._require_small_inputs()
-        # Both exist before either can prove too large, so that neither is built while others wait.
+        # Construct both before moving either, so a retry does not construct one while holding the GPU.
         reference = self._as_reference(lambda: self._construct(self._example.reference))
         kernel = self._as_kernel(lambda: self._construct(kernel_class))
         self._as_reference(lambda: self._move(reference))
@@ -147,7 +147,7 @@ def _share_the_gpu(trials: _Trials, turn: BaseFileLock) -> None:
     with suppress(_TooLarge, torch.OutOfMemoryError):
         return trials.run()
     torch.cuda.empty_cache()
-    # Waiting, like compiling, is not the kernel's time.
+    # Waiting, like compiling, does not count toward the kernel's time limit.
     with compiling():
         turn.acquire()
     torch.cuda.set_per_process_memory_fraction(1.0)

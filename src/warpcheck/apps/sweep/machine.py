@@ -27,7 +27,7 @@ _GPU_MEMORY_PER_CHECK = 4.5 * GIB
 
 
 def gpu_seats(memories: Sequence[int], checks_per_gpu: int | None) -> list[int]:
-    """The GPU of each check that may run at once, in an order that spreads any first few."""
+    """The GPU of each check that may run at once, alternating between the GPUs."""
     counts = [
         checks_per_gpu or min(max(int(memory / _GPU_MEMORY_PER_CHECK), 1), MOST_CHECKS_PER_GPU)
         for memory in memories
@@ -47,7 +47,7 @@ class Machine:
         for gpu in seats:
             self._seats.put(gpu)
         self._builders = threading.Semaphore(jobs)
-        # Few kernels are at their limit at once, so each may have twice its share.
+        # Few kernels use all their memory at once, so each may have twice an equal share.
         memory = psutil.virtual_memory().total
         self._memory = min(memory / 2, max(_LEAST_MEMORY, 2 * memory / len(seats)))
         self.capacity = 2 * jobs + len(seats)
@@ -63,14 +63,14 @@ class Machine:
         return self.threads.submit(self.run, task)
 
     def run(self, task: Task) -> Answer:
-        """A kernel's crash is a finding. The loss of our own server says nothing, so the task runs again."""
+        """A kernel's crash is a finding. If warpcheck's own fork server dies, the task runs again."""
         problem = ""
         for _ in range(ATTEMPTS):
             server = self._live_server()
             try:
                 answer = self._attempt(task, server)
                 if answer.row["problems"]:
-                    # Raises if the server has gone, which it may have before the system says so.
+                    # Raises if the server has died. `is_running` may not show that yet.
                     Child(server.spawn(BUILDER)).close()
                 return answer
             except OutOfTime as error:
@@ -78,14 +78,14 @@ class Machine:
             except Exception as error:
                 # A server that another thread has closed may raise anything.
                 if server.is_running and not isinstance(error, OSError | WarpcheckError):
-                    # Whatever one kernel provokes in our own code must not stop the other thousands.
+                    # A bug of ours that one kernel triggers must not stop the whole sweep.
                     return unchecked(task.name, task.settings, f"warpcheck itself failed: {error!r}")
                 problem = str(error)
                 time.sleep(_SECONDS_BEFORE_RETRY)
         raise WarpcheckError(f"this machine failed {ATTEMPTS} times while checking {task.name}: {problem}")
 
     def close(self) -> None:
-        """Each unfinished task raises. Were it cancelled, `concurrent.futures.wait` would never return it."""
+        """Unfinished tasks raise. They are not cancelled, since `futures.wait` would then never return."""
         with self._restarting:
             server, self._server = self._server, None
         if server is not None:

@@ -1,4 +1,4 @@
-"""A kernel's own view of the user's files, in which what it writes reaches no other kernel."""
+"""A private copy of the user's files for one kernel, so that no other kernel sees what it writes."""
 
 import os
 import re
@@ -29,7 +29,7 @@ def unpack(mirror: Path, address: Address, files: Mapping[Path, bytes]) -> Addre
 
 
 def reflect(mirror: Path, address: Address, files: Mapping[Path, bytes]) -> Address:
-    """Copy `files`, and as much round them as is cheap, and return the address in `mirror`.
+    """Copy `files`, and as many files near them as is cheap, and return the address in `mirror`.
 
     The rest are links, so the kernel still reads whatever it would in its own place.
     """
@@ -49,7 +49,7 @@ def reflect(mirror: Path, address: Address, files: Mapping[Path, bytes]) -> Addr
 class _Mirror:
     top: Path
     homes: list[Path]
-    """The folders at and below which the kernel is taken to write."""
+    """The folders at and below which the kernel may write."""
     named: set[str]
     folders: set[Path]
     sources: set[Path]
@@ -80,7 +80,7 @@ class _Mirror:
             for entry in entries:
                 path = folder / entry.name
                 twin = _under(self.top, path)
-                # Python takes one module for another of the same size that was written in the same second.
+                # Python reuses cached bytecode for a changed module of the same size and second.
                 if path in made or entry.name == "__pycache__":
                     continue
                 is_open = entry.name in self.named or (spare > 0 and not entry.name.startswith("."))
@@ -103,7 +103,7 @@ class _Mirror:
                     twin.symlink_to(path)
 
     def _copy(self, file: Path) -> None:
-        # With its times, by which a pair may tell whether to build again.
+        # Keep its times, since a pair may compare them to decide whether to rebuild.
         with suppress(FileNotFoundError, PermissionError):
             shutil.copy2(file, _under(self.top, file))
 

@@ -21,7 +21,7 @@ class Display:
         self._total, self._summary = total, summary
         self._start = self._last_line = time.monotonic()
         self._timed = 0
-        # A kernel's name is no markup.
+        # Brackets in a kernel's name must not be read as markup.
         words = TextColumn("{task.description}", markup=False)
         columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), words)
         self.bar = Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2)
@@ -29,7 +29,7 @@ class Display:
 
     def recorded(self, row: Row) -> None:
         """To be called once `row` is in the summary."""
-        # A line that cannot be read takes no time, and says nothing of the rest.
+        # An unreadable record takes no time, so it must not count in the estimate.
         self._timed += any(row["seconds"].values())
         self._show(self._summary.counts(), f"{row['verdict']} {row['target']}")
 

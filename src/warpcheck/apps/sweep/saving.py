@@ -10,7 +10,7 @@ from warpcheck.store import failures
 from warpcheck.store.addresses import is_same_code
 from warpcheck.toolchain.keys import digest
 
-# A file's name may have 255.
+# File systems allow 255 bytes.
 _MOST_NAME_BYTES = 200
 
 
@@ -31,7 +31,7 @@ def run_of(out: Path, reports: Path) -> str:
 def kept_failures(reports: Path, name: str) -> list[Kept]:
     """A kernel's failures that a person accepted, or that another command saved.
 
-    A sweep's own belong to the row that is about to be replaced, or to another sweep, and have no say.
+    Those that a sweep saved are not replayed: they belong to the row being replaced, or to another sweep.
     """
     kept = []
     for saved in failures.of_target(reports, name):

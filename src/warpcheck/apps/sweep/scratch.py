@@ -1,4 +1,4 @@
-"""The temporary folder of one kernel's work. It is locked while in use, so an abandoned one can be told."""
+"""The temporary folder of one kernel's work. It is locked while in use, so an unlocked one is abandoned."""
 
 import fcntl
 import os

@@ -34,7 +34,7 @@ class Sources:
     format: Format
     has_build: bool
     writes: bool
-    """Whether it may write files. A wrong yes only costs time."""
+    """Whether it may write files. A false positive only costs time."""
     finds_its_folder: bool
 
 
@@ -77,7 +77,7 @@ def read_sources(address: Address) -> Sources:
 
 
 def _stamp(file: Path) -> tuple[int, ...]:
-    """Unlike the time of modification, that of the last change cannot be set back."""
+    """Uses ctime, since a tool can set mtime back."""
     status = file.stat()
     return status.st_ino, status.st_ctime_ns, file.lstat().st_ctime_ns
 

@@ -37,7 +37,7 @@ _RULE_SECONDS = {"cuda": 60, "emulator": 20}
 
 @dataclass
 class Stages:
-    """The check works in a scratch folder, so one that is killed or run twice leaves the reports alone."""
+    """A check saves into a scratch folder, so killing or repeating it leaves the real reports unchanged."""
 
     server: ForkServer
     task: Task
@@ -49,11 +49,11 @@ class Stages:
 
     @property
     def _directory(self) -> Path | None:
-        """Pair files write their sources where they run, and many choose the same names."""
+        """Many kernels write sources of the same name into the current folder, so each gets its own."""
         return self.scratch / "work" if self.task.sources.format.is_standalone else None
 
     def build(self) -> None:
-        """Raises `OutOfTime`. Any other failure is for the check to meet again, and to word."""
+        """Raises `OutOfTime`. Other errors are ignored here: the check meets them again and reports them."""
         with self._timed("build"), suppress(Stopped):
             self._ask(BUILDER, _IMPORT_LIMITS, self._deadline("its build"))
 
@@ -130,7 +130,7 @@ class Stages:
 
     def _with_real_paths(self, row: Any) -> Any:
         own = self.task.address
-        # A cached build names its headers in the mirror of whichever kernel made it.
+        # Paths in a cached build point into the scratch folder of whichever kernel built it first.
         any_scratch = re.escape(json.dumps(str(self.scratch.parent / PREFIX))[1:-1])
         text = re.sub(rf"{any_scratch}\w+/files", "", json.dumps(row))
         kernel_file, reports = own.kernel_file or own.file, self.task.settings.reports

@@ -1,4 +1,4 @@
-"""Counts a sweep's rows, and words the counts."""
+"""Counts a sweep's rows, and gives the counts as text or JSON."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -23,9 +23,9 @@ class Summary:
     kernels: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     """How many kernels have a finding, by heading, word and severity."""
     reasons: list[str] = field(default_factory=list)
-    """Why the first few unchecked kernels are so."""
+    """For the first few unchecked kernels, why they could not be checked."""
     limits_met: Counter[str] = field(default_factory=Counter)
-    """Of the kernels that did not fail, and so might under higher limits."""
+    """Counts only kernels that did not fail, since higher limits could change their verdict."""
     passed_without_nominal: int = 0
 
     def add(self, row: Row) -> None:
