@@ -1,0 +1,1 @@
+"""Each operator in plain PyTorch: what its kernel must compute."""

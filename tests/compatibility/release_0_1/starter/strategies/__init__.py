@@ -1,0 +1,1 @@
+"""Each operator's input space: what its kernel promises to accept."""
