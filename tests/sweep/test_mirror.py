@@ -66,7 +66,7 @@ def test_a_message_names_the_users_file_and_not_its_copy(sweeps, pairs, write):
 def test_only_a_pair_that_may_write_in_its_folder_pays_for_a_mirror(prelude, is_mirrored, pairs, write):
     write("real.cu", "")
     file = write("one.py", pairs.pair(pairs.right, prelude))
-    assert (read_sources(Address(root=file.parent, file=file)).mirrored is not None) is is_mirrored
+    assert read_sources(Address(root=file.parent, file=file)).needs_mirror is is_mirrored
 
 
 def test_a_mirror_reads_everything_and_keeps_what_is_written(write, tmp_path):

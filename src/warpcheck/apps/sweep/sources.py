@@ -35,7 +35,8 @@ class Sources:
     has_build: bool
     writes: bool
     """Whether it may write files. A false positive only costs time."""
-    finds_its_folder: bool
+    needs_mirror: bool
+    """Whether it may write among its own files, and so has to run on copies."""
 
 
 def read_sources(address: Address) -> Sources:
@@ -64,15 +65,17 @@ def read_sources(address: Address) -> Sources:
     modules = (decode(content) for file, content in files.items() if file.suffix == ".py")
     python = "\n".join({*(text for _, text in texts), *modules})
     # A pair is loaded in its own folder if a source that it names lies there.
-    has_compiled = any(file.suffix in COMPILED_SUFFIXES for file in files)
+    finds_its_folder = _FINDS_ITS_FOLDER.search(python) or any(f.suffix in COMPILED_SUFFIXES for f in files)
+    file_format = format_of_text(texts[0][1], has_kernel_file=address.has_kernel_file)
+    writes = bool(_WRITES.search(python))
     return Sources(
         files,
         stamps,
         digest(*given, *sorted(files.values())),
-        format=format_of_text(texts[0][1], has_kernel_file=address.has_kernel_file),
+        format=file_format,
         has_build=any(b"cpp_extension" in text for text in (*given, *files.values())),
-        writes=bool(_WRITES.search(python)),
-        finds_its_folder=has_compiled or bool(_FINDS_ITS_FOLDER.search(python)),
+        writes=writes,
+        needs_mirror=file_format.is_standalone and writes and bool(finds_its_folder),
     )
 
 

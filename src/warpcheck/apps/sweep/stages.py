@@ -150,7 +150,7 @@ def stages_of(task: Task, server: ForkServer, memory: float) -> Iterator[Stages]
             address = replace(address, temporary=scratch / "tmp")
         if task.is_remote:
             address = unpack(scratch / "files", address, sources.files)
-        elif is_standalone and sources.writes and sources.finds_its_folder:
+        elif sources.needs_mirror:
             address = reflect(scratch / "files", address, sources.files)
         lay_out_failures(task, address, scratch / "reports")
         settings = replace(task.settings, reports=scratch / "reports", memory=memory)
