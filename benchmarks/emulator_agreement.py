@@ -39,24 +39,25 @@ Rows = list[Row]
 
 def main(front: Channel, server: int) -> None:
     """One file, in a process of the fork server's. It mirrors the searcher."""
-    from benchmarks.engine import open_runner
-    from warpcheck.engine.baseline import find_baseline
+    from benchmarks.engine import open_executor
+    from warpcheck.engine.phases.baseline import PHASE as BASELINE
     from warpcheck.inputs.menu import menu_of
     from warpcheck.inputs.strategies import cases_around, draw_cases
     from warpcheck.model.budget import NETWORK
 
     request, cases = front.receive()
-    with open_runner(request, front, server) as runner:
-        rules = runner.rules
+    with open_executor(request, front, server) as executor:
+        rules = executor.log.rules
         # A replayed case has no baseline to make room for it.
-        budget = None if cases is None else runner.large.at_least(NETWORK)
+        budget = None if cases is None else executor.log.large.at_least(NETWORK)
         if cases is None:
-            search = find_baseline(runner, Case(dims=rules.nominal, dtype=rules.dtypes[0]))
-            first = search.baseline or next(iter(search.tried.values()))[0]
+            for proposal in (proposal for series in BASELINE.cases(executor.log) for proposal in series):
+                executor.trial(proposal.case, proposal.budget)
+            first = (executor.log.baseline or next(iter(executor.log))).case
             cases = [first, *draw_cases(cases_around(rules, first, menu_of(rules)), MIXED_CASES, 0)]
         rows = []
         for case in cases:
-            outcome = runner.run(case, budget)
+            outcome = executor.trial(case, budget)
             symptom = outcome.symptom
             rows.append(
                 {

@@ -22,12 +22,12 @@ from tempfile import TemporaryDirectory
 import torch
 import torch._dynamo  # Inference needs it, and each file's process would otherwise import it again.
 
-from warpcheck.engine.baseline import towards
 from warpcheck.execution.devices import open_device
 from warpcheck.execution.devices.base import Device
 from warpcheck.formats.load import load_kernel, load_subjects
 from warpcheck.formats.subject import spaces_of
 from warpcheck.inputs.modules import instantiate
+from warpcheck.inputs.sizes import towards
 from warpcheck.inputs.tensors import make_arguments
 from warpcheck.model.address import Address
 from warpcheck.model.case import Case
@@ -35,7 +35,7 @@ from warpcheck.model.observation import Conditions
 from warpcheck.model.parts import Tensor
 from warpcheck.model.space import Rules
 from warpcheck.model.vocabulary import Kind
-from warpcheck.toolchain.intercept import last_build_error
+from warpcheck.toolchain.failures import last_build_error
 
 SIZES = (4, 8, 16, 32, 64, 128, 256, 1024)
 MOST_ELEMENTS = 2**22

@@ -9,11 +9,11 @@ import sys
 import time
 from contextlib import closing
 
-from benchmarks.engine import open_runner
+from benchmarks.engine import open_executor
 from warpcheck.apps.options import resolve
 from warpcheck.apps.running import address_of, working_root
-from warpcheck.engine.baseline import candidates
 from warpcheck.engine.client import start_server
+from warpcheck.engine.phases.baseline import candidates
 from warpcheck.engine.request import Request
 from warpcheck.execution.workers.channel import Channel
 from warpcheck.execution.workers.child import Child, Limits
@@ -23,9 +23,9 @@ from warpcheck.model.case import Case
 def main(front: Channel, server: int) -> None:
     """In a process of the fork server."""
     request, start = front.receive(), time.monotonic()
-    with open_runner(request, front, server) as runner:
-        nominal = Case(dims=runner.rules.nominal, dtype=runner.rules.dtypes[0])
-        if not any(runner.run(case).judged for case in candidates(runner, nominal)):
+    with open_executor(request, front, server) as executor:
+        nominal = Case(dims=executor.log.rules.nominal, dtype=executor.log.rules.dtypes[0])
+        if not any(executor.trial(case).judged for case in candidates(executor.log.rules, nominal)):
             sys.exit("no small case could be judged")
         front.send(time.monotonic() - start)
 

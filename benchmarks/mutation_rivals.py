@@ -7,6 +7,7 @@ A fault that the device reports counts as their catch, although a GPU would hide
 
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from functools import cache
 from itertools import cycle
@@ -16,14 +17,17 @@ import torch
 
 from warpcheck.apps.mutate import tester as gate
 from warpcheck.apps.mutate.summary import tried_json
+from warpcheck.apps.mutate.tester import Tester
 from warpcheck.apps.sweep import kernelbench
+from warpcheck.execution.executor import Executor
 from warpcheck.execution.job import Job
-from warpcheck.execution.runner import Runner
 from warpcheck.execution.workers.channel import Channel
 from warpcheck.inputs.modules import instantiate, move
+from warpcheck.inputs.reach import elements
 from warpcheck.model.case import Case
-from warpcheck.model.mutants import Fate, Mutant
+from warpcheck.model.mutants import Fate, Mutant, Tampering
 from warpcheck.model.observation import Conditions
+from warpcheck.model.probes.registry import program_of
 from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.outputs import Outputs, flatten
 
@@ -45,12 +49,19 @@ def assert_close(got: torch.Tensor, expected: torch.Tensor) -> bool:
 
 
 @cache
-def usual_cases(trials: gate.Trials) -> list[Case]:
-    runner, cases = trials.originals[0], {}
-    axes = [n for n in runner.rules.dims if any(n in part.shape for part in runner.rules.tensors.values())]
+def usual_cases(tester: Tester) -> list[Case]:
+    executor, cases = tester.original.executors[0], {}
+    axes = [
+        n
+        for n in executor.log.rules.dims
+        if any(n in part.shape for part in executor.log.rules.tensors.values())
+    ]
     for whole in axes:
-        case = Case(dims=runner.rules.nominal, dtype="float32")
-        while runner.device == "emulator" and runner.elements(case) > _MOST_EMULATED_ELEMENTS:
+        case = Case(dims=executor.log.rules.nominal, dtype="float32")
+        while (
+            executor.log.settings.device == "emulator"
+            and elements(executor.log.rules, case) > _MOST_EMULATED_ELEMENTS
+        ):
             others = [name for name in axes if name != whole and case.dims[name] > 2] or [whole]
             largest = max(others, key=case.dims.__getitem__)
             case = case.resized(**{largest: case.dims[largest] // 2})
@@ -58,28 +69,32 @@ def usual_cases(trials: gate.Trials) -> list[Case]:
     return list(cases.values())
 
 
-def one_trial(runner: Runner, case: Case, rule: Rule) -> tuple[bool, bool]:
+def one_trial(executor: Executor, case: Case, rule: Rule) -> tuple[bool, bool]:
     """Whether it fails, and whether the device said so."""
-    call = runner.expectations.call(case, runner.large)
-    job = Job(call=call, conditions=Conditions(effort=runner.large.effort))
-    reply = runner.pool.run(job, "lasting", runner.large.seconds)
-    if not reply.attempts:
+    call = executor.expectations.call(case, executor.log.large)
+    program = replace(
+        program_of(executor.log.rules, case), conditions=Conditions(effort=executor.log.large.effort)
+    )
+    reply = executor.pool.run(Job(program=program, calls={case.key: call}), executor.log.large.seconds)
+    if not reply.answers:
         return (True, True) if reply.error or reply.observation.fault else (False, False)
-    device = "cuda" if runner.device == "cuda" else "cpu"
-    reference = move(instantiate(runner.expectations.target.reference, *(call.init or ())), device)
+    device = "cuda" if executor.log.settings.device == "cuda" else "cpu"
+    reference = move(instantiate(executor.expectations.target.reference, *(call.init or ())), device)
     with torch.no_grad():
         arguments = (each.to(device) if torch.is_tensor(each) else each for each in call.arguments.values())
         expected: Outputs = flatten(reference(*arguments))
-    return not all(rule(reply.attempts[0][label], out.cpu()) for label, out in expected.items()), False
+    return not all(rule(reply.answers[0].outputs[label], out.cpu()) for label, out in expected.items()), False
 
 
-def rival(trials: gate.Trials, mutant: Mutant | None, rule: Rule, seconds: float) -> dict[str, Any]:
+def rival(tester: Tester, mutant: Mutant | None, rule: Rule, seconds: float) -> dict[str, Any]:
     """KernelBench's five trials, and more while there is time."""
-    with trials.runners(mutant) as (runner, *_):
+    check = tester.check(Tampering(edit=mutant.edit if mutant else None))
+    with closing(check.pool):
+        executor = check.executor()
         started = time.monotonic()
-        for seed, case in enumerate(cycle(usual_cases(trials))):
-            runner.clock.beat()
-            caught, by_device = one_trial(runner, replace(case, seed=seed), rule)
+        for seed, case in enumerate(cycle(usual_cases(tester))):
+            executor.clock.beat()
+            caught, by_device = one_trial(executor, replace(case, seed=seed), rule)
             spent = time.monotonic() - started
             if caught or (seed + 1 >= kernelbench.TRIALS and spent >= seconds):
                 break
@@ -87,12 +102,12 @@ def rival(trials: gate.Trials, mutant: Mutant | None, rule: Rule, seconds: float
 
 
 @cache
-def accepts_the_original(trials: gate.Trials, rule: Rule) -> bool:
-    return not rival(trials, None, rule, 0)["caught"]
+def accepts_the_original(tester: Tester, rule: Rule) -> bool:
+    return not rival(tester, None, rule, 0)["caught"]
 
 
-def attempt(trials: gate.Trials, mutant: Mutant) -> dict[str, Any]:
-    tried = trials.attempt(mutant)
+def attempt(tester: Tester, mutant: Mutant) -> dict[str, Any]:
+    tried = tester.attempt(mutant)
     row = tried_json(tried)
     if tried.fate is not Fate.UNBUILT:
         caught = tried.fate is Fate.CAUGHT
@@ -103,7 +118,7 @@ def attempt(trials: gate.Trials, mutant: Mutant) -> dict[str, Any]:
         }
         for name, rule in (("kernelbench", allclose), ("assert_close", assert_close)):
             seconds = tried.seconds if caught and rule is assert_close else 0
-            row[name] = rival(trials, mutant, rule, seconds) if accepts_the_original(trials, rule) else None
+            row[name] = rival(tester, mutant, rule, seconds) if accepts_the_original(tester, rule) else None
     return row
 
 

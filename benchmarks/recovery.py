@@ -16,7 +16,7 @@ from contextlib import closing
 import torch
 
 import warpcheck as wc
-from benchmarks.engine import open_runner
+from benchmarks.engine import open_executor
 from warpcheck.apps.options import resolve
 from warpcheck.apps.running import address_of, working_root
 from warpcheck.engine.client import start_server
@@ -41,14 +41,15 @@ double = wc.Target(reference=lambda x: x + x, kernel=crashes_at_one, space=space
 def main(front: Channel, server: int) -> None:
     """In a process of the fork server."""
     times = []
-    with open_runner(front.receive(), front, server) as runner:
+    with open_executor(front.receive(), front, server) as executor:
         for seed in range(CRASHES):
             right = Case(dims={"n": 8}, dtype="float32", seed=seed)
-            assert runner.run(right).passed
+            assert executor.trial(right).passed
             time.sleep(PAUSE_SECONDS)
             start = time.monotonic()
-            assert runner.run(right.resized(n=1)).failed_badly and runner.pool.is_fresh
-            assert runner.run(right.resized(n=2)).passed
+            crashed = executor.trial(right.resized(n=1))
+            assert crashed.failed_badly and crashed.lost_worker
+            assert executor.trial(right.resized(n=2)).passed
             times.append(time.monotonic() - start)
     front.send(times)
 

@@ -18,7 +18,7 @@ import torch
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from benchmarks.engine import open_runner
+from benchmarks.engine import open_executor
 from warpcheck.apps.options import resolve
 from warpcheck.apps.running import address_of, working_root
 from warpcheck.engine.client import start_server
@@ -71,11 +71,11 @@ def plain_loop(request: Request, count: int, front: Channel) -> list[Case]:
 
 
 def engine(request: Request, count: int, given: list[Case], server: int, front: Channel) -> list[Case]:
-    with open_runner(request, front, server) as runner:
-        runner.run(SMALLEST)
+    with open_executor(request, front, server) as executor:
+        executor.trial(SMALLEST)
         front.send("start")
-        drawn = draw_cases(small_cases(runner.rules), count, 0)
-        passed = [case for case in given or drawn if runner.run(case, again=True).passed]
+        drawn = draw_cases(small_cases(executor.log.rules), count, 0)
+        passed = [case for case in given or drawn if executor.trial(case, again=True).passed]
         front.send("stop")
         front.receive()
     return passed

@@ -2,19 +2,36 @@ import os
 import subprocess
 import sys
 import textwrap
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 from warpcheck.apps.options import new_run_id
 from warpcheck.engine.client import Search, start_server
+from warpcheck.engine.excuses import excused_probes
+from warpcheck.engine.explore import Explorer
+from warpcheck.engine.phases.registry import PHASES
 from warpcheck.engine.request import Request
+from warpcheck.execution.clock import Clock
 from warpcheck.execution.devices import choose_device
+from warpcheck.execution.executor import Executor
+from warpcheck.execution.log import Baseline, Log
+from warpcheck.formats.subject import Subject
 from warpcheck.model.address import Address
+from warpcheck.model.budget import Budget, Cost
+from warpcheck.model.outcome import Outcome, Status, Symptom
 from warpcheck.model.settings import Settings
+from warpcheck.model.space import Rules
+from warpcheck.model.target import Target
+from warpcheck.model.trial import Traits, Trial
+from warpcheck.model.vocabulary import Kind
+from warpcheck.triage.examiner import Examiner
 
 ROOT = Path(__file__).resolve().parent.parent
+CHEAP = Budget(inputs=1, weights=0, reference=Cost(1, 1))
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("quick")
@@ -89,3 +106,59 @@ def samples():
     if not folder.is_dir():
         pytest.skip("the sample pair files are not beside this checkout")
     return folder
+
+
+class PretendExecutor(Executor):
+    """Runs nothing: `verdict(case)` gives each trial's outcome, or says whether it fails."""
+
+    def __init__(self, log, verdict, cost):
+        nothing = lambda *_, **__: None  # noqa: E731
+        clock = Clock(SimpleNamespace(send=nothing, has_message=lambda: False))
+        pool = SimpleNamespace(retire=nothing, prepare_spares=nothing, prepare_sanitizer=nothing)
+        expectations = SimpleNamespace(rules=log.rules, draws_random_numbers=False, keeps_state=nothing)
+        super().__init__(log, expectations, pool, clock)
+        self._verdict, self._cost = verdict, cost
+
+    def calls(self, case):
+        return []
+
+    def _whole_or_replicated(self, program, budget):
+        outcome = self._verdict(program.case)
+        if not isinstance(outcome, Outcome):
+            wrong = Outcome(Status.FAILED, symptom=Symptom(Kind.MISMATCH, "wrong"))
+            outcome = wrong if outcome else Outcome(Status.PASSED)
+        ran = replace(outcome, shapes={"out": (1,)}, launches=1)
+        traits = Traits(has_launched=True, has_compiled_code=True)
+        return Trial(**vars(ran), case=program.case, budget=budget, cost=self._cost, traits=traits)
+
+
+@pytest.fixture
+def pretend(tmp_path):
+    """`pretend(space, verdict)` gives an executor with no process behind it, to test the search's logic."""
+
+    def make(space, verdict, *, baseline=None, cost=CHEAP, **chosen):
+        chosen = {"seed": 1, "reports": tmp_path, **chosen}
+        log = Log(Rules(space), Settings(device="emulator", device_label="emulator", **chosen))
+        executor = PretendExecutor(log, verdict, cost)
+        if baseline is not None:
+            trial = executor.trial(log.nominal.resized(**baseline))
+            log.set_baseline(Baseline(trial, frozenset(), frozenset(), log.ordinary, log.large))
+        return executor
+
+    return make
+
+
+@pytest.fixture
+def explore(pretend, tmp_path):
+    """A whole search on a pretended executor. Gives its log."""
+
+    def run(space, verdict, *, saved=(), phases=PHASES, **chosen):
+        executor, address = pretend(space, verdict, **chosen), Address(root=tmp_path, file=tmp_path / "op.py")
+        subject = Subject(name="op", target=Target(reference=abs, kernel=abs, space=space))
+        executor.log.excused |= excused_probes(subject.target, executor.log.settings)
+        executor.log.known += saved
+        examiner = Examiner(executor, subject, address, lambda _: None)
+        Explorer(executor, examiner, address, 1, phases=phases).explore()
+        return executor.log
+
+    return run

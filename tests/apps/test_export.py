@@ -13,15 +13,14 @@ import torch
 import warpcheck
 from warpcheck.apps.export import script_for
 from warpcheck.execution.devices import gpu_count
-from warpcheck.execution.probes.base import call_once
-from warpcheck.execution.probes.registry import CALL_PROBES
 from warpcheck.model.address import Address
 from warpcheck.model.case import UPSTREAM, WEIGHTS, Case
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.finding import Finding
+from warpcheck.model.probes.base import call_once
+from warpcheck.model.probes.registry import CALL_PROBES
 from warpcheck.model.settings import Settings
 from warpcheck.model.vocabulary import Kind, Reach, Severity
-from warpcheck.report.export import probes
 from warpcheck.report.export.literals import Literals
 from warpcheck.store import failures
 
@@ -177,9 +176,72 @@ def test_a_script_calls_as_training_code_does(write, exported, run, faulty, righ
     run(exported(file, name=right, dims={"rows": 3}, **case))
 
 
-def test_every_probe_with_steps_of_its_own_can_be_exported():
-    own = {name for name, probe in CALL_PROBES.items() if probe.run is not call_once}
-    assert own - set(probes.WAYS) == {"repeat", "second-backward"}
+RECORDS_ITS_CALLS = """
+import contextlib, types
+import torch
+import warpcheck as wc
+
+def record(*what):
+    print(*what, file=open({log!r}, "a"))
+
+@contextlib.contextmanager
+def marking(name):
+    record(name)
+    yield
+
+# The steps are compared here, not their effect, so a CPU can stand in for graphs and streams.
+torch.cuda.CUDAGraph = lambda: types.SimpleNamespace(replay=lambda: record("replay"))
+torch.cuda.graph = lambda graph: marking("capture")
+torch.cuda.stream = lambda stream: contextlib.nullcontext()
+torch.cuda.Stream = torch.cuda.synchronize = torch.cuda._sleep = lambda *_: None
+
+class Reference(torch.nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.randn(width))
+
+    def forward(self, x):
+        return x * self.weight
+
+class Kernel(Reference):
+    def forward(self, x):
+        record("forward", torch.is_grad_enabled(), x.tolist(), self.weight.tolist())
+        out = x * self.weight
+        if out.requires_grad:
+            out.register_hook(lambda upstream: record("backward", upstream.tolist()))
+        return out
+
+inputs = {{"x": wc.tensor("rows width", grad=True)}}
+space = wc.Space(dims={{"rows": 4, "width": 8}}, inputs=inputs, init=["width"])
+op = wc.Target(reference=Reference, kernel=Kernel, space=space)
+
+from warpcheck.model.probes.registry import CALL_PROBES
+import dataclasses
+CALL_PROBES["cuda-graph"] = dataclasses.replace(CALL_PROBES["cuda-graph"], only_on=None)
+"""
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+@pytest.mark.parametrize(
+    "probe", [name for name, probe in CALL_PROBES.items() if probe.steps is not call_once]
+)
+def test_a_script_makes_the_calls_that_the_check_made(write, exported, check, command, tmp_path, probe, seed):
+    log = tmp_path / "calls"
+    file = write("op.py", RECORDS_ITS_CALLS.format(log=str(log)))
+    exported(file, probe=probe, grads=("x",), seed=seed)
+    check(file, replay=list(tmp_path.glob("reports/*")), device="emulator")
+    checked = log.read_text().splitlines()
+    log.unlink()
+    # A script that runs on the CPU has nothing to replay, so it may end on wrong values.
+    ran = command("repro", PYTHONPATH=str(tmp_path), CUDA_VISIBLE_DEVICES="")
+    assert ran.returncode == 0 or "elements of out are wrong" in ran.stderr, ran.stderr
+    scripted = log.read_text().splitlines()
+    # The check first runs the earlier case by itself.
+    alone = 0 if probe == "second-backward" else 2
+    assert scripted == checked[alone:]
+    if probe == "cuda-graph":
+        steps = [" ".join(line.split()[:2]) if "forward" in line else line.split()[0] for line in scripted]
+        assert steps == ["forward True", "backward", "forward False", "capture", "forward False", "replay"]
 
 
 @pytest.mark.parametrize("form", ["one file", "two files", "a reply", "text"])

@@ -1,6 +1,6 @@
 import pytest
 
-from warpcheck import devices
+from warpcheck.execution import devices
 from warpcheck.execution.devices.discovery import interpret
 from warpcheck.model.errors import WarpcheckError
 

@@ -20,8 +20,9 @@ from warpcheck.model.diagnostics import Diagnostics
 from warpcheck.model.finding import Finding
 from warpcheck.model.json import to_json
 from warpcheck.model.parts import LAYOUTS
+from warpcheck.model.probes.registry import PROBES
 from warpcheck.model.result import Result
-from warpcheck.model.vocabulary import PROBES, Kind, Trigger, Verdict
+from warpcheck.model.vocabulary import Kind, Trigger, Verdict
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -64,11 +64,15 @@ def test_no_finding_names_a_size_that_passes(faulty, check, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_failure_that_shrinks_into_a_known_one_is_not_saved_again(faulty, check, tmp_path, seed):
+def test_a_new_fault_does_not_shrink_into_a_known_one(faulty, check, tmp_path, seed):
     known = "if x.shape[1] == 1: return out.double()"
-    for fault in (known, known + SHRINKS_TO_ONE_SIZE):
-        (finding,) = check(faulty(fault), pytorch=True, cases=60, seed=seed).findings
-        assert list(tmp_path.glob("reports/*/*")) == [Path(finding.path)]
+    for fault, kinds in (
+        (known, ["wrong-output"]),
+        (known + SHRINKS_TO_ONE_SIZE, ["mismatch", "wrong-output"]),
+    ):
+        findings = check(faulty(fault), pytorch=True, cases=60, seed=seed).findings
+        assert sorted(finding.kind for finding in findings) == kinds
+        assert set(tmp_path.glob("reports/*/*")) == {Path(finding.path) for finding in findings}
 
 
 def test_a_hang_is_a_finding_that_shrinks_and_the_search_goes_on(faulty, check):

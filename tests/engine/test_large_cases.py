@@ -1,4 +1,4 @@
-"""Large nominal sizes. The emulator is allowed to repeat a block here, as a GPU is."""
+"""Large nominal sizes. The emulator is allowed to repeat a pattern here, as a GPU is."""
 
 import pytest
 
@@ -7,11 +7,10 @@ from warpcheck.model.json import to_json
 LARGE = """
     from dataclasses import replace
     from warpcheck.model import budget
-    from warpcheck.execution import runner
-    from warpcheck.execution import replicator
+    from warpcheck.execution import executor, replicator
 
     budget.LARGE["emulator"] = replace(budget.LARGE["emulator"], may_replicate=True, inputs={most})
-    runner._REPLICATED_ELEMENTS = 2**19
+    executor._REPLICATED_ELEMENTS = 2**19
     replicator._QUICK_ELEMENTS = {quick}
     dims = {{"rows": wc.dim(5000, among=[5000]), "width": wc.dim(128, among=[128])}}
     space = wc.Space(dims=dims, inputs={{"x": wc.tensor("rows width", layouts=[{layout!r}])}})
@@ -36,7 +35,7 @@ def check_large(faulty, check, tmp_path):
     return run
 
 
-def test_a_right_kernel_runs_at_the_nominal_size_and_its_reference_on_a_block(check_large):
+def test_a_right_kernel_runs_at_the_nominal_size_and_its_reference_on_a_pattern(check_large):
     result, ran_whole = check_large("pass")
     assert (result.verdict, to_json(result)["nominal_ran"], ran_whole) == ("pass", True, False)
 
@@ -46,7 +45,7 @@ def test_a_wrong_value_in_the_last_repeat_is_located_in_the_whole_tensor(check_l
     assert {finding.diagnostics.first for finding in result.findings} == {(4999, 100)}
 
 
-def test_a_write_to_an_input_is_seen_where_only_a_repeated_block_fits(check_large):
+def test_a_write_to_an_input_is_seen_where_only_a_repeated_pattern_fits(check_large):
     result, _ = check_large("x[4999:, 127:] += 1", most=2**19)
     assert (result.verdict, {finding.kind for finding in result.findings}) == ("fail", {"input-modified"})
 
@@ -61,13 +60,13 @@ def test_an_offset_that_wraps_at_a_power_of_two_shows_where_slices_are_large(che
     assert check_large("out[4096:] = out[: max(len(x) - 4096, 0)]", quick=256)[0].verdict == "fail"
 
 
-def test_a_maximum_over_the_rows_is_not_judged_on_a_block(check_large):
+def test_a_maximum_over_the_rows_is_not_judged_on_a_pattern(check_large):
     result, _ = check_large("out = x / x[:4096].abs().amax(0)", formula="x / x.abs().amax(0)")
     assert result.verdict == "fail"
 
 
 @pytest.mark.parametrize(("fault", "verdict"), [("pass", "pass"), ("out = x * 2", "fail")])
-def test_a_reference_that_crops_only_large_inputs_is_not_judged_on_a_block(check_large, fault, verdict):
+def test_a_reference_that_crops_only_large_inputs_is_not_judged_on_a_pattern(check_large, fault, verdict):
     assert check_large(fault, formula="x[:4096] * 2")[0].verdict == verdict
 
 

@@ -2,11 +2,15 @@ from pathlib import Path
 
 import pytest
 
-from warpcheck.execution.job import Reply
+from warpcheck.execution.job import Job, Reply
 from warpcheck.execution.workers import pool
 from warpcheck.execution.workers.setup import Setup
 from warpcheck.model.address import Address
+from warpcheck.model.case import Case
 from warpcheck.model.errors import DeviceBusy
+from warpcheck.model.program import Program
+
+JOB = Job(program=Program(case=Case(dims={}, dtype="float32"), steps=()), calls={})
 
 
 def pool_on_a_gpu_that_is_full(monkeypatch, times):
@@ -15,7 +19,7 @@ def pool_on_a_gpu_that_is_full(monkeypatch, times):
     class Process:
         def __init__(self, *_):
             self.send = self.close = lambda *_: None
-            self.receive = lambda _: Reply(configurations=7)
+            self.receive = lambda _: Reply(seconds=7)
 
         def await_loading(self, _):
             if next(attempts) < times:
@@ -28,18 +32,18 @@ def pool_on_a_gpu_that_is_full(monkeypatch, times):
 
 
 def test_a_gpu_that_is_full_for_a_moment_is_waited_for(monkeypatch):
-    assert pool_on_a_gpu_that_is_full(monkeypatch, 3).run(None, "lasting", 1).configurations == 7
+    assert pool_on_a_gpu_that_is_full(monkeypatch, 3).run(JOB, 1).seconds == 7
 
 
 def test_a_gpu_that_stays_full_is_an_error(monkeypatch):
     with pytest.raises(DeviceBusy):
-        pool_on_a_gpu_that_is_full(monkeypatch, 1000).run(None, "lasting", 1)
+        pool_on_a_gpu_that_is_full(monkeypatch, 1000).run(JOB, 1)
 
 
 def test_a_spare_takes_over_from_a_retired_worker(monkeypatch):
     workers = pool_on_a_gpu_that_is_full(monkeypatch, 0)
-    workers.run(None, "lasting", 1)
+    workers.run(JOB, 1)
     workers.prepare_spares()
     monkeypatch.setattr(pool, "KernelProcess", None)
     workers.retire()
-    assert workers.run(None, "lasting", 1).configurations == 7
+    assert workers.run(JOB, 1) == Reply(seconds=7, worker=2)

@@ -12,43 +12,43 @@ from warpcheck.model.space import Rules
 from warpcheck.model.vocabulary import Precision
 from warpcheck.oracle.expectations import Expectations
 
-BLOCK = torch.arange(12.0).view(2, 3, 2)
-REPLICATION = Replication(size=11, block=3, axes={"out": 1})
+PATTERN = torch.arange(12.0).view(2, 3, 2)
+REPLICATION = Replication(size=11, pattern=3, axes={"out": 1})
 
 
-def test_a_repeated_block_folds_back_into_itself():
-    huge = replicate(BLOCK, 1, 11, torch.device("cpu"))
-    assert torch.equal(huge, BLOCK[:, torch.arange(11) % 3])
-    assert all(torch.equal(ends["out"], BLOCK) for ends in folded({"out": huge}, REPLICATION))
+def test_a_repeated_pattern_folds_back_into_itself():
+    huge = replicate(PATTERN, 1, 11, torch.device("cpu"))
+    assert torch.equal(huge, PATTERN[:, torch.arange(11) % 3])
+    assert all(torch.equal(ends["out"], PATTERN) for ends in folded({"out": huge}, REPLICATION))
 
 
 def test_one_wrong_element_in_any_repeat_survives_the_fold():
     for place in range(11):
         for wrong in (-99.0, 99.0, torch.nan):
-            huge = replicate(BLOCK, 1, 11, torch.device("cpu"))
+            huge = replicate(PATTERN, 1, 11, torch.device("cpu"))
             huge[1, place, 0] = wrong
-            assert not all(torch.equal(ends["out"], BLOCK) for ends in folded({"out": huge}, REPLICATION))
+            assert not all(torch.equal(ends["out"], PATTERN) for ends in folded({"out": huge}, REPLICATION))
 
 
 def test_a_write_to_any_repeat_of_an_input_is_seen():
-    assert still_repeats(replicate(BLOCK, 1, 11, torch.device("cpu")), BLOCK, 1)
+    assert still_repeats(replicate(PATTERN, 1, 11, torch.device("cpu")), PATTERN, 1)
     for place in range(11):
-        huge = replicate(BLOCK, 1, 11, torch.device("cpu"))
+        huge = replicate(PATTERN, 1, 11, torch.device("cpu"))
         huge[0, place, 1] = torch.nan
-        assert not still_repeats(huge, BLOCK, 1)
+        assert not still_repeats(huge, PATTERN, 1)
 
 
 def plan_for(reference):
     space = wc.Space(dims={"rows": 9, "width": 4}, inputs={"x": wc.tensor("rows width")})
     target = wc.Target(reference=reference, kernel=reference, space=space)
     replicator = Replicator(Expectations(target, Rules(space), Path("op.py"), Precision.FLOAT32, False))
-    replicator.small = Case(dims={"rows": 3, "width": 5}, dtype="float32")
-    return replicator.plan(Case(dims={"rows": 2**20, "width": 2**12}, dtype="float32"), LARGE["cuda"])
+    small = Case(dims={"rows": 3, "width": 5}, dtype="float32")
+    return replicator.plan(Case(dims={"rows": 2**20, "width": 2**12}, dtype="float32"), LARGE["cuda"], small)
 
 
 def test_a_huge_case_repeats_along_an_axis_whose_slices_are_independent():
-    block, replication = plan_for(lambda x: x.softmax(1).T)
-    assert (block.dims, replication) == (
+    pattern, replication = plan_for(lambda x: x.softmax(1).T)
+    assert (pattern.dims, replication) == (
         {"rows": 7, "width": 2**12},
         Replication(2**20, 7, {"x": 0, "out": 1}),
     )

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from warpcheck.execution.probes import repeat
+from warpcheck.execution.job import Answer
+from warpcheck.execution.workers import interpreter
 
 QUICK = {"pytorch": True, "cases": 50}
 
@@ -56,20 +57,24 @@ def test_weight_that_only_the_kernel_freezes(finds):
     assert finds("habits:freezes_an_adapter", "", pytorch=True, cases=5).kind == "gradient"
 
 
-def _bench(results):
-    return SimpleNamespace(call=None, model=id, place=id, run=lambda *_: {"out": next(results)})
+def _repeated(results):
+    """The results that are judged, of 20 runs that give these."""
+    job = SimpleNamespace(program=SimpleNamespace(runs=20), replication=None)
+    running = interpreter.Interpreter(None, None, job)
+    running._run_steps = lambda: [Answer(0, {"out": next(results)})]
+    return [answer.outputs for answer in running.run()]
 
 
 @pytest.mark.parametrize(
     ("usual", "odd"), [([True], [False]), ([1j], [-1j]), ([torch.nan, 1.0], [torch.nan, 2.0])]
 )
 def test_repeat_picks_the_odd_result_out(monkeypatch, usual, odd):
-    monkeypatch.setattr(repeat, "monotonic", lambda: 0)
-    _, furthest = repeat.PROBE.run(_bench(torch.tensor(odd if run == 7 else usual) for run in count()))
+    monkeypatch.setattr(interpreter, "monotonic", lambda: 0)
+    _, furthest = _repeated(torch.tensor(odd if run == 7 else usual) for run in count())
     assert furthest["out"][-1] == odd[-1]
 
 
 def test_repeat_of_a_slow_kernel_ends_before_it_counts_as_a_hang(monkeypatch):
-    monkeypatch.setattr(repeat, "monotonic", count(step=3).__next__)
-    _, last = repeat.PROBE.run(_bench(map(torch.tensor, count(1))))
+    monkeypatch.setattr(interpreter, "monotonic", count(step=3).__next__)
+    _, last = _repeated(map(torch.tensor, count(1)))
     assert last["out"] == 2

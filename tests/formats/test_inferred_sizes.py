@@ -1,5 +1,7 @@
 import pytest
 
+from warpcheck.model.case import Case
+
 
 def varying(rules):
     return {name for name, size in rules.dims.items() if not size.fixed}
@@ -11,7 +13,7 @@ def shapes(rules, **sizes):
 
 
 def init(rules, **sizes):
-    return rules.init_arguments(rules.known(rules.nominal | sizes))
+    return rules.init_arguments(Case(dims=rules.nominal | sizes, dtype="float32"))
 
 
 def test_a_constant_is_shared_between_the_constructor_and_the_inputs(infer):

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 import warpcheck as wc
+from warpcheck.model.case import Case
 from warpcheck.model.space import Rules
 
 X = {"x": wc.tensor("n")}
@@ -53,9 +54,10 @@ def test_derived_sizes_conditions_and_constructor_arguments():
             where=lambda width: width % 2 == 0,
         )
     )
-    known = rules.known({"heads": 3, "width": 2}, {"bias": 1})
+    case = Case(dims={"heads": 3, "width": 2}, choices={"bias": 1}, dtype="float32")
+    known = rules.known(case.dims, case.choices)
     assert rules.shape("x", known) == (2, 7)
-    assert rules.init_arguments(known) == ([], {"features": 6, "bias": False})
+    assert rules.init_arguments(case) == ([], {"features": 6, "bias": False})
     assert not rules.allows({"heads": 3, "width": 5})
 
 

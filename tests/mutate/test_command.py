@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ from warpcheck.engine.request import Request
 from warpcheck.execution.devices import gpu_count
 from warpcheck.model.address import Address
 from warpcheck.model.settings import Settings
+from warpcheck.store import failures
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the emulator needs a C++ compiler")
 
@@ -116,3 +118,24 @@ def test_an_unknown_kind_of_change_is_refused_with_the_known_ones(gate, command)
     done = command("warpcheck", "mutate", gate(), "--only", "barier")
     assert done.returncode == 2
     assert "barrier" in done.stderr and "'barier'" in done.stderr
+
+
+def test_a_mutant_is_caught_exactly_where_the_gate_is_red(gate, mutate, check, write, tmp_path):
+    file = gate()
+    tried = mutate(file, only=("barrier", "bound", "guard")).tried
+    assert {each.fate for each in tried} == {"caught", "survived"}
+    for place, each in enumerate(tried):
+        write("twice.cu", KERNEL.replace(each.mutant.before, each.mutant.after))
+        result = check(file, device="emulator", seed=0, cases=30, reports=tmp_path / str(place))
+        assert (result.verdict == "fail") == (each.fate == "caught")
+
+
+def test_a_mutant_that_only_shows_an_accepted_failure_survives(gate, mutate, check, write):
+    """The accepted failure's own case still fails on the mutant, so its gate would stay green."""
+    file = gate()
+    write("twice.cu", KERNEL.replace("i < n", "i <= n"))
+    for finding in check(file, device="emulator", seed=0, cases=30).findings:
+        failures.accept(Path(finding.path), "known")
+    write("twice.cu", KERNEL)
+    (tried,) = mutate(file, only=("bound",)).tried
+    assert tried.fate == "survived"

@@ -11,7 +11,8 @@ from torch.utils import cpp_extension
 
 from warpcheck.model.errors import BrokenKernel, WarpcheckError
 from warpcheck.toolchain import tools
-from warpcheck.toolchain.intercept import build_extensions_with, last_build_error, stub_builds
+from warpcheck.toolchain.failures import last_build_error
+from warpcheck.toolchain.intercept import build_extensions_with, stub_builds
 from warpcheck.toolchain.library import CudaLibrary
 from warpcheck.toolchain.stubs import StubCalled
 from warpcheck.toolchain.tools import find_cxx, find_nvcc, python_include, run_compiler

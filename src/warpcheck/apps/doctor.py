@@ -28,7 +28,7 @@ _OLDEST_TORCH = (2, 11)
 _GIB = 2**30
 # Precompiled headers for torch extensions take most of this.
 _LEAST_FREE_BYTES = 2 * _GIB
-_TRIAL_SOURCE = "#include <span>\nint main() { return std::span<int>().size(); }\n"
+_TEST_SOURCE = "#include <span>\nint main() { return std::span<int>().size(); }\n"
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _torch() -> str:
 def _compiler() -> str:
     compiler = tools.find_cxx()
     with tempfile.TemporaryDirectory() as folder:
-        (source := Path(folder, "trial.cpp")).write_text(_TRIAL_SOURCE)
+        (source := Path(folder, "trial.cpp")).write_text(_TEST_SOURCE)
         try:
             command = [compiler, "-std=c++20", str(source), "-o", f"{folder}/trial"]
             tools.run_compiler(command, failure=WarpcheckError)

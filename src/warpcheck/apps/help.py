@@ -1,6 +1,6 @@
 """The options that the command line and the pytest plugin share, with their help."""
 
-from warpcheck.model.vocabulary import PROBES
+from warpcheck.model.probes.registry import PROBES
 
 HELP = {
     "device": "auto, cuda or emulator. auto takes the GPU where there is one.",

@@ -9,8 +9,9 @@ from typing import Any
 
 from warpcheck.execution.devices import choose_device
 from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.probes.registry import PROBES
 from warpcheck.model.settings import Settings
-from warpcheck.model.vocabulary import PROBES, DeviceChoice, Precision, Reach
+from warpcheck.model.vocabulary import DeviceChoice, Precision, Reach
 
 PROFILES: dict[str, dict[str, Any]] = {
     # With no limit on cases or time the whole plan runs, and its size depends on the commit alone.

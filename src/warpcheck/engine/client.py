@@ -15,7 +15,8 @@ from warpcheck.execution.workers.child import GIB, Child, Limits, Stopped
 from warpcheck.execution.workers.spawning import ForkServer
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.events import Event, Finished, Found, Progress
-from warpcheck.model.finding import Finding, distinct
+from warpcheck.model.finding import Finding
+from warpcheck.model.identity import distinct
 from warpcheck.model.result import Result
 from warpcheck.store import failures
 

@@ -1,89 +1,101 @@
-"""What a search must say about itself as a whole: that nothing passed, or that no kernel ran."""
+"""What a search must say about itself as a whole: that nothing passed, too little ran, or no kernel did."""
 
-from collections.abc import Iterable
+from dataclasses import replace
 
-from warpcheck.engine.baseline import BaselineSearch
-from warpcheck.execution.runner import NOT_FINITE
+from warpcheck.engine.plan import Plan
+from warpcheck.execution.comparison import NOT_FINITE
+from warpcheck.execution.executor import Executor
+from warpcheck.execution.log import Log
 from warpcheck.inputs.reach import reach_of
-from warpcheck.model.budget import Budget
-from warpcheck.model.case import Case
-from warpcheck.model.outcome import Outcome, Status, Symptom
-from warpcheck.model.result import Result
+from warpcheck.model.case import Factor
+from warpcheck.model.outcome import Status, Symptom
+from warpcheck.model.tally import NEVER_JUDGED
 from warpcheck.model.vocabulary import Kind, Reach
-from warpcheck.triage.findings import Investigator
+from warpcheck.triage.examiner import Examiner
+
+_WHY_NOTHING_RAN = {
+    Status.UNSUPPORTED: "this device cannot run the kernel",
+    Status.REFUSED: "the kernel refuses every case that this device can afford",
+    Status.REJECTED: "the reference fails on every case tried",
+    Status.UNAFFORDABLE: "this device cannot afford any case",
+}
 
 
-def explain_missing_baseline(
-    investigator: Investigator,
-    result: Result,
-    search: BaselineSearch,
-    still_failing: Iterable[tuple[Case, Outcome, Budget]],
-) -> None:
-    rules = investigator.runner.rules
-    tried = sorted(search.tried.values(), key=lambda entry: reach_of(rules, entry[0]).distance)
-    failed = [entry for entry in (*tried, *still_failing) if entry[1].symptom is not None]
-    if failed:
-        first = min(failed, key=lambda entry: (not entry[1].failed_badly, reach_of(rules, entry[0]).distance))
-        investigator.runner.clock.stage = "shrinking"
-        investigator.investigate(*first)
-        if reach_of(rules, first[0]) is not Reach.DECLARED:
-            result.problems.append(
-                "no case that this device can afford passes, and it cannot afford the promised sizes, "
-                "at which the kernel may be right"
-            )
-        elif not (investigator.is_red or investigator.has_accepted):
-            result.problems.append("no case passes, so the search had nothing to start from")
-        else:
-            result.notes.append(
-                "no case passes, so other faults cannot be looked for until this one is fixed"
-            )
+def explain_missing_baseline(executor: Executor, examiner: Examiner) -> None:
+    log = executor.log
+    # Where a case ran twice, the later trial had the larger budget.
+    latest = {trial.case.key: trial for trial in log}.values()
+    tried = sorted(
+        latest, key=lambda trial: (log.is_counted(trial.case), reach_of(log.rules, trial.case).distance)
+    )
+    failed = [trial for trial in tried if trial.symptom is not None]
+    first = min(
+        failed, key=lambda each: (each.is_right, reach_of(log.rules, each.case).distance), default=None
+    )
+    if first is not None:
+        examiner.investigate(first)
+        examiner.examine_the_rest()
+    if not log.settings.leads:
         return
-    if investigator.runner.clock.interrupted:
-        return
-    for status, words in (
-        (Status.UNSUPPORTED, "this device cannot run the kernel"),
-        (Status.REFUSED, "the kernel refuses every case that this device can afford"),
-        (Status.REJECTED, "the reference fails on every case tried"),
-        (Status.UNAFFORDABLE, "this device cannot afford any case"),
-    ):
-        if reasons := [outcome.reason for _, outcome, _ in tried if outcome.status is status]:
-            result.problems.append(f"{words}: {reasons[0]}")
-            return
-
-
-def conclude(
-    investigator: Investigator, result: Result, search: BaselineSearch, nominal: Case, excused: dict[str, str]
-) -> None:
-    runner, baseline = investigator.runner, search.baseline
-    assert baseline is not None
-    if runner.clock.interrupted:
-        return
-    at_nominal = runner.run(nominal, runner.large)
-    if at_nominal.status is Status.REJECTED and at_nominal.reason != NOT_FINITE:
-        result.problems.append(f"the reference fails at the nominal size: {at_nominal.reason}")
-    elif at_nominal.status is Status.UNSUPPORTED:
-        result.problems.append(f"this device cannot run the kernel at the nominal size: {at_nominal.reason}")
-    elif not at_nominal.judged:
-        result.notes.append(f"the nominal size was not checked: {at_nominal.reason}")
-    elif at_nominal.launches == 0 and runner.has_launched:
-        result.notes.append("at the nominal size it launches no kernel of its own, and falls back to PyTorch")
-    is_blank = runner.run(baseline).is_blank and (at_nominal.is_blank or not at_nominal.judged)
-    if is_blank and not runner.varied_weights(baseline, runner.ordinary):
-        result.notes.append(
-            "an output or a weight is all but zero and cannot be varied, which may hide faults"
+    for trial in tried:
+        log.count(trial)
+    if first is None:
+        causes = (
+            f"{words}: {t.reason}"
+            for status, words in _WHY_NOTHING_RAN.items()
+            for t in tried
+            if t.status is status
         )
-    if runner.has_launched or "launch-count" in excused:
-        return
-    if runner.run(baseline).launches is None:
-        result.tally.not_run["launch-count"] = "this kernel's launches cannot be counted here"
-    elif (
-        at_nominal.judged
-        or reach_of(runner.rules, baseline) is Reach.DECLARED
-        or not search.has_compiled_code
-    ):
-        symptom = Symptom(Kind.NO_KERNEL, "no case launched a kernel of its own: PyTorch did all the work")
-        investigator.report(investigator.plain_finding(baseline, symptom, Reach.DECLARED))
+        log.problems += [] if executor.clock.interrupted else list(causes)[:1]
+    elif reach_of(log.rules, first.case) is not Reach.DECLARED:
+        log.problems.append(
+            "no case that this device can afford passes, and it cannot afford the promised sizes, "
+            "at which the kernel may be right"
+        )
+    elif not (log.is_red or any(finding.accepted for finding in log.findings)):
+        log.problems.append("no case passes, so the search had nothing to start from")
     else:
-        result.problems.append(
-            "no case that this device can afford launches a kernel; the promised sizes may"
-        )
+        log.note("no case passes, so other faults cannot be looked for until this one is fixed")
+
+
+def report_shortfall(log: Log, wanted: int) -> None:
+    """A red run may have little left to try outside its faults, and its verdict stands anyway."""
+    if log.is_red:
+        return
+    skipped = [f"{cause} ({times:,})" for cause, times in log.tally.reasons.most_common(2)]
+    refused = [f"the kernel refuses the case ({times:,})" for times in [log.tally.counts["refused"]] if times]
+    causes = "; ".join([*skipped, *refused]) or "the others lie among known faults"
+    log.problems.append(f"only {log.judged:,} of {wanted:,} cases could be judged: {causes}")
+
+
+def conclude(executor: Executor, examiner: Examiner) -> None:
+    log, tally = executor.log, executor.log.tally
+    ran = tally.covered.get("probes", set())
+    ran.difference_update(log.excused)
+    offered = (*Plan(log).menu.get(Factor("probe"), ()), "sanitizer", "large")
+    tally.not_run = (
+        {probe: NEVER_JUDGED for probe in offered if probe not in ran} | tally.not_run | log.excused
+    )
+    if log.baseline is None or executor.clock.interrupted or not log.settings.leads:
+        return
+    baseline, at_nominal = log.baseline.trial, executor.trial(log.nominal, log.large)
+    if at_nominal.status is Status.REJECTED and at_nominal.reason != NOT_FINITE:
+        log.problems.append(f"the reference fails at the nominal size: {at_nominal.reason}")
+    elif at_nominal.status is Status.UNSUPPORTED:
+        log.problems.append(f"this device cannot run the kernel at the nominal size: {at_nominal.reason}")
+    elif not at_nominal.judged:
+        log.note(f"the nominal size was not checked: {at_nominal.reason}")
+    elif at_nominal.launches == 0 and log.traits.has_launched:
+        log.note("at the nominal size it launches no kernel of its own, and falls back to PyTorch")
+    if baseline.is_blank and (at_nominal.is_blank or not at_nominal.judged) and not baseline.can_vary:
+        log.note("an output or a weight is all but zero and cannot be varied, which may hide faults")
+    if log.traits.has_launched or "launch-count" in log.excused:
+        return
+    is_promised = at_nominal.judged or reach_of(log.rules, baseline.case) is Reach.DECLARED
+    if baseline.launches is None:
+        tally.not_run["launch-count"] = "this kernel's launches cannot be counted here"
+    elif is_promised or not log.traits.has_compiled_code:
+        symptom = Symptom(Kind.NO_KERNEL, "no case launched a kernel of its own: PyTorch did all the work")
+        examiner.report_always(replace(baseline, symptom=symptom))
+    else:
+        log.problems.append("no case that this device can afford launches a kernel; the promised sizes may")

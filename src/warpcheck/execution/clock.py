@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from filelock import BaseFileLock, Timeout
 
@@ -17,7 +19,7 @@ class Interrupted(Exception):
 
 class Clock:
     def __init__(self, front: Channel) -> None:
-        self.stage: Stage = "loading"
+        self._stage: Stage = "searching"
         self.judged = 0
         self.compiling_seconds = 0.0
         self._front = front
@@ -25,11 +27,22 @@ class Clock:
         self._deadline = math.inf
         self._last_beat = self._last_call = 0.0
 
-    def start(self, target: str, budget: float | None) -> None:
+    def start(self, target: str) -> None:
         self._target, self.judged, self._last_beat = target, 0, 0.0
+        self.allow(None)
+
+    def allow(self, seconds: float | None) -> None:
         self._last_call = time.monotonic()
-        self._deadline = self._last_call + (math.inf if budget is None else budget)
+        self._deadline = self._last_call + (math.inf if seconds is None else seconds)
         self.beat()
+
+    @contextmanager
+    def during(self, stage: Stage) -> Iterator[None]:
+        before, self._stage = self._stage, stage
+        try:
+            yield
+        finally:
+            self._stage = before
 
     def beat(self, compiling: bool = False) -> None:
         now = time.monotonic()
@@ -39,7 +52,7 @@ class Clock:
         self._last_call = now
         if now - self._last_beat > _SECONDS_BETWEEN_BEATS:
             self._last_beat = now
-            self._front.send(Progress(self._target, "building" if compiling else self.stage, self.judged))
+            self._front.send(Progress(self._target, "building" if compiling else self._stage, self.judged))
 
     def wait(self, compiling: bool = False) -> None:
         self.beat(compiling)
@@ -56,7 +69,7 @@ class Clock:
 
     @property
     def interrupted(self) -> bool:
-        """After its order, the only thing that a front ever says is "stop"."""
+        """After its request, the only thing that a front ever says is "stop"."""
         return self._front.has_message()
 
     @property

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from warpcheck.inputs.call import Call
-from warpcheck.model.observation import Conditions, Observation
+from warpcheck.model.observation import Observation
 from warpcheck.model.outcome import Symptom
+from warpcheck.model.program import Program
+from warpcheck.model.trial import Traits
 from warpcheck.oracle.outputs import Outputs
 
 
@@ -14,27 +16,43 @@ class Unsendable:
     """Stands for an argument that cannot be sent, such as a lambda. The worker works it out."""
 
 
+class Seen(Exception):
+    """Ends a job early with a fault that needs no reference to see."""
+
+    def __init__(self, symptom: Symptom) -> None:
+        super().__init__(symptom.message)
+        self.symptom = symptom
+
+
 @dataclass(frozen=True)
 class Replication:
-    """Makes a huge case of a small one, by repeating it along an axis whose slices are independent."""
+    """Makes a huge case of a small pattern, by repeating that along an axis whose slices are independent."""
 
     size: int
-    block: int
+    pattern: int
     axes: Mapping[str, int]
     """That axis in each argument and output that has it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    call: Call
-    earlier: Call | None = None
-    conditions: Conditions = field(default_factory=Conditions)
+    program: Program
+    calls: Mapping[str, Call]
+    """By the key of each case in the program."""
     writable: frozenset[str] = frozenset()
     """The arguments and weights that the kernel may change."""
+    results_in_place: frozenset[str] = frozenset()
+    """The arguments whose values after a call count as outputs."""
     fix_randomness: bool = False
     replication: Replication | None = None
-    only_construct: bool = False
-    """Build the module, to learn which weights both sides have, and call nothing."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    step: int
+    """The place of its `Judge` in the program."""
+    outputs: Outputs
+    draws: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,15 +62,12 @@ class Reply:
     """What the kernel raised."""
     symptom: Symptom | None = None
     """A fault that shows without the reference."""
-    attempts: tuple[Outputs, ...] = ()
-    """Each is a full set of outputs, and each must be right."""
+    answers: tuple[Answer, ...] = ()
+    """Each must be right."""
     can_vary: frozenset[str] = frozenset()
     shared: frozenset[str] = frozenset()
     """The reference's weights that the kernel has too."""
     notes: tuple[str, ...] = ()
-    build_failed: bool = False
-    draws: tuple[Any, ...] = ()
     seconds: float = 0.0
-    configurations: int = 1
-    uses_triton: bool = False
-    has_compiled_code: bool = True
+    traits: Traits = field(default_factory=Traits)
+    worker: int | None = None

@@ -1,4 +1,4 @@
-"""Finds an axis along which a large case can repeat a block, so that the reference runs on that alone."""
+"""Finds an axis along which a large case can repeat a pattern, so that the reference runs on that alone."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +11,7 @@ from warpcheck.execution.workers.replicas import replicate
 from warpcheck.inputs.call import Call
 from warpcheck.inputs.layouts import CONTIGUOUS
 from warpcheck.inputs.modules import instantiate, move
-from warpcheck.inputs.reach import tensor_sizes
+from warpcheck.inputs.reach import elements
 from warpcheck.inputs.tensors import layout_of, torch_dtype
 from warpcheck.model.budget import Budget, Cost
 from warpcheck.model.case import Case
@@ -20,10 +20,10 @@ from warpcheck.oracle.outputs import Outputs, flatten
 from warpcheck.oracle.watch import TooCostly, Watch
 
 # Odd primes, so that an offset that wraps at a power of two lands on different values.
-_BLOCKS, _LAST_RESORT = (7, 3), 2
+_PATTERNS, _LAST_RESORT = (7, 3), 2
 _QUICK_ELEMENTS = 2**25
-_TRIAL_BLOCK, _TRIAL_SIZE = 3, 8
-# A long loop is slow on meta tensors, and no quicker on a block than on the whole.
+_TEST_PATTERN, _TEST_SIZE = 3, 8
+# A long loop is slow on meta tensors, and no quicker on a pattern than on the whole.
 _MOST_ON_META = Cost(operations=4000)
 _CPU = torch.device("cpu")
 
@@ -34,13 +34,13 @@ class Replicator:
         self._rules = expectations.rules
         self._axes: dict[str, dict[str, int] | None] = {}
         self._independent: set[str] = set()
-        self.small: Case | None = None
-        """A cheap case to make the trial on."""
 
-    def plan(self, case: Case, budget: Budget, *, strict: bool = False) -> tuple[Case, Replication] | None:
-        """The block that stands for `case`, and how to repeat it.
+    def plan(
+        self, case: Case, budget: Budget, small: Case | None = None, *, strict: bool = False
+    ) -> tuple[Case, Replication] | None:
+        """The pattern that stands for `case`, and how to repeat it. `small` is a cheap case to test on.
 
-        A maximum over the axis repeats too, but a block says little about it. `strict` rules out such an
+        A maximum over the axis repeats too, but a pattern says little about it. `strict` rules out such an
         axis, and one that the reference crops or refuses at the full size.
         """
         if case.grads or case.probe or case.layouts:
@@ -48,8 +48,8 @@ class Replicator:
         # A repeated tensor is made contiguous.
         laid_out = {name for name in self._rules.tensors if layout_of(self._rules, case, name) != CONTIGUOUS}
         for name in case.dims:
-            part = self._block(case, name, budget, strict=strict)
-            axes = None if part is None else self.axes(name, self.small or part, budget)
+            part = self._pattern(case, name, budget, strict=strict)
+            axes = None if part is None else self._axes_of(name, small or part, budget)
             if part is not None and axes is not None and laid_out.isdisjoint(axes):
                 replication = Replication(case.dims[name], part.dims[name], axes)
                 if not strict or (
@@ -58,60 +58,60 @@ class Replicator:
                     return part, replication
         return None
 
-    def _block(self, case: Case, name: str, budget: Budget, *, strict: bool) -> Case | None:
+    def _pattern(self, case: Case, name: str, budget: Budget, *, strict: bool) -> Case | None:
         """The longest that is quick, or else the shortest that fits."""
-        quick = [(block, min(budget.inputs, _QUICK_ELEMENTS)) for block in _BLOCKS]
-        slow = [(block, budget.inputs) for block in (*_BLOCKS[::-1], *[_LAST_RESORT] * (not strict))]
-        for block, most in (*quick, *slow):
-            part = case.resized(**{name: block})
-            is_allowed = block < case.dims[name] and self._rules.allows(part.dims, part.choices)
-            if is_allowed and sum(tensor_sizes(self._rules, part)) <= most:
+        quick = [(pattern, min(budget.inputs, _QUICK_ELEMENTS)) for pattern in _PATTERNS]
+        slow = [(pattern, budget.inputs) for pattern in (*_PATTERNS[::-1], *[_LAST_RESORT] * (not strict))]
+        for pattern, most in (*quick, *slow):
+            part = case.resized(**{name: pattern})
+            is_allowed = pattern < case.dims[name] and self._rules.admits(part)
+            if is_allowed and elements(self._rules, part) <= most:
                 return part
         return None
 
-    def axes(self, name: str, small: Case, budget: Budget) -> dict[str, int] | None:
+    def _axes_of(self, name: str, small: Case, budget: Budget) -> dict[str, int] | None:
         """Where the size `name` is in each argument and output, if repeated slices give repeated outputs."""
         if name not in self._axes:
             try:
-                self._axes[name] = self._trial(name, small, budget)
+                self._axes[name] = self._test(name, small, budget)
             except (Exception, TooCostly):
                 self._axes[name] = None
         return self._axes[name]
 
-    def _trial(self, name: str, small: Case, budget: Budget) -> dict[str, int] | None:
-        cases = [small.resized(**{name: size}) for size in (_TRIAL_BLOCK, _TRIAL_SIZE)]
-        if self._rules.dims[name].fixed or not all(self._rules.allows(c.dims, c.choices) for c in cases):
+    def _test(self, name: str, small: Case, budget: Budget) -> dict[str, int] | None:
+        cases = [small.resized(**{name: size}) for size in (_TEST_PATTERN, _TEST_SIZE)]
+        if self._rules.dims[name].fixed or not all(map(self._rules.admits, cases)):
             return None
-        block, whole = (self._expectations.call(case, budget) for case in cases)
-        axes = _grown_axes(dict(block.arguments), dict(whole.arguments), _TRIAL_BLOCK, _TRIAL_SIZE)
-        if not axes or repr(block.init) != repr(whole.init):
+        pattern, whole = (self._expectations.call(case, budget) for case in cases)
+        axes = _grown_axes(dict(pattern.arguments), dict(whole.arguments), _TEST_PATTERN, _TEST_SIZE)
+        if not axes or repr(pattern.init) != repr(whole.init):
             return None
         replicated = {
-            n: replicate(v, axes[n], _TRIAL_SIZE, _CPU) if n in axes else v
-            for n, v in block.arguments.items()
+            n: replicate(v, axes[n], _TEST_SIZE, _CPU) if n in axes else v
+            for n, v in pattern.arguments.items()
         }
-        part, full = self._truth(block, {}, budget), self._truth(whole, replicated, budget)
-        output_axes = _grown_axes(dict(part), dict(full), _TRIAL_BLOCK, _TRIAL_SIZE)
+        part, full = self._truth(pattern, {}, budget), self._truth(whole, replicated, budget)
+        output_axes = _grown_axes(dict(part), dict(full), _TEST_PATTERN, _TEST_SIZE)
         if output_axes is None or output_axes.keys() != part.keys():
             return None
         for label, axis in output_axes.items():
-            if not _close(replicate(part[label], axis, _TRIAL_SIZE, _CPU), full[label]):
+            if not _close(replicate(part[label], axis, _TEST_SIZE, _CPU), full[label]):
                 return None
-        if self._ignores_neighbours(block, whole, axes | output_axes, budget):
+        if self._ignores_neighbours(pattern, whole, axes | output_axes, budget):
             self._independent.add(name)
         return axes | output_axes
 
-    def _ignores_neighbours(self, block: Call, whole: Call, axes: dict[str, int], budget: Budget) -> bool:
+    def _ignores_neighbours(self, pattern: Call, whole: Call, axes: dict[str, int], budget: Budget) -> bool:
         """Whether the first slices, and the last, come out the same without the others."""
 
         def cut(tensors: Mapping[str, Any], start: int) -> Outputs:
             own = (name for name in tensors if name in axes)
-            return {name: tensors[name].narrow(axes[name], start, _TRIAL_BLOCK).contiguous() for name in own}
+            return {name: tensors[name].narrow(axes[name], start, _TEST_PATTERN).contiguous() for name in own}
 
-        shared = {name: value for name, value in block.arguments.items() if name not in axes}
+        shared = {name: value for name, value in pattern.arguments.items() if name not in axes}
         full = self._truth(whole, shared, budget)
-        for start in (0, _TRIAL_SIZE - _TRIAL_BLOCK):
-            alone = self._truth(block, cut(whole.arguments, start), budget)
+        for start in (0, _TEST_SIZE - _TEST_PATTERN):
+            alone = self._truth(pattern, cut(whole.arguments, start), budget)
             if not all(_close(alone[label], among) for label, among in cut(full, start).items()):
                 return False
         return True
@@ -120,8 +120,8 @@ class Replicator:
         call = replace(call, arguments={**call.arguments, **changed})
         return self._expectations.expect(call, budget).runs.truth
 
-    def _keeps_shapes(self, block: Case, replication: Replication, budget: Budget) -> bool:
-        """Whether the reference's outputs grow as the trial's did, all the way. Meta tensors can tell."""
+    def _keeps_shapes(self, pattern: Case, replication: Replication, budget: Budget) -> bool:
+        """Whether the reference's outputs grow as the test's did, all the way. Meta tensors can tell."""
 
         def outputs(size: int) -> dict[str, Any]:
             arguments = [
@@ -130,19 +130,19 @@ class Replicator:
             ]
             with torch.no_grad(), torch.device("meta"):
                 model = instantiate(self._expectations.target.reference, *call.init or ())
-                move(model, "meta", torch_dtype(block.dtype))
+                move(model, "meta", torch_dtype(pattern.dtype))
                 with Watch(_MOST_ON_META, promote=False):
                     return dict(flatten(model(*arguments)))
 
         try:
-            call = self._expectations.call(block, budget)
-            part, full = outputs(replication.block), outputs(replication.size)
+            call = self._expectations.call(pattern, budget)
+            part, full = outputs(replication.pattern), outputs(replication.size)
         except (Exception, TooCostly):
             return False
         wanted = {label: replication.axes.get(label) for label in part}
         return (
             part.keys() == full.keys()
-            and _grown_axes(part, full, replication.block, replication.size) == wanted
+            and _grown_axes(part, full, replication.pattern, replication.size) == wanted
         )
 
 
@@ -156,11 +156,11 @@ def _hollow(like: torch.Tensor, axis: int | None, size: int) -> torch.Tensor:
 
 
 def _grown_axes(
-    block: dict[str, object], whole: dict[str, object], before: int, after: int
+    pattern: dict[str, object], whole: dict[str, object], before: int, after: int
 ) -> dict[str, int] | None:
     """None where anything differs in another way than one axis that follows the size."""
     axes = {}
-    for name, small in block.items():
+    for name, small in pattern.items():
         large = whole[name]
         if isinstance(small, torch.Tensor) and isinstance(large, torch.Tensor):
             sizes = list(zip(small.shape, large.shape, strict=True))

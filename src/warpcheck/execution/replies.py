@@ -4,21 +4,23 @@ from dataclasses import replace
 
 import torch
 
-from warpcheck.execution.job import Reply
-from warpcheck.execution.probes.registry import probe_of
+from warpcheck.execution.job import Job, Reply
 from warpcheck.model.outcome import Outcome, Status, Symptom
+from warpcheck.model.tally import OUT_OF_MEMORY, TOO_LARGE
 from warpcheck.model.vocabulary import Kind, Reach
-from warpcheck.oracle.expectations import Expectation
+from warpcheck.oracle.following import Expected
 from warpcheck.oracle.judge import judge
 from warpcheck.oracle.outputs import Outputs
 
 
 def outcome_of(
-    reply: Reply, expected: Expectation, reach: Reach, *, slow_is_hung: bool, is_emulated: bool
+    reply: Reply, job: Job, reference: Expected, reach: Reach, *, slow_is_hung: bool, is_emulated: bool
 ) -> Outcome:
-    outcome = trouble_in(reply, reach, slow_is_hung, probe_of(expected.call.case).may_refuse)
-    if outcome is None:
-        outcome = _judged(reply, expected)
+    expected = reference.main
+    outcome = trouble_in(reply, reach, slow_is_hung, job.program.may_refuse) or _judged(reply, reference)
+    if is_emulated and reply.observation.unaffordable:
+        # The emulator's own words hold counts of steps.
+        outcome = replace(outcome, cause=outcome.cause or TOO_LARGE)
     is_misshapen = outcome.symptom is not None and outcome.symptom.kind is Kind.WRONG_OUTPUT
     if is_misshapen and expected.has_empty_weight:
         # A convolution with no input channels returns no output channels either, against its own docs.
@@ -51,7 +53,8 @@ def trouble_in(reply: Reply, reach: Reach, slow_is_hung: bool, may_refuse: bool)
             Status.FAILED, symptom=Symptom(seen.fault.kind, seen.fault.message, lines=seen.fault.lines)
         )
     if seen.unaffordable:
-        return Outcome(Status.UNAFFORDABLE, seen.unaffordable)
+        cause = OUT_OF_MEMORY if OUT_OF_MEMORY in seen.unaffordable else ""
+        return Outcome(Status.UNAFFORDABLE, seen.unaffordable, cause)
     if reply.error is not None:
         if reach is Reach.DECLARED and not may_refuse:
             return Outcome(Status.FAILED, symptom=Symptom(Kind.ERROR, reply.error))
@@ -59,13 +62,15 @@ def trouble_in(reply: Reply, reach: Reach, slow_is_hung: bool, may_refuse: bool)
     return None if reply.symptom is None else Outcome(Status.FAILED, symptom=reply.symptom)
 
 
-def _judged(reply: Reply, expected: Expectation) -> Outcome:
-    if list(reply.draws) != expected.runs.draws:
-        return Outcome(Status.UNSUPPORTED, "the kernel draws other random numbers than the reference")
-    inputs = [value for value in expected.call.arguments.values() if isinstance(value, torch.Tensor)]
-    outcome = Outcome(Status.UNAFFORDABLE, "the device could not finish the case")
-    for attempt in reply.attempts:
-        outcome = judge(attempt, expected.runs, expected.arithmetic, inputs)
-        if not outcome.passed:
-            break
-    return outcome
+def _judged(reply: Reply, reference: Expected) -> Outcome:
+    outcomes = []
+    for answer in reply.answers:
+        expected = reference.judged[answer.step]
+        if list(answer.draws) != expected.runs.draws:
+            return Outcome(Status.UNSUPPORTED, "the kernel draws other random numbers than the reference")
+        inputs = [value for value in expected.call.arguments.values() if isinstance(value, torch.Tensor)]
+        outcomes.append(judge(answer.outputs, expected.runs, expected.arithmetic, inputs))
+    unfinished = Outcome(Status.UNAFFORDABLE, "the device could not finish the case")
+    return min(
+        outcomes, key=lambda each: (not each.failed_badly, not each.symptom, each.passed), default=unfinished
+    )

@@ -57,7 +57,6 @@ class PairFormat(Format):
         subject = Subject(
             name=address.default_name,
             target=Target(reference=pair.reference, kernel=_kernel_elsewhere, space=inferred.space),
-            from_pair_file=True,
             has_kernel=False,
             gradients_on_request=True,
             promises_streams=False,

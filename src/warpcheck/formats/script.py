@@ -8,7 +8,7 @@ from pathlib import Path
 
 from warpcheck.formats.fences import code_in_fences
 from warpcheck.model.errors import WarpcheckError
-from warpcheck.toolchain.decoding import decode as decode
+from warpcheck.toolchain.decoding import decode
 
 _MAX_BYTES = 32 * 2**20
 

@@ -10,7 +10,6 @@ from warpcheck.model.target import Target
 class Subject:
     name: str
     target: Target
-    from_pair_file: bool = False
     has_kernel: bool = True
     """Whether `target.kernel` is the kernel. Otherwise only `load_kernel` gives that."""
     gradients_on_request: bool = False

@@ -20,5 +20,5 @@ class Call:
     weights: Mapping[str, torch.Tensor] = field(default_factory=dict)
     """By the reference's names. The others keep the reference's initial values."""
     upstream: Mapping[str, torch.Tensor] = field(default_factory=dict)
-    written: frozenset[str] = frozenset()
-    """The arguments whose values after the call count as outputs."""
+    instance: int = 0
+    """The calls of one program that have the same number can use the same module."""

@@ -6,12 +6,13 @@ from warpcheck.inputs.families import USUAL, families_of
 from warpcheck.inputs.layouts import EXPANDED, LAYOUTS
 from warpcheck.inputs.sizes import LARGEST_OFFSET, LAUNCH_LIMIT
 from warpcheck.inputs.tensors import UPSTREAM_DOMAIN
-from warpcheck.inputs.weights import INITIAL, WEIGHT_FAMILIES
-from warpcheck.model.case import ABSENT, UPSTREAM, WEIGHTS, Case
+from warpcheck.inputs.weights import WEIGHT_FAMILIES
+from warpcheck.model.case import ABSENT, INITIAL, UPSTREAM, WEIGHTS, Case
 from warpcheck.model.domains import Domain
 from warpcheck.model.parts import FLOAT_DTYPES, Dim
+from warpcheck.model.probes.registry import PROBES
 from warpcheck.model.space import Rules
-from warpcheck.model.vocabulary import PROBES, Reach
+from warpcheck.model.vocabulary import Reach
 
 
 def domain_of(rules: Rules, name: str) -> Domain:
@@ -53,6 +54,10 @@ def tensor_sizes(rules: Rules, case: Case) -> list[int]:
     return [math.prod(rules.shape(name, known)) for name in rules.tensors]
 
 
+def elements(rules: Rules, case: Case) -> int:
+    return sum(tensor_sizes(rules, case))
+
+
 def _size_reach(size: Dim, value: int, has_empty_tensor: bool) -> Reach:
     stated = size.among is not None or size.max is not None or value <= 2 * size.nominal
     if size.promises(value) and (stated or value < LAUNCH_LIMIT):
@@ -68,14 +73,14 @@ def _values_reach(domain: Domain, family: str) -> Reach:
 
 
 def reach_of(rules: Rules, case: Case) -> Reach:
-    elements = tensor_sizes(rules, case)
-    reaches = {_size_reach(size, case.dims[name], 0 in elements) for name, size in rules.dims.items()}
+    sizes = tensor_sizes(rules, case)
+    reaches = {_size_reach(size, case.dims[name], 0 in sizes) for name, size in rules.dims.items()}
     reaches |= {_values_reach(domain_of(rules, name), family) for name, family in case.values.items()}
     layouts = (name == UPSTREAM or layout in rules.layouts_of(name) for name, layout in case.layouts.items())
     if case.dtype not in rules.dtypes or case.weights != INITIAL or not all(layouts):
         reaches.add(Reach.NEARBY)
     nominal = Case(dims=rules.nominal, dtype=case.dtype)
-    if max(elements, default=0) >= LARGEST_OFFSET > max(tensor_sizes(rules, nominal)):
+    if max(sizes, default=0) >= LARGEST_OFFSET > max(tensor_sizes(rules, nominal)):
         reaches.add(Reach.EXTREME)
     if case.earlier is not None:
         reaches.add(reach_of(rules, case.earlier))
@@ -100,6 +105,6 @@ def misfit(rules: Rules, case: Case) -> str | None:
     words = {case.dtype, case.weights, case.probe, *case.layouts.values()}
     if unknown := words - {*FLOAT_DTYPES, INITIAL, *WEIGHT_FAMILIES, None, *PROBES, *LAYOUTS}:
         return f"`{unknown.pop()}` is not a known dtype, layout, weight family or probe"
-    if not rules.allows(case.dims, case.choices):
+    if not rules.admits(case):
         return "the space rules out its sizes"
     return None if case.earlier is None else misfit(rules, case.earlier)

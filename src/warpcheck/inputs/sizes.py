@@ -1,5 +1,7 @@
 """The sizes worth trying. Kernels break at the edges of tiles, which uniform draws almost never hit."""
 
+from collections.abc import Mapping
+
 from warpcheck.model.parts import Dim
 from warpcheck.model.space import Rules
 
@@ -41,6 +43,19 @@ def sizes_to_try(size: Dim) -> list[int]:
     promised = [nearest_promised(size, value) for value in edges] if size.multiple_of > 1 else []
     ordered = [*edges[:4], *around, *edges, *promised]
     return [value for value in dict.fromkeys(ordered) if value >= 1]
+
+
+def towards(rules: Rules, dims: Mapping[str, int], wanted: Mapping[str, int]) -> dict[str, int]:
+    """`dims`, with each size at or just above its wanted value where the space's conditions let it be."""
+    if rules.allows({**dims, **wanted}):
+        return {**dims, **wanted}
+    moved = dict(dims)
+    for name in [*wanted] * 2:
+        halvings = (moved[name] >> shift for shift in range(moved[name].bit_length(), 0, -1))
+        options = (*range(wanted[name], 2 * wanted[name] + 9), *(v for v in halvings if v >= wanted[name]))
+        closer = (v for v in options if abs(v - wanted[name]) < abs(moved[name] - wanted[name]))
+        moved[name] = next((v for v in closer if rules.allows(moved | {name: v})), moved[name])
+    return moved
 
 
 def smallest_promised(rules: Rules) -> dict[str, int]:

@@ -6,7 +6,6 @@ import torch
 
 from warpcheck.inputs.noise import Noise
 
-INITIAL = "initial"
 # LayerScale's gates start between 1e-6 and 1e-4.
 _NEAR_ZERO = 5e-4
 

@@ -14,6 +14,8 @@ WEIGHTS = "(weights)"
 """Stands for a module's parameters in `Case.grads`."""
 ABSENT = "none"
 """The value family of an optional tensor that is passed as None."""
+INITIAL = "initial"
+"""The weights that a module's constructor gives it."""
 
 
 class Factor(NamedTuple):
@@ -33,7 +35,7 @@ class Case:
     layouts: Mapping[str, str] = field(default_factory=dict)
     values: Mapping[str, str] = field(default_factory=dict)
     choices: Mapping[str, int] = field(default_factory=dict)
-    weights: str = "initial"
+    weights: str = INITIAL
     grads: tuple[str, ...] = ()
     loss: int | None = None
     """The position of the only output that gets an upstream gradient."""

@@ -1,5 +1,6 @@
 """What a search tells its front."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,4 +33,5 @@ class Finished:
     result: Result
 
 
+Emit = Callable[[Found], None]
 Event = Progress | Found | Finished

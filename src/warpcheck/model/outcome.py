@@ -27,7 +27,7 @@ class Status(Enum):
     FAILED = auto()
     REFUSED = auto()
     REJECTED = auto()
-    """The reference does not accept the case."""
+    """The reference does not accept the case, or gives nothing to compare with."""
     UNAFFORDABLE = auto()
     UNSUPPORTED = auto()
     VACUOUS = auto()
@@ -38,6 +38,8 @@ class Status(Enum):
 class Outcome:
     status: Status
     reason: str = ""
+    cause: str = ""
+    """What a skipped case is counted under, where `reason` has too much detail for that."""
     symptom: Symptom | None = None
     launches: int | None = None
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
@@ -52,6 +54,15 @@ class Outcome:
     @property
     def judged(self) -> bool:
         return self.status in (Status.PASSED, Status.FAILED)
+
+    @property
+    def is_right(self) -> bool:
+        """A mere warning counts as right."""
+        return self.judged and not self.failed_badly
+
+    @property
+    def kind(self) -> Kind | None:
+        return None if self.symptom is None else self.symptom.kind
 
     @property
     def failed_badly(self) -> bool:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from warpcheck.model.finding import Finding, distinct
+from warpcheck.model.finding import Finding
+from warpcheck.model.identity import distinct
 from warpcheck.model.settings import Settings
 from warpcheck.model.tally import Tally
 from warpcheck.model.vocabulary import Severity, Verdict

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from warpcheck.model.case import Case
 from warpcheck.model.errors import SpaceError
 from warpcheck.model.formulas import Formula, evaluate, names_in
 from warpcheck.model.parts import FLOAT_DTYPES, LAYOUTS, Choice, Dim, Tensor, dim, dtype_name, layout_names
@@ -111,7 +112,11 @@ class Rules:
         except (ArithmeticError, ValueError):
             return False
 
-    def init_arguments(self, known: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    def admits(self, case: Case) -> bool:
+        return self.allows(case.dims, case.choices)
+
+    def init_arguments(self, case: Case) -> tuple[list[Any], dict[str, Any]]:
+        known = self.known(case.dims, case.choices)
         if callable(self._init):
             made = evaluate(self._init, known)
             return ([], dict(made)) if isinstance(made, Mapping) else (list(made), {})

@@ -9,6 +9,7 @@ COUNTED = ("judged", "refused", "skipped", "fell_back", "replayed")
 """What became of cases. The last two are among the judged."""
 NEVER_JUDGED = "no case of it was judged"
 OUT_OF_MEMORY = "out of memory"
+TOO_LARGE = "too large for this device"
 
 
 @dataclass

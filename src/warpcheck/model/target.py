@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from warpcheck.model.errors import SpaceError
+from warpcheck.model.probes.registry import PROBES
 from warpcheck.model.space import Space
-from warpcheck.model.vocabulary import PROBES, Precision
+from warpcheck.model.vocabulary import Precision
 
 
 @dataclass(frozen=True, kw_only=True)

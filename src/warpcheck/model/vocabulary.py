@@ -76,11 +76,3 @@ class DeviceChoice(StrEnum):
     AUTO = "auto"
     CUDA = "cuda"
     EMULATOR = "emulator"
-
-
-PROBES = (
-    "second-call", "same-address", "new-size", "weights-in-place", "load-state-dict", "side-stream",
-    "cuda-graph", "repeat", "warp-order", "race", "sanitizer", "guard-before", "second-backward",
-    "autotune", "large", "launch-count", "other-dtypes",
-)  # fmt: skip
-"""The names that `--skip-probe` and `Target(waive=...)` take. Fronts need them without importing torch."""

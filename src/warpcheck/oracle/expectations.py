@@ -17,9 +17,9 @@ from warpcheck.inputs.randomness import draws_random_numbers
 from warpcheck.inputs.reach import reach_of
 from warpcheck.inputs.strategies import MOST_ELEMENTS
 from warpcheck.inputs.tensors import layout_of, make_arguments, torch_dtype
-from warpcheck.inputs.weights import INITIAL, is_near_zero, vary_weights
+from warpcheck.inputs.weights import is_near_zero, vary_weights
 from warpcheck.model.budget import Budget, Cost
-from warpcheck.model.case import ABSENT, Case
+from warpcheck.model.case import ABSENT, INITIAL, Case
 from warpcheck.model.space import Rules
 from warpcheck.model.target import Target
 from warpcheck.model.vocabulary import Precision, Reach
@@ -55,29 +55,31 @@ class Expectations:
         file: Path,
         precision: Precision,
         has_gpu: bool,
-        from_pair_file: bool = False,
+        inputs_are_results: bool = True,
     ) -> None:
         self.target, self.rules, self.file = target, rules, file
         self.notes: dict[str, None] = {}
         self.draws_random_numbers = False
-        self.saved_tensors: dict[str, Outputs] = {}
-        """By the key of a case without its probe: tensors to use in place of newly made ones."""
+        self._saved_tensors: dict[str, Outputs] = {}
         self._precision, self._has_gpu = precision, has_gpu
         self._needs_gpu = False
         self._forms_accepted: set[str] = set()
         self._built: dict[str, Callable[..., Any]] = {}
-        # A pair's `Model` may overwrite an input to save memory, and its harness looks at the output alone.
         self._may_hold_results = frozenset(
-            name for name, part in rules.tensors.items() if not (part.scratch or from_pair_file)
+            name for name, part in rules.tensors.items() if inputs_are_results and not part.scratch
         )
         self._labels = frozenset(
             name for name, part in rules.tensors.items() if part.values.is_discrete or part.transform
         )
         self._log_gates = frozenset(n for n, part in rules.tensors.items() if part.values.kind == "log_gate")
 
+    def use_tensors(self, case: Case, tensors: Outputs) -> None:
+        """From now on `case` gets these, in place of newly made ones."""
+        self._saved_tensors[_recipe(case)] = tensors
+
     def model(self, case: Case, budget: Budget) -> Callable[..., Any]:
         """The reference as constructed. It is shared between cases, so never call or change it."""
-        init = self._init(case)
+        init = self.rules.init_arguments(case)
         if repr(init) not in self._built:
             with AllocationLimit(budget.weights):
                 built = instantiate(self.target.reference, *init)
@@ -92,14 +94,12 @@ class Expectations:
         arguments = make_arguments(self.rules, case)
         saved = {
             name: tensor
-            for name, tensor in self.saved_tensors.get(
-                replace(case, probe=None, earlier=None).key, {}
-            ).items()
+            for name, tensor in self._saved_tensors.get(_recipe(case), {}).items()
             if self._still_allows(name, tensor, arguments.get(name))
         }
         return Call(
             case=case,
-            init=self._init(case),
+            init=self.rules.init_arguments(case),
             arguments={name: _same_kind_or(saved.get(name), made) for name, made in arguments.items()},
             layouts={name: layout_of(self.rules, case, name) for name in self.rules.tensors},
             weights={name: _same_kind_or(saved.get(f"weights.{name}"), w) for name, w in weights.items()},
@@ -128,7 +128,7 @@ class Expectations:
             runs = ReferenceRuns(
                 target=self.target,
                 new_model=lambda: copy_of(
-                    built, lambda: instantiate(self.target.reference, *self._init(call.case))
+                    built, lambda: instantiate(self.target.reference, *self.rules.init_arguments(call.case))
                 ),
                 call=call,
                 labels=self._labels,
@@ -182,7 +182,7 @@ class Expectations:
         inputs = max(inputs, as_inputs)
         spent = Cost(runs.watch.operations, runs.watch.elements)
         cost = Budget(inputs=inputs, weights=weights, reference=spent)
-        call = replace(call, upstream=runs.upstream, written=runs.results_in_place)
+        call = replace(call, upstream=runs.upstream)
         has_zero_gate = call.case.weights == INITIAL and _has_zero_gate(built)
         return Expectation(call, runs, self._arithmetic(call, built, runs), cost, 0 in sizes, has_zero_gate)
 
@@ -193,7 +193,7 @@ class Expectations:
         device = _GPU if self._needs_gpu else _CPU
 
         def in_turn(*seeds: int) -> list[Outputs]:
-            model = instantiate(self.target.reference, *self._init(case))
+            model = instantiate(self.target.reference, *self.rules.init_arguments(case))
             move(model, device, torch_dtype(case.dtype))
             calls = (make_arguments(self.rules, replace(case, seed=seed)).values() for seed in seeds)
             with torch.no_grad():
@@ -218,9 +218,6 @@ class Expectations:
             return True
         return _same_kind_or(saved, made) is saved and torch.allclose(saved, made, rtol=1e-2, equal_nan=True)
 
-    def _init(self, case: Case) -> tuple[list[Any], dict[str, Any]]:
-        return self.rules.init_arguments(self.rules.known(case.dims, case.choices))
-
     def _arithmetic(self, call: Call, model: Callable[..., Any], runs: ReferenceRuns) -> Arithmetic:
         inputs = [value for value in call.arguments.values() if isinstance(value, torch.Tensor)]
         weights = named_weights(model)
@@ -243,6 +240,10 @@ class Expectations:
             tolerance=None if rtol is None or atol is None else (rtol, atol),
             is_declared=rtol is None or reach_of(self.rules, call.case) is Reach.DECLARED,
         )
+
+
+def _recipe(case: Case) -> str:
+    return replace(case, probe=None, earlier=None).key
 
 
 def _has_zero_gate(model: Callable[..., Any]) -> bool:

@@ -9,6 +9,8 @@ from pathlib import Path
 from warpcheck.model.case import Case
 from warpcheck.model.diagnostics import Diagnostics
 from warpcheck.model.finding import Finding
+from warpcheck.model.probes.registry import probe_of
+from warpcheck.model.vocabulary import Trigger
 
 _CONTROL_CHARACTERS = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -51,7 +53,7 @@ def rows(finding: Finding) -> list[tuple[str, str]]:
     case = finding.case
     arguments = [f"{name}: {words}" for name, words in finding.arguments.items()]
     found = [("smallest case", "\n".join([case_words(case), *arguments]))]
-    if case.earlier is not None and case.probe not in ("side-stream", "cuda-graph"):
+    if case.earlier is not None and probe_of(case).trigger is not Trigger.STREAM:
         weights = f", {case.earlier.weights} weights" if case.earlier.weights != case.weights else ""
         found.append(("after a call with", f"{case_words(case.earlier)}, other values{weights}"))
     if finding.nearest_case is not None:

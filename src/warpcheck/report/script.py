@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from warpcheck.model.finding import Finding
+from warpcheck.model.probes.registry import probe_of
 from warpcheck.model.vocabulary import Kind, Trigger
 from warpcheck.report.findings import finding_text
 from warpcheck.store.failures import SCRIPT
@@ -11,11 +12,11 @@ _UNDER_SANITIZER = "PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool {t
 
 
 def _emulator_flags(finding: Finding) -> str:
-    case = finding.case
-    if case.probe == "warp-order":
-        return f" --schedule {'shuffled' if case.seed % 2 else 'reversed'}"
-    if case.probe == "guard-before":
-        return " --guard before"
+    conditions = probe_of(finding.case).conditions(finding.case)
+    if conditions.schedule != "forward":
+        return f" --schedule {conditions.schedule}"
+    if conditions.guard != "after":
+        return f" --guard {conditions.guard}"
     return " --races" if Trigger.SCHEDULE in finding.triggers else ""
 
 

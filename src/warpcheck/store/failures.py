@@ -16,6 +16,7 @@ from filelock import FileLock
 from warpcheck.model.address import Address
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.finding import Finding
+from warpcheck.model.identity import is_same_record, rank
 from warpcheck.model.json import from_json, to_json
 from warpcheck.model.vocabulary import Precision
 from warpcheck.store.addresses import from_stored, is_same_code, to_stored
@@ -114,11 +115,10 @@ def save(failure: SavedFailure, tensors: bytes | None) -> Path:
                 if not is_same_code(old.address, failure.address):
                     continue
                 if old.is_replaced_by(failure.run):
-                    if old.finding.rank <= finding.rank:
+                    if rank(old.finding) <= rank(finding):
                         return old.folder
                     return _write(failure, tensors, instead_of=old.folder)
-                is_as_near = old.finding.reach.distance <= finding.reach.distance
-                if is_as_near and old.finding.case == finding.case and old.finding.has_symptom_of(finding):
+                if is_same_record(old.finding, finding):
                     return old.folder
             return _write(failure, tensors)
     except OSError as error:

@@ -14,14 +14,12 @@ from torch.utils import cpp_extension
 from warpcheck.model.errors import BrokenKernel
 from warpcheck.toolchain import library
 from warpcheck.toolchain.cache import build
-from warpcheck.toolchain.failures import last_build_error, recording_failure
+from warpcheck.toolchain.failures import recording_failure
 from warpcheck.toolchain.keys import digest
 from warpcheck.toolchain.request import BuildRequest, Toolchain
 from warpcheck.toolchain.stubs import StubModule, declare_operators, stub_called
 from warpcheck.toolchain.tampering import tampered
 from warpcheck.toolchain.torch_requests import Arguments, inline_request, load_request
-
-__all__ = ["build_extensions_with", "last_build_error", "stub_builds"]
 
 _Provider = Callable[[BuildRequest, bool], ModuleType | str]
 

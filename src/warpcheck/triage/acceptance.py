@@ -1,38 +1,72 @@
-"""Whether an accepted failure covers a finding. It must cover nothing but that very fault."""
+"""Finds the accepted failure that covers a finding, and runs the trials that `identity.covers` asks about."""
 
-from pathlib import Path
-
-from warpcheck.execution.probes.registry import probe_of
-from warpcheck.execution.runner import Runner
+from warpcheck.execution.executor import Executor
 from warpcheck.inputs.reach import misfit
-from warpcheck.model.address import Address
 from warpcheck.model.finding import Finding
+from warpcheck.model.identity import covers, factors_of
 from warpcheck.model.outcome import Status
+from warpcheck.model.probes.registry import probe_of
+from warpcheck.model.trial import Trial
 from warpcheck.model.vocabulary import Kind
-from warpcheck.store import failures
-from warpcheck.store.addresses import is_same_code
+from warpcheck.triage.experiments import Experiments, hangs_on_seed
+from warpcheck.triage.explanation import tied_sizes
+
+_SEEDS = 3
 
 
-def reason_for(finding: Finding, runner: Runner, address: Address, reports: Path) -> str | None:
-    for saved in failures.with_id(reports, finding.target, finding.id):
-        old = saved.finding
-        is_like = old.reach.distance <= finding.reach.distance and old.has_symptom_of(finding)
-        # The accepted case is the smallest that failed, so a failure below it is a new one.
-        sizes = old.conditions & old.case.dims.keys() & finding.case.dims.keys()
-        is_like &= all(finding.case.dims[name] >= old.case.dims[name] for name in sizes)
-        if old.accepted and is_like and is_same_code(saved.address, address) and not _is_fixed(old, runner):
-            return old.accepted
+def accepting(finding: Finding, executor: Executor, trial: Trial) -> Finding | None:
+    """`trial` is the one that `finding` describes."""
+    experiments = Experiments(executor, trial)
+    for old in sorted(executor.log.accepted, key=lambda old: old.id != finding.id):
+        # The evidence costs trials, so it is gathered only where it could decide.
+        is_covered = covers(old, finding) or (
+            covers(old, finding, tied=old.case.dims, is_luck=True)
+            and experiments.baseline is not None
+            and misfit(experiments.rules, old.case) is None
+            and covers(old, finding, tied=_tied(old, experiments), is_luck=_is_luck(old, trial, experiments))
+        )
+        if is_covered and not _is_fixed(old, executor):
+            return old
     return None
 
 
-def _is_fixed(old: Finding, runner: Runner) -> bool:
+def _tied(old: Finding, experiments: Experiments) -> list[str]:
+    assert experiments.baseline is not None
+    return [each.name for each in tied_sizes(experiments, old.case, factors_of(old, experiments.baseline))]
+
+
+def _is_luck(old: Finding, trial: Trial, experiments: Experiments) -> bool:
+    """Whether the trial shows the accepted fault, at sizes where that is usually inside the bound.
+
+    A dropped element of a long sum is such a fault. So the accepted sizes move up to multiples of the
+    baseline's. A failure that goes away there, or that then needs nothing more, is the accepted one.
+    """
+    baseline, case = experiments.baseline, trial.case
+    assert baseline is not None
+    factors, is_lucky = factors_of(old, baseline), hangs_on_seed(trial, case)
+    sizes = {each.name: max(baseline.dims[each.name], 1) for each in factors if each.group == "dims"}
+    if not sizes:
+        more = set(case.differences(baseline)) - set(factors)
+        return is_lucky and all(each.group in ("dims", "grads") for each in more)
+    if not is_lucky and not experiments.fails(experiments.only(case, factors)):
+        return False
+    moved = case.resized(**{n: own << ((case.dims[n] - 1) // own).bit_length() for n, own in sizes.items()})
+    trials = list(experiments.with_seeds(moved, _SEEDS))
+    alone = experiments.with_seeds(experiments.only(moved, factors), _SEEDS)
+    is_gone = bool(trials) and all(each.passed for each in trials)
+    return is_gone or (is_lucky and any(each.failed_badly for each in alone))
+
+
+def _is_fixed(old: Finding, executor: Executor) -> bool:
     """Once its own case passes, another failure with the same triggers is a new fault."""
-    is_steady = old.recurs[0] == old.recurs[1] and old.kind is not Kind.NO_KERNEL
-    can_run = probe_of(old.case).only_on in (None, runner.device) and misfit(runner.rules, old.case) is None
-    # A refusal only fails at a promised size, which the shrunk case may have left.
-    cases = filter(None, (old.case, old.nearest_case))
-    return (
-        is_steady
-        and can_run
-        and all(runner.run(case, runner.large).status in (Status.PASSED, Status.REFUSED) for case in cases)
+    log = executor.log
+    can_run = (
+        probe_of(old.case).only_on in (None, log.settings.device) and misfit(log.rules, old.case) is None
     )
+    if not can_run or not old.is_steady or old.kind is Kind.NO_KERNEL:
+        return False
+    # A refusal only fails at a promised size, which the shrunk case may have left.
+    for case in filter(None, (old.case, old.nearest_case)):
+        if executor.trial(case, log.large).status not in (Status.PASSED, Status.REFUSED):
+            return False
+    return True

@@ -3,14 +3,16 @@
 import hashlib
 import pickle
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
 from warpcheck.execution.clock import Interrupted
-from warpcheck.execution.runner import Runner
+from warpcheck.execution.executor import Executor
 from warpcheck.model.address import Address
 from warpcheck.model.finding import Finding
+from warpcheck.model.settings import Settings
 from warpcheck.store.files import write_atomically
 
 
@@ -19,8 +21,9 @@ def _file(folder: Path, *about: object) -> Path:
     return folder / hashlib.sha256(repr(about).encode()).hexdigest()[:16]
 
 
-def claim(folder: Path | None, part: int, address: Address, draft: Finding) -> bool:
+def claim(settings: Settings, address: Address, draft: Finding) -> bool:
     """Whether this part is the first to meet the fault, and so the one to shrink and report it."""
+    folder, part = settings.claims, settings.part
     if folder is None:
         return True
     try:
@@ -39,8 +42,9 @@ class SharedCrashes:
     So from its first crash on, a part waits for the one that got there first, and takes over its failures.
     """
 
-    def __init__(self, folder: Path | None, address: Address, variant: str, runner: Runner) -> None:
-        self._folder, self._about, self._runner = folder, (address.file, address.name, variant), runner
+    def __init__(self, executor: Executor, address: Address) -> None:
+        self._log, self._clock, self._folder = executor.log, executor.clock, executor.log.settings.claims
+        self._about = address.file, address.name, self._log.nominal.variant
         self._held: tuple[BaseFileLock, Path] | None = None
 
     def join(self) -> None:
@@ -50,16 +54,18 @@ class SharedCrashes:
         with suppress(OSError, Interrupted):
             file = _file(folder, *self._about)
             lock = FileLock(file.with_suffix(".lock"))
-            self._runner.clock.wait_for(lock)
+            self._clock.wait_for(lock)
             if file.exists():
                 lock.release()
-                self._runner.remember(pickle.loads(file.read_bytes()))
+                for trial in pickle.loads(file.read_bytes()):
+                    self._log.add(trial)
             else:
                 self._held = lock, file
 
     def close(self) -> None:
         if self._held is not None:
             lock, file = self._held
+            failed = [replace(trial, worker=None) for trial in self._log if trial.symptom is not None]
             with suppress(OSError):
-                write_atomically(file, pickle.dumps(self._runner.failures()))
+                write_atomically(file, pickle.dumps(failed))
             lock.release()

@@ -1,22 +1,19 @@
 """The tensors of a saved case: their hashes, and the tensors themselves where they are small."""
 
 import hashlib
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Sequence
 
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
 
-from warpcheck.execution.probes.registry import earlier_of, probe_of
-from warpcheck.execution.runner import Runner
+from warpcheck.execution.executor import Executor
 from warpcheck.execution.workers.transport import raw_bytes
-from warpcheck.inputs.weights import INITIAL
+from warpcheck.inputs.reach import elements, misfit
 from warpcheck.model.case import Case
 from warpcheck.oracle.expectations import Expectations
 from warpcheck.oracle.outputs import Outputs
-from warpcheck.oracle.watch import TooCostly
-from warpcheck.store.failures import TENSORS, SavedFailure, damaged
+from warpcheck.store.failures import TENSORS, Damaged, SavedFailure, damaged
 
 _MOST_SAVED_BYTES = 2**20
 _EARLIER = "earlier."
@@ -24,17 +21,14 @@ _EARLIER = "earlier."
 _COMPLEX = ".complex"
 
 
-def tensors_of(runner: Runner, case: Case) -> Outputs:
-    """None for a huge case, which never exists in one piece outside the device."""
+def tensors_of(executor: Executor, case: Case) -> Outputs:
+    """Of the case and the call before it. None for a huge case, which exists only on the device."""
+    log = executor.log
+    calls = executor.calls(case) if elements(log.rules, case) <= log.ordinary.inputs else []
     tensors: Outputs = {}
-    for prefix, part in (("", case), (_EARLIER, earlier_of(case))):
-        if part is not None and runner.elements(part) <= runner.ordinary.inputs:
-            sets_weights = part.weights != INITIAL or probe_of(case).needs == "weights"
-            varied = runner.varied_weights(part, runner.large) if sets_weights else frozenset()
-            with suppress(Exception, TooCostly):
-                call = runner.expectations.call(part, runner.large, varied)
-                named = {**call.arguments, **{f"weights.{name}": w for name, w in call.weights.items()}}
-                tensors |= {prefix + name: t for name, t in named.items() if isinstance(t, torch.Tensor)}
+    for prefix, call in zip(("", _EARLIER), calls, strict=False):
+        named = {**call.arguments, **{f"weights.{name}": weight for name, weight in call.weights.items()}}
+        tensors |= {prefix + name: each for name, each in named.items() if isinstance(each, torch.Tensor)}
     return tensors
 
 
@@ -54,17 +48,24 @@ def packed(tensors: Outputs) -> bytes | None:
     )
 
 
-def restore(runner: Runner, saved: SavedFailure, case: Case) -> str | None:
-    """Make the runner use the saved tensors for `case`. Returns a note where they cannot be had again."""
-    hashes = saved.finding.hashes
-    if not use_saved_tensors(runner.expectations, saved, case):
-        made = hashes_of(tensors_of(runner, case))
-        if changed := [name for name in hashes if made.get(name, hashes[name]) != hashes[name]]:
-            return f"{saved.folder}: the values of {', '.join(changed)} differ from those it was saved with"
-    return None
+def restored(executor: Executor, failures: Sequence[SavedFailure]) -> list[SavedFailure]:
+    """Makes the executor use their tensors, and leaves out those whose tensors are damaged."""
+    log, readable = executor.log, []
+    for saved in failures:
+        try:
+            has_tensors = use_saved_tensors(executor.expectations, saved)
+        except Damaged as error:
+            log.problems.append(str(error))
+            continue
+        readable.append(saved)
+        if not has_tensors and misfit(log.rules, saved.finding.case) is None:
+            hashes, made = saved.finding.hashes, hashes_of(tensors_of(executor, saved.finding.case))
+            if changed := ", ".join(name for name in hashes if made.get(name, hashes[name]) != hashes[name]):
+                log.note(f"{saved.folder}: the values of {changed} differ from those it was saved with")
+    return readable
 
 
-def use_saved_tensors(expectations: Expectations, saved: SavedFailure, case: Case) -> bool:
+def use_saved_tensors(expectations: Expectations, saved: SavedFailure) -> bool:
     """Returns whether the failure holds any."""
     if (data := saved.tensors()) is None:
         return False
@@ -78,8 +79,9 @@ def use_saved_tensors(expectations: Expectations, saved: SavedFailure, case: Cas
     }
     if hashes_of(tensors) != saved.finding.hashes:
         raise damaged(saved.folder / TENSORS, "its tensors do not match their hashes")
-    expectations.saved_tensors[replace(case, probe=None, earlier=None).key] = tensors
-    if (earlier := earlier_of(case)) is not None:
+    case = saved.finding.case
+    expectations.use_tensors(case, tensors)
+    if case.earlier is not None:
         before = {name.removeprefix(_EARLIER): t for name, t in tensors.items() if name.startswith(_EARLIER)}
-        expectations.saved_tensors[earlier.key] = before
+        expectations.use_tensors(case.earlier, before)
     return True

@@ -1,18 +1,18 @@
-"""Says in words what a finding's case is, and what it needs. Only the searcher has the space to do so."""
+"""Says in words what a finding's case is, and what it needs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from warpcheck.execution.probes.registry import probe_of
 from warpcheck.inputs.families import USUAL, families_of
 from warpcheck.inputs.layouts import CONTIGUOUS, LAYOUTS, placement
 from warpcheck.inputs.reach import domain_of, tensor_sizes
 from warpcheck.inputs.sizes import LARGEST_OFFSET
 from warpcheck.inputs.tensors import layout_of
-from warpcheck.inputs.weights import INITIAL
-from warpcheck.model.case import ABSENT, UPSTREAM, WEIGHTS, Case, Factor
+from warpcheck.model.case import ABSENT, INITIAL, UPSTREAM, WEIGHTS, Case, Factor
 from warpcheck.model.diagnostics import Diagnostics
+from warpcheck.model.probes.registry import probe_of
 from warpcheck.model.space import Rules
+from warpcheck.model.trial import Trial
 from warpcheck.model.vocabulary import Kind
 
 _KINDS = {
@@ -81,11 +81,11 @@ def title(rules: Rules, case: Case, kind: Kind, needed: Sequence[Factor]) -> str
     return " ".join([_KINDS[kind], *probe, *clauses])
 
 
-def passes_when(rules: Rules, case: Case, baseline: Case | None, needed: Sequence[Factor]) -> tuple[str, ...]:
-    return tuple(
-        probe_of(case).control if factor.group == "probe" else condition(rules, baseline, factor)
-        for factor in needed
-        if baseline is not None
+def passes_when(rules: Rules, case: Case, control: Case) -> str:
+    """What sets a passing case apart from the failing one."""
+    return " and ".join(
+        probe_of(case).control if factor.group == "probe" else condition(rules, control, factor)
+        for factor in case.differences(control)
     )
 
 
@@ -107,18 +107,13 @@ def arguments(rules: Rules, case: Case) -> dict[str, str]:
     return words
 
 
-def with_axis_names(
-    diagnostics: Diagnostics,
-    rules: Rules,
-    cases: Sequence[Case],
-    shapes: Sequence[Mapping[str, tuple[int, ...]]],
-) -> Diagnostics:
-    """Name each axis of the output after the size that it equals in every one of `cases`."""
+def with_axis_names(diagnostics: Diagnostics, rules: Rules, trials: Sequence[Trial]) -> Diagnostics:
+    """Name each axis of the output after the size that it equals in every one of `trials`."""
     label = diagnostics.output
     seen = [
-        (rules.known(case.dims, case.choices), shape[label])
-        for case, shape in zip(cases, shapes, strict=True)
-        if len(shape.get(label, ())) == len(diagnostics.shape) and label in shape
+        (rules.known(trial.case.dims, trial.case.choices), trial.shapes[label])
+        for trial in trials
+        if label in trial.shapes and len(trial.shapes[label]) == len(diagnostics.shape)
     ]
     for name in sorted(rules.tensors, key=lambda name: f"grad({name})" != label):
         if seen and all(rules.shape(name, known) == shape for known, shape in seen):

@@ -12,11 +12,11 @@ from warpcheck.execution.workers.child import Child, Limits, Stopped
 from warpcheck.execution.workers.spawning import ForkServer
 from warpcheck.model.errors import WarpcheckError
 
-TRIALS = "warpcheck.apps.mutate.tester"
+TESTER = "warpcheck.apps.mutate.tester"
 _BETWEEN_SIGNS_OF_LIFE = Limits(seconds=180)
 
 
-def messages(server: ForkServer, asked: MutationRequest, module: str = TRIALS) -> Iterator[object]:
+def messages(server: ForkServer, asked: MutationRequest, module: str = TESTER) -> Iterator[object]:
     """The processes end with the server, if they have not ended before."""
     inbox: SimpleQueue[object] = SimpleQueue()
 

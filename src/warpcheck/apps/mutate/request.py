@@ -24,7 +24,7 @@ class Original:
 
     target: str
     cases: int
-    """Those that it passes or refuses, which are what each mutant gets."""
+    """Those that were judged. A mutant that survives gets as many."""
     findings: int
     mutants: int
     chosen: int

@@ -47,15 +47,15 @@ class Summary:
             counts = Counter(each.fate for each in self.tried if each.target == name)
             built = counts.total() - counts[Fate.UNBUILT]
             lines.append(
-                f"{name}: {counts[Fate.CAUGHT]} of {built} mutants caught, by up to {original.cases:,} cases "
-                f"each ({self.settings.device_label}, seed {self.settings.seed})"
+                f"{name}: {counts[Fate.CAUGHT]} of {built} mutants caught, by a gate of "
+                f"{original.cases:,} cases ({self.settings.device_label}, seed {self.settings.seed})"
             )
             if counts[Fate.UNBUILT]:
                 lines.append(f"  {counts[Fate.UNBUILT]} more did not build")
             if original.mutants > counts.total():
                 lines.append(f"  {original.mutants - counts.total()} more were not tried")
             if original.findings:
-                lines.append("  the original has findings of its own; the cases that it fails were left out")
+                lines.append("  the original has findings of its own; they catch no mutant")
         if self.verdict is Verdict.FAIL:
             lines.append("A survivor is a gap in the gate, unless the change leaves every result the same.")
         return "\n".join(lines)

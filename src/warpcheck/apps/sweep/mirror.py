@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from warpcheck.formats.script import decode
 from warpcheck.model.address import Address, direct
+from warpcheck.toolchain.decoding import decode
 
 COMPILED_SUFFIXES = (".cu", ".cuh", ".cpp", ".cc", ".c", ".h", ".hpp", ".inl")
 MOST_DATA_BYTES = 16 * 2**20

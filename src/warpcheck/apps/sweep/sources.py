@@ -10,8 +10,9 @@ from pathlib import Path
 from warpcheck.apps.sweep.mirror import COMPILED_SUFFIXES, MOST_DATA_BYTES
 from warpcheck.formats.base import Format
 from warpcheck.formats.load import format_of_text
-from warpcheck.formats.script import decode, read_text
+from warpcheck.formats.script import read_text
 from warpcheck.model.address import Address
+from warpcheck.toolchain.decoding import decode
 from warpcheck.toolchain.keys import digest
 
 _NAMED = re.compile(r"""["']([\w./+-]+\.[A-Za-z]\w*)["']""")

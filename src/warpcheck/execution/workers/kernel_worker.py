@@ -9,25 +9,22 @@ from pathlib import Path
 from warpcheck.execution.devices import open_device
 from warpcheck.execution.devices.base import Device
 from warpcheck.execution.devices.triton_tuning import configuration_count, pin_configuration
-from warpcheck.execution.job import Job, Reply
-from warpcheck.execution.probes.base import Seen
-from warpcheck.execution.probes.registry import probe_of
-from warpcheck.execution.workers.bench import DeviceBench
+from warpcheck.execution.job import Answer, Job, Reply, Seen
 from warpcheck.execution.workers.channel import Channel
 from warpcheck.execution.workers.child import Compiling
+from warpcheck.execution.workers.interpreter import Interpreter
 from warpcheck.execution.workers.models import Models
-from warpcheck.execution.workers.replicas import folded
 from warpcheck.execution.workers.setup import Setup
 from warpcheck.execution.workers.transport import send_tensors_raw
 from warpcheck.formats.running import describe
 from warpcheck.model.address import Address
 from warpcheck.model.errors import BrokenKernel, WarpcheckError
 from warpcheck.model.observation import Observation
-from warpcheck.oracle.outputs import Outputs
+from warpcheck.model.trial import Traits
 from warpcheck.oracle.precision import choose_plain_backends
 from warpcheck.toolchain.activity import on_compiling
 from warpcheck.toolchain.cache import cache_root
-from warpcheck.toolchain.intercept import last_build_error
+from warpcheck.toolchain.failures import last_build_error
 from warpcheck.toolchain.tampering import tamper
 
 
@@ -40,44 +37,47 @@ class Worker:
     """The device's own libraries, which are no sign of a kernel."""
 
     def run(self, job: Job) -> Reply:
-        bench = DeviceBench(self.device, self.models, job)
-        attempts: list[Outputs] = []
+        interpreter = Interpreter(self.device, self.models, job)
+        answers: list[Answer] = []
         error: BaseException | None = None
         symptom = None
-        pin_configuration(job.call.case.config)
+        pin_configuration(job.program.case.config)
         started = time.monotonic()
-        self.device.begin(job.conditions)
+        self.device.begin(job.program.conditions)
         try:
-            if job.only_construct:
-                bench.model(job.call)
-            else:
-                attempts = probe_of(job.call.case).run(bench)
-            if job.replication is not None:
-                attempts = folded(attempts[0], job.replication)
+            answers = interpreter.run()
         except Seen as seen:
             symptom = seen.symptom
         except Exception as raised:
             error = raised
         observation = self.device.finish(error)
         _raise_build_failure(error, observation)
+        uses_triton = "triton.language" in sys.modules
         reply = Reply(
             observation=observation,
             error=None if error is None else describe(error, self.address.kernel_file or self.address.file),
             symptom=symptom,
-            can_vary=bench.matching.can_vary,
-            shared=frozenset(bench.matching.pairs),
-            notes=(*bench.matching.notes, *_swallowed_failure()),
-            build_failed=last_build_error() is not None,
+            can_vary=interpreter.matching.can_vary,
+            shared=frozenset(interpreter.matching.pairs),
+            notes=(*interpreter.matching.notes, *_swallowed_failure()),
             seconds=time.monotonic() - started,
-            draws=tuple(bench.draws),
-            configurations=configuration_count(),
-            uses_triton=(uses_triton := "triton.language" in sys.modules),
-            has_compiled_code=observation.launches != 0 or uses_triton or _loaded_builds() != self.own_builds,
+            traits=Traits(
+                configurations=configuration_count(),
+                uses_triton=uses_triton,
+                has_launched=bool(observation.launches),
+                has_compiled_code=observation.launches != 0
+                or uses_triton
+                or _loaded_builds() != self.own_builds,
+                build_failed=last_build_error() is not None,
+            ),
         )
         if error or symptom or observation.fault or observation.unaffordable or not observation.healthy:
             return reply
-        on_cpu = tuple({label: out.detach().cpu() for label, out in each.items()} for each in attempts)
-        return replace(reply, symptom=bench.untouched.symptom(), attempts=on_cpu)
+        on_cpu = tuple(
+            replace(answer, outputs={label: out.detach().cpu() for label, out in answer.outputs.items()})
+            for answer in answers
+        )
+        return replace(reply, symptom=interpreter.untouched.symptom(), answers=on_cpu)
 
 
 def _loaded_builds() -> frozenset[str]:

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from warpcheck.execution.probes.base import Model
 from warpcheck.formats.load import load_kernel, load_subjects
 from warpcheck.formats.subject import Subject, spaces_of
 from warpcheck.inputs.call import Call
@@ -25,7 +24,7 @@ from warpcheck.model.space import Rules
 class Instance:
     """One instance of the kernel, and how its weights answer to the reference's."""
 
-    model: Model
+    model: Callable[..., Any]
     matching: Matching = field(default_factory=Matching)
     trainable: tuple[nn.Parameter, ...] = ()
     """Its parameters that its constructor did not freeze."""
@@ -55,7 +54,7 @@ class Models:
 
     def build(self, call: Call) -> Instance:
         """On the CPU, with the reference's initial weights."""
-        init = call.init or self._rules(call.case).init_arguments(self._known(call.case))
+        init = call.init or self._rules(call.case).init_arguments(call.case)
         kernel = instantiate(self._kernel, *init)
         if not isinstance(kernel, nn.Module):
             return Instance(kernel)
@@ -76,7 +75,8 @@ class Models:
 
     def argument(self, case: Case, name: str) -> Any:
         """An argument that could not be sent."""
-        part, known = self._rules(case).inputs[name], self._known(case)
+        rules = self._rules(case)
+        part, known = rules.inputs[name], rules.known(case.dims, case.choices)
         assert not isinstance(part, Tensor)
         return known[name] if isinstance(part, Choice) else evaluate(part, known)
 
@@ -86,9 +86,6 @@ class Models:
 
     def _rules(self, case: Case) -> Rules:
         return Rules(spaces_of(self._subject)[case.variant])
-
-    def _known(self, case: Case) -> dict[str, Any]:
-        return self._rules(case).known(case.dims, case.choices)
 
 
 def give_weights(

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 
 import psutil
 
 from warpcheck.execution.job import Job, Reply
-from warpcheck.execution.probes.base import WorkerKind
 from warpcheck.execution.workers.child import GIB, Limits, Stopped
 from warpcheck.execution.workers.kernel_process import KernelProcess
 from warpcheck.execution.workers.sanitized import SanitizedRun
@@ -35,7 +35,7 @@ class WorkerPool:
         self._spares: list[KernelProcess] = []
         self._sanitized: list[SanitizedRun] = []
         self._has_gpu = setup.device == "cuda"
-        self._losses = 0
+        self._started = self._losses = 0
         self._memory = setup.memory or psutil.virtual_memory().total / 2
 
     @property
@@ -43,14 +43,12 @@ class WorkerPool:
         """Whether the next job will be the first of its worker."""
         return self._worker is None
 
-    def run(
-        self, job: Job, kind: WorkerKind, seconds: float, meanwhile: Callable[[], None] = lambda: None
-    ) -> Reply:
+    def run(self, job: Job, seconds: float, meanwhile: Callable[[], None] = lambda: None) -> Reply:
         """Raises `BrokenKernel` or `WarpcheckError` where the kernel cannot be loaded or built.
 
         `meanwhile` may be called while the worker is at the job.
         """
-        if kind == "sanitizer":
+        if job.program.worker == "sanitizer":
             self.prepare_sanitizer(1)
             with closing(self._sanitized.pop(0)) as sanitized:
                 return sanitized.run(job)
@@ -63,10 +61,10 @@ class WorkerPool:
         except BaseException:
             self.retire()
             raise
-        if not reply.observation.healthy or (kind == "throwaway" and reply.error):
+        if not reply.observation.healthy or (job.program.worker == "throwaway" and reply.error):
             self.retire()
             self._losses += 1
-        return reply
+        return replace(reply, worker=self._started)
 
     def prepare_sanitizer(self, jobs: int) -> None:
         while len(self._sanitized) < jobs:
@@ -103,6 +101,7 @@ class WorkerPool:
 
     def _start_once(self) -> KernelProcess:
         worker = self._worker = self._spares.pop(0) if self._spares else KernelProcess(*self._arguments)
+        self._started += 1
         self.prepare_spares(min(self._losses // _LOSSES_FOR_A_SPARE, _MOST_SPARES))
         worker.await_loading(IMPORT_LIMITS)
         return worker

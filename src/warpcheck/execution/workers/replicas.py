@@ -1,9 +1,8 @@
-"""Repeats a small block into a huge tensor on the device, and folds a huge output back into a block."""
+"""Repeats a small pattern into a huge tensor on the device, and folds a huge output back into a pattern."""
 
 import torch
 
-from warpcheck.execution.job import Replication
-from warpcheck.execution.probes.base import Seen
+from warpcheck.execution.job import Replication, Seen
 from warpcheck.model.outcome import Symptom
 from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.outputs import Outputs, differs
@@ -11,11 +10,11 @@ from warpcheck.oracle.outputs import Outputs, differs
 _ELEMENTS_AT_A_TIME = 2**27
 
 
-def _split(tensor: torch.Tensor, axis: int, block: int) -> tuple[torch.Tensor, torch.Tensor]:
+def _split(tensor: torch.Tensor, axis: int, pattern: int) -> tuple[torch.Tensor, torch.Tensor]:
     """The whole repeats, along a new axis at `axis`, and what is left over."""
-    repeats, rest = divmod(tensor.shape[axis], block)
-    whole = tensor.narrow(axis, 0, repeats * block).unflatten(axis, (repeats, block))
-    return whole, tensor.narrow(axis, repeats * block, rest)
+    repeats, rest = divmod(tensor.shape[axis], pattern)
+    whole = tensor.narrow(axis, 0, repeats * pattern).unflatten(axis, (repeats, pattern))
+    return whole, tensor.narrow(axis, repeats * pattern, rest)
 
 
 def replicate(values: torch.Tensor, axis: int, size: int, device: torch.device) -> torch.Tensor:
@@ -28,7 +27,7 @@ def replicate(values: torch.Tensor, axis: int, size: int, device: torch.device) 
 
 
 def still_repeats(huge: torch.Tensor, values: torch.Tensor, axis: int) -> bool:
-    """Whether `huge` is as `repeated` made it. A copy to compare with might not fit."""
+    """Whether `huge` is as `replicate` made it. A copy to compare with might not fit."""
     values = values.to(huge.device)
     whole, rest = _split(huge, axis, values.shape[axis])
     parts = whole.split(max(_ELEMENTS_AT_A_TIME // max(values.numel(), 1), 1), axis)
@@ -47,7 +46,7 @@ def folded(outputs: Outputs, replication: Replication) -> list[Outputs]:
         if output.dim() <= axis or output.shape[axis] != replication.size:
             message = f"{label} has shape {tuple(output.shape)}, without {replication.size} along axis {axis}"
             raise Seen(Symptom(Kind.WRONG_OUTPUT, message))
-        whole, rest = _split(output, axis, replication.block)
+        whole, rest = _split(output, axis, replication.pattern)
         least[label], greatest[label] = whole.amin(axis), whole.amax(axis)
         for ends, further in ((least, torch.minimum), (greatest, torch.maximum)):
             head = ends[label].narrow(axis, 0, rest.shape[axis])

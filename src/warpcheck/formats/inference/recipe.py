@@ -11,6 +11,7 @@ import torch
 from warpcheck.formats import halves, popcorn
 from warpcheck.formats.inference.knobs import LOOKUP, add_knobs
 from warpcheck.formats.inference.placing import OnDevice
+from warpcheck.formats.inference.symbols import MAX_AND_MIN
 from warpcheck.formats.running import blaming, compiled, new_module
 from warpcheck.inputs.modules import parameter_names, seed_everything
 from warpcheck.model.errors import BrokenReference
@@ -38,7 +39,7 @@ class Recipe:
         self.read_by_model = halves.read_by(halves.needed_for({"Model"}, steps))
         with blaming(BrokenReference, path):
             self._code = compiled(statements, path)
-        self._globals = vars(new_module(path))
+        self._globals = vars(new_module(path)) | MAX_AND_MIN
         # A call's inputs are asked for one at a time, and must come from one run.
         self._drawn = lru_cache(maxsize=1)(self._draw)
 

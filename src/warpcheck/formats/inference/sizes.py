@@ -12,6 +12,8 @@ from warpcheck.formats.running import blaming
 from warpcheck.model.errors import BrokenReference
 from warpcheck.model.formulas import evaluate, names_in
 
+_SMALL_SIZES = (2, 8)
+
 
 @dataclass
 class Sizes:
@@ -52,8 +54,17 @@ def find_sizes(recipe: Recipe) -> Sizes:
     if (result := _try(recipe, sizes, together)) is not None:
         runs.append((together, result))
     candidates = _symbolic_run(recipe, sizes)
+    # A floor, as in `max(n, 64)`, shows only far below the file's own sizes.
+    small = [dict.fromkeys(sizes.nominal, size) for size in _SMALL_SIZES]
+    small_runs = [(change, result) for change in small if (result := _try(recipe, sizes, change)) is not None]
     for slot in sizes.usual.numbers:
-        _fit(slot, sizes, candidates, runs)
+        if not _fit(slot, sizes, candidates, [*runs, *small_runs]) and not _fit(
+            slot, sizes, candidates, runs
+        ):
+            causes = [name for name, slots in sizes.slots.items() if slot in slots]
+            sizes.fixed.update(
+                dict.fromkeys(causes, "no simple formula gives the shapes that follow from it")
+            )
     _name_derived(sizes)
     return sizes
 
@@ -126,19 +137,19 @@ def _is_always_jittered(recipe: Recipe, sizes: Sizes, name: str) -> bool:
     return by_jitter is not None and by_constant is not None and by_jitter.numbers == by_constant.numbers
 
 
-def _fit(slot: Slot, sizes: Sizes, candidates: list[str], runs: list[tuple[dict[str, int], Outline]]) -> None:
+def _fit(slot: Slot, sizes: Sizes, candidates: list[str], runs: list[tuple[dict[str, int], Outline]]) -> bool:
     value = sizes.usual.numbers[slot]
     causes = [name for name, slots in sizes.slots.items() if slot in slots]
     sizes.formulas[slot] = str(value)
     if not causes:
-        return
+        return True
     for formula in (*candidates, *_guesses(value, causes, sizes.nominal)):
         if set(names_in(formula)) >= set(causes) and all(
             _value(formula, {**sizes.nominal, **change}) == result.numbers[slot] for change, result in runs
         ):
             sizes.formulas[slot] = formula
-            return
-    sizes.fixed.update(dict.fromkeys(causes, "no simple formula gives the shapes that follow from it"))
+            return True
+    return False
 
 
 def _guesses(value: int, causes: list[str], nominal: Mapping[str, int]) -> Iterator[str]:

@@ -33,6 +33,20 @@ def _operator(method: str, sign: str, *, reflected: bool) -> Callable[[Symbol, A
     return apply
 
 
+def _choosing(function: Callable[..., Any]) -> Callable[..., Any]:
+    def choose(*values: Any, **options: Any) -> Any:
+        chosen, symbols = function(*values, **options), [each for each in values if isinstance(each, Symbol)]
+        if options or not symbols or not all(isinstance(each, int) for each in values):
+            return chosen
+        formula = f"{function.__name__}({', '.join(str(getattr(each, 'formula', each)) for each in values)})"
+        return Symbol(chosen, formula, symbols[0].seen)
+
+    return choose
+
+
+MAX_AND_MIN: dict[str, Any] = {"max": _choosing(max), "min": _choosing(min)}
+"""Python's own `max` and `min` would forget the value that they did not choose."""
+
 for _name, _sign in _OPERATORS.items():
     setattr(Symbol, f"__{_name}__", _operator(f"__{_name}__", _sign, reflected=False))
     setattr(Symbol, f"__r{_name}__", _operator(f"__r{_name}__", _sign, reflected=True))

@@ -15,6 +15,12 @@ _MOST_PRINTED_IN_ONE, _MOST_PRINTED = 600, 1500
 _WIDTH = 96
 
 
+def block(opening: str, lines: list[str], closing: str = "") -> str:
+    return "\n".join(
+        [opening, *(textwrap.indent(line, "    ") for line in lines), *[closing] * bool(closing)]
+    )
+
+
 def import_path(thing: Any) -> tuple[str, str] | None:
     """The shortest module and the name in it that give `thing`, if it can be imported at all."""
     module, name = getattr(thing, "__module__", None), getattr(thing, "__qualname__", None)

@@ -9,12 +9,13 @@ import torch
 from warpcheck.execution.job import Replication
 from warpcheck.inputs.call import Call
 from warpcheck.model.finding import Finding
+from warpcheck.model.program import Program
 from warpcheck.report.export.kernel import Kernel
 from warpcheck.report.export.source import Source
 
 
 @dataclass(frozen=True)
-class Expected:
+class Bounded:
     truth: torch.Tensor
     bound: torch.Tensor
     dtype: torch.dtype
@@ -26,10 +27,11 @@ class Scene:
     folder: Path
     source: Source
     kernel: Kernel
-    call: Call
-    earlier: Call | None
-    expected: Mapping[str, Expected]
-    """By label, such as `out[0]` or `grad(x)`."""
+    program: Program
+    calls: Mapping[str, Call]
+    """By the key of their case."""
+    expected: Mapping[int, Mapping[str, Bounded]]
+    """By the place of each `Judge` among the steps, then by label, such as `out[0]` or `grad(x)`."""
     replication: Replication | None
     writable: frozenset[str]
     """The arguments and weights that the kernel may change."""

@@ -4,10 +4,10 @@ import re
 import sys
 
 from warpcheck.model.vocabulary import Kind
+from warpcheck.report.export.calls import Calls
 from warpcheck.report.export.client import Exported
-from warpcheck.report.export.probes import calls
+from warpcheck.report.export.literals import Literals, block
 from warpcheck.report.export.scene import Scene
-from warpcheck.report.export.steps import Steps, block
 from warpcheck.store.failures import SCRIPT_DATA
 
 _HELPERS = {
@@ -62,9 +62,9 @@ Autotuner.prune_configs = lambda *given: [(left := list(prune(*given)))[{config}
 
 
 def write_script(scene: Scene) -> Exported:
-    steps, source, finding = Steps(scene), scene.source, scene.finding
-    loading = source.loading(steps.literals)
-    body = block("def reproduce():", calls(steps))
+    literals, source, finding = Literals(), scene.source, scene.finding
+    loading = source.loading(literals)
+    body = block("def reproduce():", Calls(scene, literals).lines())
     root, file = source.address.root, source.address.file
     where = f"root = Path({str(root)!r})"
     if source.address.source is None and file.is_relative_to(root):
@@ -82,9 +82,9 @@ def write_script(scene: Scene) -> Exported:
             f"data = (beside if beside.exists() else {source.path(scene.folder.resolve() / SCRIPT_DATA)})"
             ".read_bytes()"
         ]
-        * bool(steps.literals.data),
+        * bool(literals.data),
     ]
-    imports = sorted({"import sys", "from pathlib import Path", *steps.literals.imports} - {"import torch"})
+    imports = sorted({"import sys", "from pathlib import Path", *literals.imports} - {"import torch"})
     # An argument may name a module of the project's, which can only be imported once the path is set.
     standard = [line for line in imports if line.split()[1] in sys.stdlib_module_names]
     parts = [
@@ -96,4 +96,4 @@ def write_script(scene: Scene) -> Exported:
         body,
         'reproduce()\nprint("The checks in this script pass.")\n',
     ]
-    return Exported("\n\n\n".join(parts), bytes(steps.literals.data))
+    return Exported("\n\n\n".join(parts), bytes(literals.data))

@@ -1,0 +1,151 @@
+"""Checks one target: each of its variants, with the failures that were saved for it."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from warpcheck.engine.excuses import excused_probes
+from warpcheck.engine.explore import Explorer
+from warpcheck.engine.replaying import replayed
+from warpcheck.engine.request import Request
+from warpcheck.execution.clock import Clock
+from warpcheck.execution.executor import Executor
+from warpcheck.execution.log import Log
+from warpcheck.execution.workers.pool import WorkerPool
+from warpcheck.execution.workers.setup import Setup
+from warpcheck.execution.workers.spawning import Spawner
+from warpcheck.formats.subject import Subject, spaces_of
+from warpcheck.inputs.reach import misfit
+from warpcheck.model.errors import BrokenKernel, WarpcheckError
+from warpcheck.model.events import Emit, Found
+from warpcheck.model.finding import Finding
+from warpcheck.model.outcome import Status, Symptom
+from warpcheck.model.result import Result
+from warpcheck.model.space import Rules, with_gradients
+from warpcheck.model.trial import Trial
+from warpcheck.model.vocabulary import Kind, Precision
+from warpcheck.oracle.expectations import Expectations
+from warpcheck.store import failures
+from warpcheck.store.addresses import is_same_code
+from warpcheck.store.failures import SavedFailure
+from warpcheck.triage import evidence
+from warpcheck.triage.examiner import Examiner
+
+
+def expectations_for(
+    subject: Subject, request: Request, variant: str, *, gradients: bool = False
+) -> Expectations:
+    """`gradients` asks for them even where the settings do not."""
+    settings, space = request.settings, spaces_of(subject)[variant]
+    if subject.gradients_on_request and (settings.gradients or gradients):
+        space = with_gradients(space)
+    precision = Precision(settings.precision or subject.target.precision or Precision.FLOAT32)
+    has_gpu = settings.device == "cuda"
+    return Expectations(
+        subject.target, Rules(space), request.address.file, precision, has_gpu, subject.inputs_are_results
+    )
+
+
+class TargetCheck:
+    def __init__(
+        self, subject: Subject, request: Request, spawner: Spawner, clock: Clock, emit: Emit
+    ) -> None:
+        self._subject, self._request, self._clock, self._emit = subject, request, clock, emit
+        self._address = replace(request.address, name=subject.name)
+        self._settings = settings = request.settings
+        setup = Setup(address=self._address, device=settings.device, gpu=settings.gpu, memory=settings.memory)
+        self.pool = WorkerPool(spawner, setup, clock.wait)
+        self.executors: list[Executor] = []
+        self._result = Result.empty(subject.name, settings)
+
+    def run(self, *, accepted: Sequence[Finding] = (), until_red: bool = False) -> Result:
+        """Its findings go to `emit`, and are not in the result. `accepted` adds to those that are saved."""
+        result, request, variants = self._result, self._request, spaces_of(self._subject)
+        self._clock.start(self._subject.name)
+        saved = self._saved()
+        for each in saved if self._settings.leads else ():
+            if each.finding.case.variant not in variants:
+                self._cannot_replay(each, f"the target has no variant `{each.finding.case.variant}`")
+        with closing(self.pool):
+            for variant in variants:
+                self._clock.allow(self._settings.budget and self._settings.budget / len(variants))
+                own = [each for each in saved if each.finding.case.variant == variant]
+                try:
+                    self._check_variant(variant, own, accepted, until_red)
+                except BrokenKernel as error:
+                    self._report_broken(error)
+                    break
+                except WarpcheckError as error:
+                    result.problems.append(str(error))
+                    break
+        notes = [] if request.replay else list(self._subject.notes)
+        for executor in self.executors:
+            result.tally.add(executor.log.tally)
+            result.problems += executor.log.problems
+            notes += [*executor.log.notes, *executor.expectations.notes]
+        if self._subject.gradients_on_request and not self._settings.gradients and not request.replay:
+            result.notes.append("gradients are not checked for a pair file unless you pass --gradients")
+        result.notes = list(dict.fromkeys([*notes, *result.notes]))
+        return result
+
+    def executor(self, variant: str = "", *, gradients: bool = False) -> Executor:
+        """With a new log."""
+        expectations = expectations_for(self._subject, self._request, variant, gradients=gradients)
+        log = Log(expectations.rules, self._settings, variant)
+        log.excused |= excused_probes(self._subject.target, self._settings)
+        self.executors.append(Executor(log, expectations, self.pool, self._clock))
+        return self.executors[-1]
+
+    def _check_variant(
+        self, variant: str, saved: list[SavedFailure], accepted: Sequence[Finding], until_red: bool
+    ) -> None:
+        to_replay = saved if self._settings.leads else []
+        # What was saved under `--gradients` still counts without it, though no search can follow it up.
+        is_unasked = self._subject.gradients_on_request and not self._settings.gradients
+        alone = [
+            each for each in to_replay if self._request.replay or (is_unasked and each.finding.case.grads)
+        ]
+        if alone:
+            executor = self.executor(variant, gradients=any(each.finding.case.grads for each in alone))
+            for each in evidence.restored(executor, alone):
+                if not self._request.replay and (reason := misfit(executor.log.rules, each.finding.case)):
+                    self._cannot_replay(each, reason)
+                elif (finding := replayed(executor, self._subject, each)) is not None:
+                    self._emit(Found(finding))
+        if not self._request.replay:
+            executor, share = self.executor(variant), 1 / len(spaces_of(self._subject))
+            own = [each.finding for each in saved if is_same_code(each.address, self._address)]
+            executor.log.known += [*own, *accepted]
+            executor.log.to_replay += evidence.restored(
+                executor, [each for each in to_replay if each not in alone]
+            )
+            Explorer(executor, self._examiner(), self._address, share, until_red).explore()
+
+    def _examiner(self) -> Examiner:
+        return Examiner(self.executors[-1], self._subject, self._address, self._emit)
+
+    def _cannot_replay(self, saved: SavedFailure, reason: str) -> None:
+        said = self._result.problems if self._request.replay else self._result.notes
+        said.append(f"{saved.folder} cannot be replayed: {reason}")
+
+    def _saved(self) -> list[SavedFailure]:
+        """An acceptance holds only for the code that it names."""
+        folder, saved = failures.target_folder(self._settings.reports, self._subject.name), []
+        for each in self._request.replay or failures.failure_folders(folder):
+            try:
+                failure = failures.load(each)
+            except WarpcheckError as error:
+                self._result.problems += [str(error)] if self._settings.leads else []
+                continue
+            if not is_same_code(failure.address, self._address):
+                failure = replace(failure, finding=replace(failure.finding, accepted=None))
+            saved.append(failure)
+        return saved
+
+    def _report_broken(self, error: BrokenKernel) -> None:
+        """Some kernels are built only for certain cases, so it is saved with the one that was under way."""
+        log, symptom = self.executors[-1].log, Symptom(Kind.ERROR, str(error))
+        *_, case = log.nominal, *(each.case for each in log)
+        trial = Trial(Status.FAILED, symptom=symptom, case=case, budget=log.ordinary)
+        path = str(self._request.replay[0]) if self._request.replay else None
+        self._examiner().report_always(trial, title="the kernel cannot be loaded or built", path=path)

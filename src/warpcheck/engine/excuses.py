@@ -1,0 +1,31 @@
+"""The probes that cannot or must not run, each with its reason."""
+
+from warpcheck.execution.devices.sanitizer import find_sanitizer
+from warpcheck.execution.executor import Executor
+from warpcheck.model.case import Case
+from warpcheck.model.probes.registry import CALL_PROBES
+from warpcheck.model.settings import Settings
+from warpcheck.model.target import Target
+from warpcheck.model.vocabulary import Trigger
+
+
+def excused_probes(target: Target, settings: Settings) -> dict[str, str]:
+    elsewhere = {"cuda": "it needs a GPU", "emulator": "it needs the emulator"}
+    excused = {
+        name: elsewhere[probe.only_on]
+        for name, probe in CALL_PROBES.items()
+        if probe.only_on is not None and probe.only_on != settings.device
+    }
+    if settings.device == "cuda" and find_sanitizer() is None:
+        excused["sanitizer"] = "compute-sanitizer is not installed"
+    excused |= dict.fromkeys(settings.skip_probes, "it was skipped on request")
+    return excused | {name: f"waived: {reason}" for name, reason in target.waive.items()}
+
+
+def excused_by_reference(executor: Executor, baseline: Case) -> dict[str, str]:
+    if executor.expectations.draws_random_numbers:
+        return {"cuda-graph": "the reference draws random numbers"}
+    if not executor.reference_keeps_state(baseline):
+        return {}
+    stateful = [name for name, probe in CALL_PROBES.items() if probe.trigger is Trigger.STATE]
+    return dict.fromkeys([*stateful, "cuda-graph"], "the reference keeps state between calls")

@@ -1,0 +1,20 @@
+"""More of what the kernel is for, at full size."""
+
+from dataclasses import replace
+
+from warpcheck.engine.phases.base import Phase, Series, When, ask
+from warpcheck.engine.plan import Plan
+from warpcheck.inputs.sizes import nearest_promised, towards
+
+
+def _series(plan: Plan) -> Series:
+    log, rules, nominal = plan.log, plan.rules, plan.log.nominal
+    if not (yield from ask(log, nominal, log.large)).passed:
+        return
+    lower = {name: nearest_promised(size, max(size.nominal - 3, 1)) for name, size in rules.dims.items()}
+    jittered = replace(nominal, dims=towards(rules, nominal.dims, lower), grads=plan.training.grads)
+    others = [replace(nominal, dtype=dtype) for dtype in rules.dtypes[1:]]
+    yield from (plan.fresh(case, log.large) for case in (jittered, *others) if case != nominal)
+
+
+PHASE = Phase(name="promised", cases=lambda log: [_series(Plan(log))], when=When.LAST)

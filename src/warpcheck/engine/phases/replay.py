@@ -1,0 +1,60 @@
+"""Runs the saved failures again."""
+
+from collections.abc import Generator
+from dataclasses import replace
+
+from warpcheck.engine.phases.base import Phase, Proposal, Series, When, ask
+from warpcheck.execution.log import Log
+from warpcheck.inputs.reach import misfit
+from warpcheck.model.budget import NETWORK
+from warpcheck.model.case import Case
+from warpcheck.model.outcome import Status
+from warpcheck.model.probes.registry import probe_of
+from warpcheck.model.trial import Trial
+from warpcheck.model.vocabulary import Kind
+from warpcheck.store.failures import SavedFailure
+
+_FLAKY_RUNS = 10
+
+
+def replay(log: Log, saved: SavedFailure) -> Generator[Proposal, None, Trial]:
+    """Gives the trial of the first of its cases that fails, or else that of its shrunk case."""
+    old = saved.finding
+    trial = yield from _replay_case(log, old.case, is_steady=old.is_steady)
+    if trial.symptom is None and old.nearest_case is not None:
+        nearer = yield from _replay_case(log, old.nearest_case, is_steady=old.is_steady)
+        trial = trial if nearer.symptom is None else nearer
+    if trial.judged or trial.status is Status.REFUSED:
+        log.count(trial, replayed=True)
+        if trial.symptom is None and old.accepted and old.kind is not Kind.NO_KERNEL:
+            is_same_device = (old.device == "emulator") == (log.settings.device == "emulator")
+            is_fixed = is_same_device and old.is_steady
+            news = "is fixed; delete its accepted.txt" if is_fixed else "passes in this run"
+            log.note(f"the accepted failure {saved.folder} {news}")
+    return trial
+
+
+def _replay_case(log: Log, case: Case, *, is_steady: bool) -> Generator[Proposal, None, Trial]:
+    if (reason := misfit(log.rules, case)) is not None:
+        return Trial(Status.REJECTED, reason, case=case, budget=log.large)
+    if probe_of(case).only_on not in (None, log.settings.device):
+        case = replace(case, probe=probe_of(case).counterpart)
+    if case.probe in log.excused:
+        reason = f"its probe does not run: {log.excused[case.probe]}"
+        return Trial(Status.UNSUPPORTED, reason, case=case, budget=log.large)
+    trial = yield from ask(log, case, afresh=True)
+    if trial.status is Status.UNAFFORDABLE:
+        trial = yield from ask(log, case, log.large.at_least(NETWORK))
+    for _ in range(0 if is_steady else _FLAKY_RUNS):
+        trial = trial if trial.symptom else (yield from ask(log, case, trial.budget, again=True))
+    return trial
+
+
+def _series(log: Log) -> Series:
+    for saved in log.to_replay:
+        trial = yield from replay(log, saved)
+        if not trial.judged and trial.status is not Status.REFUSED:
+            log.note(f"{saved.folder} cannot be replayed: {trial.reason}")
+
+
+PHASE = Phase(name="replay", cases=lambda log: [_series(log)], when=When.OPENING)

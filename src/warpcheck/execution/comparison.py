@@ -1,0 +1,230 @@
+"""Runs one program through the reference and the kernel, and compares what they give."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+from filelock import FileLock
+
+from warpcheck.execution.clock import Clock, Interrupted
+from warpcheck.execution.job import Job, Replication, Reply, Unsendable
+from warpcheck.execution.replies import outcome_of, trouble_in
+from warpcheck.execution.workers.pool import WorkerPool
+from warpcheck.formats.running import describe
+from warpcheck.inputs.call import Call
+from warpcheck.inputs.families import families_of
+from warpcheck.inputs.reach import domain_of, elements, reach_of, tensor_sizes
+from warpcheck.model.budget import LARGE, ORDINARY, Budget
+from warpcheck.model.case import INITIAL, Case
+from warpcheck.model.errors import BrokenKernel
+from warpcheck.model.outcome import Outcome, Status
+from warpcheck.model.program import Build, Program
+from warpcheck.model.tally import OUT_OF_MEMORY, TOO_LARGE
+from warpcheck.model.trial import Trial
+from warpcheck.model.vocabulary import Reach
+from warpcheck.oracle.expectations import Expectations
+from warpcheck.oracle.following import Expected, Weights, calls_of, cases_about_weights, follow
+from warpcheck.oracle.watch import TooCostly
+from warpcheck.store.files import lock_path
+
+NOT_FINITE = "the reference gives NaN"
+_NOT_ACCEPTED = "the reference does not accept the case"
+_NOT_MADE = "its inputs or its module cannot be made at these sizes"
+# A right kernel may need long for more than this on the emulator.
+_SMALL_INPUTS, _SMALL_WORK = 2**15, 2**21
+_RACE_SLOWDOWN = 8
+# The float64 runs of a case this large take a good part of a GPU's memory.
+_HEAVY_ELEMENTS = 2**27
+
+
+class _EndedEarly(Exception):
+    def __init__(self, outcome: Outcome, reply: Reply | None = None) -> None:
+        self.outcome, self.reply = outcome, reply
+
+
+class Comparison:
+    def __init__(
+        self,
+        expectations: Expectations,
+        pool: WorkerPool,
+        clock: Clock,
+        device: str,
+        note: Callable[[str], None],
+    ) -> None:
+        self._expectations, self._pool, self._clock, self._device = expectations, pool, clock, device
+        self._rules, self._note = expectations.rules, note
+        self._constructions: dict[str, Weights] = {}
+
+    def run(
+        self, program: Program, budget: Budget, case: Case, replication: Replication | None = None
+    ) -> Trial:
+        """With a `replication`, the program is that of the pattern which stands for `case`."""
+        reply, cost = None, None
+        is_heavy = elements(self._rules, program.case) > _HEAVY_ELEMENTS
+        is_huge = not is_heavy and elements(self._rules, case) > LARGE[self._device].inputs
+        try:
+            with self._whole_gpu(is_heavy):
+                expected = self._expect(program, budget, case)
+                job, cost = self._job(program, budget, expected, replication), expected.main.cost
+                with self._whole_gpu(is_huge):
+                    reply = self._ask(job, budget, expected.main.runs.prepare_native)
+                outcome = self._judge(job, reply, expected, case)
+                del expected, job
+        except _EndedEarly as ended:
+            outcome, reply = ended.outcome, ended.reply or reply
+        if self._device == "cuda" and cost is not None and cost.inputs + cost.weights > ORDINARY.weights:
+            torch.cuda.empty_cache()
+        trial = Trial(**vars(outcome), case=case, budget=budget, cost=cost)
+        if reply is None:
+            return trial
+        return replace(
+            trial,
+            seconds=reply.seconds,
+            worker=reply.worker,
+            lost_worker=self._pool.is_fresh,
+            has_outputs=bool(reply.answers),
+            can_vary=reply.can_vary,
+            traits=reply.traits,
+        )
+
+    def calls(self, program: Program, budget: Budget) -> dict[str, Call]:
+        """None of them where they cannot be made."""
+        try:
+            weights = self._weights(program, budget)
+            with self._reference_errors(_NOT_MADE):
+                return calls_of(program, self._expectations, budget, weights)
+        except (_EndedEarly, Interrupted, BrokenKernel):
+            return {}
+
+    def _expect(self, program: Program, budget: Budget, case: Case) -> Expected:
+        weights = self._weights(program, budget)
+        if (case.weights != INITIAL or program.changes_weights) and not weights[program.case.key].can_vary:
+            raise _EndedEarly(Outcome(Status.REJECTED, "the two sides share no weights to vary"))
+        with self._reference_errors(_NOT_MADE):
+            calls = calls_of(program, self._expectations, budget, weights)
+        with self._reference_errors(_NOT_ACCEPTED):
+            expected = follow(program, calls, self._expectations, budget, weights)
+        truth = expected.main.runs.truth.values()
+        if not self._has_odd_values(case) and any(out.isnan().any() for out in truth):
+            raise _EndedEarly(Outcome(Status.REJECTED, NOT_FINITE))
+        is_ordinary = self._reach(program, case) is not Reach.EXTREME
+        if is_ordinary and 0 not in tensor_sizes(self._rules, case) and not any(out.numel() for out in truth):
+            # Ordinary sizes can still crop everything away, and an empty tensor is an extreme.
+            raise _EndedEarly(Outcome(Status.REJECTED, "the reference's output is empty"))
+        return expected
+
+    def _job(
+        self, program: Program, budget: Budget, expected: Expected, replication: Replication | None
+    ) -> Job:
+        conditions = replace(program.conditions, effort=budget.effort * len(expected.calls))
+        return Job(
+            program=replace(program, conditions=conditions),
+            calls={key: _sendable(call) for key, call in expected.calls.items()},
+            writable=expected.writable,
+            results_in_place=expected.main.runs.results_in_place,
+            fix_randomness=self._expectations.draws_random_numbers,
+            replication=replication,
+        )
+
+    def _judge(self, job: Job, reply: Reply, expected: Expected, case: Case) -> Outcome:
+        with self._reference_errors(_NOT_ACCEPTED):
+            for each in expected.judged.values():
+                each.runs.native()
+        cost, reach = expected.main.cost, self._reach(job.program, case)
+        if self._device == "cuda":
+            slow_is_hung = reach is not Reach.EXTREME or (
+                cost.inputs <= _SMALL_INPUTS and not job.replication
+            )
+        else:
+            slow_is_hung = cost.inputs <= _SMALL_INPUTS and cost.reference.elements <= _SMALL_WORK
+        try:
+            return outcome_of(
+                reply, job, expected, reach, slow_is_hung=slow_is_hung, is_emulated=self._device == "emulator"
+            )
+        except (MemoryError, RuntimeError) as error:
+            if not _is_out_of_memory(error):
+                raise
+            return Outcome(Status.UNAFFORDABLE, OUT_OF_MEMORY)
+
+    def _ask(self, job: Job, budget: Budget, meanwhile: Callable[[], None] = lambda: None) -> Reply:
+        # The emulator's step budget ends a slow kernel, and the clock must not get there first.
+        conditions = job.program.conditions
+        slowdown = conditions.effort * (_RACE_SLOWDOWN if conditions.find_races else 1)
+        seconds = max(budget.seconds, 2 * slowdown) if self._device == "emulator" else budget.seconds
+        reply = self._pool.run(job, seconds, meanwhile)
+        for note in reply.notes:
+            self._note(note)
+        return reply
+
+    def _weights(self, program: Program, budget: Budget) -> dict[str, Weights]:
+        return {case.key: self._construct(case, budget) for case in cases_about_weights(program)}
+
+    def _construct(self, case: Case, budget: Budget) -> Weights:
+        """Only the worker can build the kernel, and so tell which weights it has."""
+        with self._reference_errors(_NOT_MADE):
+            self._expectations.model(case, budget)
+            init = self._rules.init_arguments(case)
+        if repr(init) not in self._constructions:
+            call = _sendable(Call(case=case, init=init, arguments={}, layouts={}))
+            reply = self._ask(
+                Job(program=Program(case=case, steps=(Build(case),)), calls={case.key: call}), budget
+            )
+            if (trouble := trouble_in(reply, reach_of(self._rules, case), True, False)) is not None:
+                raise _EndedEarly(trouble, reply)
+            self._constructions[repr(init)] = Weights(reply.shared, reply.can_vary)
+        return self._constructions[repr(init)]
+
+    def _reach(self, program: Program, case: Case) -> Reach:
+        reaches = (reach_of(self._rules, each) for each in (case, *program.others))
+        return max(reaches, key=lambda reach: reach.distance)
+
+    def _has_odd_values(self, case: Case) -> bool:
+        families = (
+            families_of(domain_of(self._rules, name)).get(family) for name, family in case.values.items()
+        )
+        return any(family is not None and family.extreme for family in families)
+
+    @contextmanager
+    def _reference_errors(self, cause: str) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit, TooCostly) as error:
+            if isinstance(error, TooCostly) or _is_out_of_memory(error):
+                raise _EndedEarly(Outcome(Status.UNAFFORDABLE, TOO_LARGE)) from None
+            reason = describe(error, self._expectations.file)
+            raise _EndedEarly(Outcome(Status.REJECTED, reason, cause)) from None
+
+    @contextmanager
+    def _whole_gpu(self, is_needed: bool) -> Iterator[None]:
+        """Huge cases take turns across the machine, and hand their memory back at once."""
+        if not is_needed or self._device != "cuda":
+            yield
+            return
+        lock = FileLock(lock_path("huge-case"))
+        self._clock.wait_for(lock)
+        try:
+            yield
+        finally:
+            self._pool.retire()
+            torch.cuda.empty_cache()
+            lock.release()
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    """torch has no one type for it: opening a context and the CPU's allocator raise `RuntimeError`."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
+        words in str(error) for words in ("allocate memory", "out of memory")
+    )
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (tuple, list, dict):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return value is None or type(value) in (bool, int, float, str, torch.dtype, torch.Size, torch.Tensor)
+
+
+def _sendable(call: Call) -> Call:
+    arguments = {name: value if _is_plain(value) else Unsendable() for name, value in call.arguments.items()}
+    return replace(call, arguments=arguments, init=call.init if _is_plain(call.init) else None)

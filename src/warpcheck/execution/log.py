@@ -1,0 +1,164 @@
+"""The log of one search: every trial, and what has been concluded from the trials.
+
+Phases and triage know the kernel only through it. Nothing in it is ever changed, only added to.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+from warpcheck.execution.counting import count
+from warpcheck.inputs.noise import derive_seed
+from warpcheck.model.budget import LARGE, ORDINARY, Budget
+from warpcheck.model.case import Case
+from warpcheck.model.finding import Finding
+from warpcheck.model.outcome import Status
+from warpcheck.model.settings import Settings
+from warpcheck.model.space import Rules
+from warpcheck.model.tally import Tally
+from warpcheck.model.trial import Traits, Trial
+from warpcheck.model.vocabulary import Kind, Severity
+from warpcheck.store.failures import SavedFailure
+
+# A search of hours must not grow without end, so it keeps this many of its first trials, and of its latest.
+_KEPT_TRIALS = 2048
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A small case that passes. All others are varied from it."""
+
+    trial: Trial
+    insisted: frozenset[str]
+    """The sizes that the kernel would not take smaller."""
+    breaks: frozenset[str]
+    """Those of them at which it failed, and did not just refuse."""
+    ordinary: Budget
+    large: Budget
+
+    @property
+    def case(self) -> Case:
+        return self.trial.case
+
+
+class Log:
+    def __init__(self, rules: Rules, settings: Settings, variant: str = "") -> None:
+        self.rules, self.settings = rules, settings
+        self.to_replay: list[SavedFailure] = []
+        self.known: list[Finding] = []
+        """What earlier runs saved for this very code."""
+        seed = derive_seed(settings.seed, variant) % 10**6
+        self.nominal = Case(dims=rules.nominal, dtype=rules.dtypes[0], variant=variant, seed=seed)
+        self.tally = Tally()
+        self.findings: list[Finding] = []
+        self.notes: list[str] = []
+        self.problems: list[str] = []
+        self.excused: dict[str, str] = {}
+        """The probes that cannot or must not run, each with its reason."""
+        self.total = 0
+        """How many trials there have been."""
+        self._baseline: Baseline | None = None
+        self._traits = Traits()
+        self._first: list[Trial] = []
+        self._recent: deque[Trial] = deque()
+        self._latest: dict[tuple[str, Budget], Trial] = {}
+        self._counted: set[str] = set()
+        self._failures: dict[tuple[str, Kind | None], Trial | None] = {}
+
+    def __iter__(self) -> Iterator[Trial]:
+        """The trials that it keeps, oldest first."""
+        return iter([*self._first, *self._recent])
+
+    def add(self, trial: Trial) -> Trial:
+        (self._first if len(self._first) < _KEPT_TRIALS else self._recent).append(trial)
+        self._latest[trial.case.key, trial.budget] = trial
+        self.total += 1
+        self._traits |= trial.traits
+        if trial.symptom is not None:
+            self._failures.setdefault(_whatever_its_seed(trial), trial)
+        if len(self._recent) > _KEPT_TRIALS:
+            oldest = self._recent.popleft()
+            if self._latest.get((oldest.case.key, oldest.budget)) is oldest:
+                del self._latest[oldest.case.key, oldest.budget]
+                self._counted.discard(oldest.case.key)
+        return trial
+
+    def latest(self, case: Case, budget: Budget | None = None) -> Trial | None:
+        return self._latest.get((case.key, budget or self.ordinary))
+
+    def since(self, total: int) -> list[Trial]:
+        """The trials that have come since there were so many."""
+        newest_first = chain(reversed(self._recent), reversed(self._first))
+        return list(islice(newest_first, self.total - total))[::-1]
+
+    def before(self, trial: Trial) -> list[Trial]:
+        """The trials that its worker had run before it."""
+        own = [each for each in self if each.worker == trial.worker is not None]
+        return own[: next((place for place, each in enumerate(own) if each is trial), 0)]
+
+    def unexamined(self) -> list[Trial]:
+        """The failures that triage has yet to account for, however old they are."""
+        return list(filter(None, self._failures.values()))
+
+    def mark_examined(self, *trials: Trial | None) -> None:
+        for trial in (trial for trial in trials if trial and trial.symptom):
+            self._failures[_whatever_its_seed(trial)] = None
+
+    def count(self, trial: Trial, *, replayed: bool = False) -> None:
+        """Put it in the tally. A trial that only served to plan or to reduce another stays out."""
+        if trial.case.key not in self._counted:
+            self._counted.add(trial.case.key)
+            self.tally.counts["replayed"] += replayed
+            # A clean refusal of a saved case is an answer too: it is one way to fix a fault.
+            is_answer = replayed and trial.status is Status.REFUSED
+            count(self.tally, self.rules, replace(trial, status=Status.PASSED) if is_answer else trial)
+
+    def is_counted(self, case: Case) -> bool:
+        return case.key in self._counted
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def set_baseline(self, baseline: Baseline) -> None:
+        self._baseline = baseline
+
+    @property
+    def baseline(self) -> Baseline | None:
+        return self._baseline
+
+    @property
+    def traits(self) -> Traits:
+        return self._traits
+
+    @property
+    def accepted(self) -> list[Finding]:
+        return [finding for finding in self.known if finding.accepted]
+
+    @property
+    def has_run(self) -> bool:
+        """Whether the kernel was built, and the device could run it."""
+        return not self._traits.build_failed and any(each.status is not Status.UNSUPPORTED for each in self)
+
+    @property
+    def is_red(self) -> bool:
+        return any(finding.severity is Severity.FAIL for finding in self.findings)
+
+    @property
+    def judged(self) -> int:
+        """Saved failures aside."""
+        return self.tally.counts["judged"] - self.tally.counts["replayed"]
+
+    @property
+    def ordinary(self) -> Budget:
+        return self._baseline.ordinary if self._baseline else ORDINARY
+
+    @property
+    def large(self) -> Budget:
+        return self._baseline.large if self._baseline else LARGE[self.settings.device]
+
+
+def _whatever_its_seed(trial: Trial) -> tuple[str, Kind | None]:
+    """Examining a failure tries other seeds, whose failures must not each be examined in turn."""
+    return replace(trial.case, seed=0).key, trial.kind

@@ -1,0 +1,106 @@
+"""Runs the variations of one failing case, within a budget."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+
+from warpcheck.execution.executor import Executor
+from warpcheck.execution.log import Log
+from warpcheck.inputs.reach import elements
+from warpcheck.model.budget import Budget
+from warpcheck.model.case import Case, Factor
+from warpcheck.model.outcome import Status
+from warpcheck.model.trial import Trial
+from warpcheck.model.vocabulary import Kind
+
+# The budget counts ordinary runs. Slow sorts of run count as many.
+_BUDGET = 600
+_CRASH_COST, _HANG_COST, _LARGE_COST = 4, 40, 60
+_HANG_SECONDS = 2
+_GRACE_SECONDS = 20
+# Below this many times the bound, whether a case fails can hang on its seed.
+_LUCKY_RATIO = 100
+_MOST_SIZES_SCANNED = 4096
+
+
+def is_clear(trial: Trial) -> bool:
+    return trial.symptom is not None and trial.symptom.ratio >= _LUCKY_RATIO
+
+
+def hangs_on_seed(trial: Trial, case: Case) -> bool:
+    """A small error may be inside the bound with another seed. So may one that hard values cause."""
+    has_wrong_numbers = trial.symptom is not None and trial.symptom.diagnostics is not None
+    return not is_clear(trial) or (bool(case.values) and has_wrong_numbers)
+
+
+def was_large(log: Log, trial: Trial) -> bool:
+    """A network is slow however small its input."""
+    cost, usual = trial.cost, log.ordinary
+    return cost is not None and (
+        elements(log.rules, trial.case) > usual.inputs
+        or cost.weights > usual.weights
+        or cost.reference.elements > usual.reference.elements
+    )
+
+
+class Experiments:
+    def __init__(self, executor: Executor, failure: Trial, *, isolated: bool = False) -> None:
+        """`isolated` gives each run a new worker, for a fault that lives in the process's own state."""
+        self.log, self.rules, self.clock = executor.log, executor.log.rules, executor.clock
+        self.baseline = self.log.baseline.case if self.log.baseline else None
+        self.budget = failure.budget
+        if failure.kind is Kind.HANG and failure.budget == self.log.ordinary:
+            self.budget = replace(failure.budget, seconds=_HANG_SECONDS)
+        self._executor, self._isolated = executor, isolated
+        self._own: dict[tuple[str, Budget], Trial] = {}
+        self._spent = 0
+
+    @property
+    def may_go_on(self) -> bool:
+        return self._spent < _BUDGET and self.clock.seconds_left > -_GRACE_SECONDS
+
+    def run(self, case: Case, budget: Budget | None = None) -> Trial | None:
+        """None where the space rules it out, or the run has been interrupted."""
+        budget = budget or self.budget
+        known = self._own.get((case.key, budget)) if self._isolated else self.log.latest(case, budget)
+        if known is not None or self.clock.interrupted or not self.rules.admits(case):
+            return known
+        trial = self._own[case.key, budget] = self._executor.trial(case, budget, afresh=self._isolated)
+        if trial.status is not Status.REJECTED:
+            self._spent += 1 + _CRASH_COST * (trial.lost_worker or self._isolated)
+            self._spent += _LARGE_COST * was_large(self.log, trial)
+            self._spent += _HANG_COST * (trial.kind is Kind.HANG and trial.lost_worker)
+        return trial
+
+    def fails(self, case: Case, budget: Budget | None = None) -> bool:
+        return (trial := self.run(case, budget)) is not None and trial.failed_badly
+
+    def with_seeds(self, case: Case, seeds: int) -> Iterator[Trial]:
+        """Even steps, since an odd one may make a probe do something else. A large case gets one seed."""
+        turns = range(seeds if self.rules.admits(case) and self.is_small(case) else 1)
+        return filter(None, (self.run(replace(case, seed=case.seed + 2 * turn)) for turn in turns))
+
+    def is_small(self, case: Case) -> bool:
+        return elements(self.rules, case) <= self.log.ordinary.inputs
+
+    def reset(self, case: Case, factors: Iterable[Factor]) -> Case:
+        """With these factors as the baseline has them."""
+        assert self.baseline is not None
+        for factor in factors:
+            case = case.set(factor, self.baseline.get(factor))
+        return case if case.probe else replace(case, earlier=None)
+
+    def nearest_reset(self, case: Case, factor: Factor) -> Case:
+        """With one factor reset. A size that others hold back goes as far as the space lets it."""
+        reset = self.reset(case, [factor])
+        if factor.group != "dims":
+            return reset
+        wanted, own = reset.get(factor), case.get(factor)
+        on_the_way = islice(range(wanted, own, 1 if wanted < own else -1), _MOST_SIZES_SCANNED)
+        return next(filter(self.rules.admits, (case.set(factor, size) for size in on_the_way)), case)
+
+    def only(self, case: Case, factors: Iterable[Factor]) -> Case:
+        """The baseline, with these factors as `case` has them."""
+        assert self.baseline is not None
+        kept = {Factor("grads"), *factors}
+        return self.reset(case, (each for each in case.differences(self.baseline) if each not in kept))

@@ -1,0 +1,138 @@
+"""The search's own logic: phases, the log, and what it learns."""
+
+import itertools
+
+import pytest
+
+import warpcheck as wc
+from warpcheck.engine.phases.base import Phase, Proposal, Skipped, ask
+from warpcheck.engine.phases.registry import PHASES
+from warpcheck.execution import log as logging
+from warpcheck.model.outcome import Outcome, Status, Symptom
+from warpcheck.model.vocabulary import Kind
+
+SPACE = wc.Space(dims={"m": 64, "n": 64, "k": 64}, inputs={"x": wc.tensor("m n"), "y": wc.tensor("k")})
+REJECTED = Outcome(Status.REJECTED, "op.py:3: no", "the reference does not accept the case")
+
+
+def test_a_phase_s_cases_run_and_a_skipped_one_gives_its_reason(explore):
+    def series(log):
+        yield Proposal(log.baseline.case.resized(m=777))
+
+    added = [
+        Phase(name="mine", cases=lambda log: [series(log)]),
+        Phase(name="idle", cases=lambda _: Skipped("why")),
+    ]
+    log = explore(SPACE, lambda case: case.dims["m"] == 777, phases=[*PHASES, *added], cases=60)
+    assert [finding.title for finding in log.findings] == ["wrong values when m is 777"]
+    assert log.tally.not_run["idle"] == "why"
+
+
+def test_a_failure_that_only_answers_a_question_is_examined_even_in_a_red_run(explore):
+    def series(log):
+        yield from ask(log, log.baseline.case.resized(m=777))
+
+    phases = [*PHASES, Phase(name="mine", cases=lambda log: [series(log)])]
+    log = explore(SPACE, lambda case: case.dims["m"] == 777 or case.dims["n"] == 1, phases=phases, cases=60)
+    assert {finding.involved for finding in log.findings} == {("m",), ("n",)}
+
+
+def test_a_failure_met_while_another_shrinks_is_examined(explore):
+    def verdict(case):
+        if case.dims["m"] == 40:
+            return Outcome(Status.FAILED, symptom=Symptom(Kind.WRONG_OUTPUT, "a wrong shape"))
+        return (
+            Outcome(Status.FAILED, symptom=Symptom(Kind.RACE, "harmless", mild=True))
+            if case.dims["m"] > 40
+            else False
+        )
+
+    log = explore(SPACE, verdict, cases=5)
+    assert [(each.severity, each.case.dims["m"]) for each in log.findings] == [("warn", 41), ("fail", 40)]
+
+
+def test_a_failure_that_a_repeat_does_not_show_is_not_forgotten(explore):
+    calls = itertools.count()
+    assert explore(SPACE, lambda _: next(calls) == 0, cases=20).is_red
+
+
+def test_the_log_of_a_long_search_stays_small_and_keeps_its_failures(explore, monkeypatch):
+    monkeypatch.setattr(logging, "_KEPT_TRIALS", 20)
+
+    def series(log):
+        yield from ask(log, log.baseline.case.resized(m=777))
+
+    phases = [*PHASES, Phase(name="mine", cases=lambda log: [series(log)])]
+    log = explore(SPACE, lambda case: case.dims["m"] == 777, phases=phases, cases=300)
+    assert (len(list(log)), log.judged >= 300, log.is_red) == (40, True, True)
+
+
+@pytest.mark.parametrize(
+    "skips",
+    [
+        lambda m, n, k: (m % 16 or n % 16) and REJECTED,
+        lambda m, n, k: not m == n == k and REJECTED,
+        lambda m, n, k: k not in (32, 64) and Outcome(Status.REFUSED, "no such head size"),
+        lambda m, n, k: m * n * k > 400 and Outcome(Status.UNAFFORDABLE, "too large for this device"),
+    ],
+    ids=["multiples", "equal sizes", "few sizes", "a small device"],
+)
+def test_the_search_learns_what_can_be_judged(explore, skips):
+    log = explore(SPACE, lambda case: skips(**case.dims), cases=2000)
+    counts = log.tally.counts
+    assert (counts["judged"], log.problems) == (2000, [])
+    assert counts["skipped"] + counts["refused"] < counts["judged"] / 2
+
+
+def test_a_search_that_cannot_judge_its_count_is_unchecked_and_says_why(explore):
+    calls = itertools.count()
+    log = explore(SPACE, lambda _: next(calls) > 20 and REJECTED, cases=100)
+    (problem,) = log.problems
+    assert "of 100 cases could be judged: the reference does not accept the case (" in problem
+
+
+def test_each_skip_is_counted_under_its_own_cause(write, check):
+    text = """
+        import torch
+        import warpcheck as wc
+
+        def made(x):
+            assert len(x) != 2
+            return x
+
+        def reference(x):
+            assert len(x) != 17
+            return x * 2 * (torch.nan if len(x) == 33 else 1)
+
+        space = wc.Space(dims={"n": 8}, inputs={"x": wc.tensor("n", transform=made)}, where="n != 1")
+        op = wc.Target(reference=reference, kernel=lambda x: x + x, space=space)
+    """
+    result = check(write("op.py", text), pytorch=True)
+    assert result.verdict == "pass"
+    assert set(result.tally.reasons) - {"a wrong answer would have passed too"} == {
+        "its inputs or its module cannot be made at these sizes",
+        "the reference does not accept the case",
+        "the reference gives NaN",
+    }
+
+
+def test_a_pool_with_a_least_size_is_searched_in_full(write, check):
+    text = """
+        import torch
+
+        rows, slots = 8, 16
+
+        class Model(torch.nn.Module):
+            def forward(self, pool, table):
+                return pool[table].sum(1)
+
+        ModelNew = Model
+
+        def get_inputs():
+            total = max(rows * slots + 3, 50)
+            return [torch.randn(total, 4), torch.randperm(total)[: rows * slots].view(rows, slots)]
+    """
+    result = check(write("pair.py", text), pytorch=True, cases=100)
+    assert (result.verdict, result.tally.counts["judged"]) == ("pass", 100)
+    assert "the reference does not accept the case" not in result.tally.reasons
+    assert 1 in result.tally.sizes["rows"]

@@ -1,0 +1,61 @@
+"""An accepted fault stays accepted, and hides no other."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import warpcheck as wc
+from warpcheck.store import failures
+
+ROW_SUMS = """
+    import torch
+    import warpcheck as wc
+
+    def kernel(x):
+        whole_pairs = x[:, : x.shape[1] // 2 * 2]
+        out = whole_pairs.double().square().sum(1).to(x.dtype)
+        {also}
+        return out
+
+    space = wc.Space(dims={{"rows": 16, "width": 128}}, inputs={{"x": wc.tensor("rows width")}})
+    op = wc.Target(reference=lambda x: x.square().sum(1), kernel=kernel, space=space)
+"""
+
+
+@pytest.fixture
+def after_accepting(write, check):
+    """A kernel drops the last of an odd number of columns, which at large widths shows only by luck."""
+    findings = check(write("op.py", ROW_SUMS.format(also="")), pytorch=True, cases=30).findings
+    (accepted,) = (finding for finding in findings if finding.severity == "fail")
+    failures.accept(Path(accepted.path), "known")
+    return lambda also="", **chosen: check(write("op.py", ROW_SUMS.format(also=also)), pytorch=True, **chosen)
+
+
+@pytest.mark.parametrize("seed", [2, 3, 4])
+def test_a_fault_that_shows_by_luck_stays_accepted(after_accepting, seed):
+    result = after_accepting(seed=seed)
+    assert [finding.title for finding in result.findings if finding.severity == "fail"] == []
+    assert (result.verdict, sum(bool(finding.accepted) for finding in result.findings)) == ("pass", 1)
+
+
+@pytest.mark.parametrize(
+    "also",
+    [
+        "out *= 1.01 if x.shape[1] > 60 and (x > 500).any() else 1",
+        "out *= 2 if min(x.shape) > 60 else 1",
+    ],
+    ids=["large values in long rows", "two large sizes"],
+)
+def test_a_second_fault_at_the_same_sizes_fails(after_accepting, also):
+    result = after_accepting(also)
+    assert result.verdict == "fail"
+    assert all(finding.case.dims["width"] > 60 for finding in result.findings if finding.severity == "fail")
+
+
+def test_a_failure_with_fewer_conditions_than_the_accepted_one_is_new(explore):
+    space = wc.Space(dims={"m": 64, "n": 64}, inputs={"x": wc.tensor("m n")})
+    (known,) = explore(space, lambda case: min(case.dims.values()) > 20).findings
+    saved = [replace(known, accepted="known")]
+    assert not explore(space, lambda case: min(case.dims.values()) > 20, saved=saved, seed=2).is_red
+    assert explore(space, lambda case: case.dims["n"] > 20, saved=saved).is_red
