@@ -10,6 +10,8 @@ from warpcheck.apps import flags
 from warpcheck.apps.options import resolve
 from warpcheck.apps.running import address_of, run_requests, unchecked_on_error, working_root
 from warpcheck.engine.request import Request
+from warpcheck.formats.load import format_of_text
+from warpcheck.formats.running import text_of
 from warpcheck.model.address import Address
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.result import Result
@@ -28,8 +30,9 @@ def saved_folders(path: Path) -> list[Path]:
 
 def _retargeted(saved: Address, target: str) -> Address:
     address = address_of(target)
-    # For a pair that came as two files, a file with no inputs of its own is the new kernel.
-    if saved.kernel_file is not None and b"get_inputs" not in address.file.read_bytes():
+    text = text_of(address.file)
+    # Where the code came as two files, the new file may replace only the kernel's.
+    if saved.kernel_file is not None and format_of_text(text, has_kernel_file=True).is_only_a_kernel(text):
         return replace(saved, root=address.root, kernel_file=address.file, kernel_source=None)
     return replace(address, name=address.name or saved.name)
 

@@ -34,6 +34,10 @@ class Format(Protocol):
     def holds_kernel(self, path: Path, text: str) -> bool:
         """Whether a file that it recognises is one to check, and not a helper. A broken one counts."""
 
+    def is_only_a_kernel(self, text: str) -> bool:
+        """Whether `text` needs a second file, which holds its reference and its inputs."""
+        return False
+
     def import_folders(self, address: Address) -> list[Path]:
         """What goes at the front of `sys.path`."""
 

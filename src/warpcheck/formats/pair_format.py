@@ -44,6 +44,9 @@ class PairFormat(Format):
         # Skip a file that has only `Model`, and half a pair that another file in the folder uses.
         return (len(parts) > 1 or "ModelNew" in parts) and not _is_used_by_a_neighbour(path)
 
+    def is_only_a_kernel(self, text: str) -> bool:
+        return "get_inputs" not in text
+
     def import_folders(self, address: Address) -> list[Path]:
         return address.folders
 
