@@ -17,9 +17,7 @@ from warpcheck.model.result import RESULT_FORMAT
 
 
 def check(
-    file: Annotated[
-        str, typer.Argument(help="A pair file, a reference's file, or a file of Targets[::NAME].")
-    ],
+    file: flags.File,
     kernel_file: flags.KernelFile = None,
     device: flags.Device = None,
     budget: flags.Budget = None,

@@ -8,6 +8,7 @@ import typer
 
 from warpcheck.apps.help import HELP
 
+File = Annotated[str, typer.Argument(help="A pair file, a reference's file, or a file of Targets[::NAME].")]
 KernelFile = Annotated[Path | None, typer.Argument(help="The file with ModelNew, where it is apart.")]
 Device = Annotated[str | None, typer.Option(help=HELP["device"], metavar="NAME")]
 Budget = Annotated[float | None, typer.Option(help=HELP["budget"], metavar="SECONDS")]

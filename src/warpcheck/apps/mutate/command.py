@@ -25,9 +25,7 @@ from warpcheck.report.terminal import progress, show
 
 
 def mutate(
-    file: Annotated[
-        str, typer.Argument(help="A pair file, a reference's file, or a file of Targets[::NAME].")
-    ],
+    file: flags.File,
     kernel_file: flags.KernelFile = None,
     mutants: Annotated[
         int | None, typer.Option(help="Try only this many for each target.", metavar="N", min=1)

@@ -26,41 +26,37 @@ from warpcheck.report.terminal import show
 
 _OWN_SWEEP = "a file of JSON records needs a sweep of its own"
 
-_Batch = Annotated[Path, Argument(help="A folder of pair files, a run folder, or JSON Lines.")]
-_Out = Annotated[Path, Option(metavar="DIR", help="Where results.jsonl and the failures go.")]
-_References = Annotated[Path | None, Option(metavar="DIR", help="KernelBench's tree, for a run folder.")]
-_Reports = Annotated[Path | None, Option(metavar="DIR", help="Where failures go. Default: OUT/reports")]
-_Jobs = Annotated[
-    int | None, Option(metavar="N", min=1, help="Builds at once, and checks at once. Default: the cores")
-]
-_PerGpu = Annotated[
-    int | None, Option(metavar="N", min=1, help="The most checks on one GPU. Default: by its memory")
-]
-_Time = Annotated[float, Option(metavar="SECONDS", help="For each stage of a kernel: build, check, rule.")]
-_Memory = Annotated[
-    float | None, Option(metavar="GIB", help="For each process of a kernel. Default: by --jobs")
-]
-_Rule = Annotated[bool, Option(help="Also apply KernelBench's own rule to each pair.")]
-_Retry = Annotated[bool, Option("--retry-unchecked", help="Check again what was unchecked or met a limit.")]
-_Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
-
 
 def sweep(
-    path: _Batch,
-    out: _Out,
-    references: _References = None,
-    jobs: _Jobs = None,
-    checks_per_gpu: _PerGpu = None,
-    time_limit: _Time = DEFAULT_SECONDS,
-    memory_limit: _Memory = None,
-    kernelbench: _Rule = True,
-    retry_unchecked: _Retry = False,
-    cluster: _Cluster = None,
+    path: Annotated[Path, Argument(help="A folder of pair files, a run folder, or JSON Lines.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where results.jsonl and the failures go.")],
+    references: Annotated[
+        Path | None, Option(metavar="DIR", help="KernelBench's tree, for a run folder.")
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(metavar="N", min=1, help="Builds at once, and checks at once. Default: the cores")
+    ] = None,
+    checks_per_gpu: Annotated[
+        int | None, Option(metavar="N", min=1, help="The most checks on one GPU. Default: by its memory")
+    ] = None,
+    time_limit: Annotated[
+        float, Option(metavar="SECONDS", help="For each stage of a kernel: build, check, rule.")
+    ] = DEFAULT_SECONDS,
+    memory_limit: Annotated[
+        float | None, Option(metavar="GIB", help="For each process of a kernel. Default: by --jobs")
+    ] = None,
+    kernelbench: Annotated[bool, Option(help="Also apply KernelBench's own rule to each pair.")] = True,
+    retry_unchecked: Annotated[
+        bool, Option("--retry-unchecked", help="Check again what was unchecked or met a limit.")
+    ] = False,
+    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
     device: flags.Device = None,
     budget: flags.Budget = None,
     cases: flags.Cases = None,
     seed: flags.Seed = None,
-    reports: _Reports = None,
+    reports: Annotated[
+        Path | None, Option(metavar="DIR", help="Where failures go. Default: OUT/reports")
+    ] = None,
     fail_on: flags.FailOn = None,
     precision: flags.Precision = None,
     skip_probe: flags.SkipProbe = None,
