@@ -40,8 +40,8 @@ def tags(finding: Finding) -> str:
     return f"{finding.kind} · {finding.reach} · {finding.device}"
 
 
-def replay_command(finding: Finding) -> str | None:
-    return None if finding.path is None else f"warpcheck replay {shlex.quote(shown_path(finding.path))}"
+def saved_command(command: str, finding: Finding) -> str | None:
+    return None if finding.path is None else f"warpcheck {command} {shlex.quote(shown_path(finding.path))}"
 
 
 def case_words(case: Case) -> str:
@@ -100,5 +100,5 @@ def finding_text(finding: Finding) -> str:
     for name, text in found:
         for place, line in enumerate(text.splitlines()):
             lines.append(f"  {'' if place else name:{width}}{line}")
-    command = replay_command(finding)
+    command = saved_command("replay", finding)
     return "\n".join([*lines, *(["", f"  {plain(command)}"] if command else [])])

@@ -9,9 +9,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from warpcheck.model.finding import Finding
 from warpcheck.report import findings, html_charts, results
-from warpcheck.report.html_contents import Contents, Entry, script_of
+from warpcheck.report.html_contents import Contents, script_of
 
 # A sweep may have ten thousand targets. All are in the table, and this many have a section.
 MOST_SECTIONS = 400
@@ -20,16 +19,6 @@ _FEWEST_TO_FILTER = 9
 
 def _as_text(value: Any) -> Any:
     return findings.plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-def _gist(entry: Entry) -> list[str]:
-    problems = [] if entry.result is None else entry.result.problems
-    return [findings.shorter_paths(problem).partition("\n")[0][:200] for problem in problems[:1]]
-
-
-def _export_command(finding: Finding) -> str | None:
-    replay = findings.replay_command(finding)
-    return replay and replay.replace("replay", "export", 1) + " > repro.py"
 
 
 def render(contents: Contents, title: str) -> str:
@@ -41,29 +30,15 @@ def render(contents: Contents, title: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(
-        chart=html_charts,
-        words=findings,
-        results=results,
-        script_of=script_of,
-        export_command=_export_command,
-        gist=_gist,
-    )
+    environment.globals.update(chart=html_charts, words=findings, results=results, script_of=script_of)
     templates = files(__package__) / "templates"
     style, script = ((templates / name).read_text("utf-8") for name in ("report.css", "report.js"))
-    entries = contents.entries
     return environment.get_template("report.html").render(
         title=title,
-        entries=entries,
-        problems=[findings.shorter_paths(problem) for problem in contents.problems],
-        verdicts=Counter(entry.verdict for entry in entries),
-        kinds=sorted({str(finding.kind) for entry in entries for finding in entry.findings}),
-        has_filter=contents.is_sweep or len(entries) >= _FEWEST_TO_FILTER,
-        kernelbench={
-            name: "passes" if passes else "fails"
-            for name, passes in contents.kernelbench.items()
-            if passes is not None
-        },
+        contents=contents,
+        verdicts=Counter(entry.verdict for entry in contents.entries),
+        kinds=sorted({str(finding.kind) for entry in contents.entries for finding in entry.findings}),
+        has_filter=contents.is_sweep or len(contents.entries) >= _FEWEST_TO_FILTER,
         most_sections=MOST_SECTIONS,
         style=Markup(style),
         script=Markup(script),
