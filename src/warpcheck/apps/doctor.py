@@ -8,7 +8,6 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Literal
@@ -16,7 +15,7 @@ from typing import Literal
 import typer
 
 from warpcheck.apps import flags
-from warpcheck.apps.options import configured_device, resolve
+from warpcheck.apps.options import configuration, resolve
 from warpcheck.apps.running import working_root
 from warpcheck.execution.devices import discovery, sanitizer
 from warpcheck.model.errors import WarpcheckError
@@ -29,14 +28,6 @@ _GIB = 2**30
 # Precompiled headers for torch extensions take most of this.
 _LEAST_FREE_BYTES = 2 * _GIB
 _TEST_SOURCE = "#include <span>\nint main() { return std::span<int>().size(); }\n"
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    look: Callable[[], str]
-    """Says what it found, or raises `WarpcheckError` with what is wrong and how to fix it."""
-    needed: Literal["always", "on a GPU", "never"] = "always"
 
 
 def _system() -> str:
@@ -138,31 +129,32 @@ def _cache() -> str:
     return f"{root}: {used:.1f} of {limit / _GIB:g} GiB (WARPCHECK_CACHE_GIB sets the limit)"
 
 
-def _configuration() -> str:
+def _project() -> str:
     settings = resolve({"device": DeviceChoice.EMULATOR}, working_root())
     return f"failures are saved in {settings.reports}"
 
 
-_CHECKS = (
-    Check("system", _system),
-    Check("torch", _torch),
-    Check("compiler", _compiler),
+_CHECKS: dict[str, tuple[Callable[[], str], Literal["always", "on a GPU", "never"]]] = {
+    "system": (_system, "always"),
+    "torch": (_torch, "always"),
+    "compiler": (_compiler, "always"),
     # Only torch extensions need them.
-    Check("headers", lambda: str(tools.python_include() / "Python.h"), "never"),
-    Check("driver", _driver, "on a GPU"),
-    Check("GPU", _gpu, "on a GPU"),
-    Check("toolkit", _toolkit, "on a GPU"),
-    Check("sanitizer", _sanitizer, "never"),
-    Check("cache", _cache),
-    Check("project", _configuration),
-)
+    "headers": (lambda: str(tools.python_include() / "Python.h"), "never"),
+    "driver": (_driver, "on a GPU"),
+    "GPU": (_gpu, "on a GPU"),
+    "toolkit": (_toolkit, "on a GPU"),
+    "sanitizer": (_sanitizer, "never"),
+    "cache": (_cache, "always"),
+    "project": (_project, "always"),
+}
+"""Each says what it found, or raises `WarpcheckError` with the fix. Beside it: when it is needed."""
 
 
 def doctor(device: flags.Device = None) -> None:
     """Check the compiler, toolkit, driver, GPU and cache. Exits with 2 if the gate could not run."""
     # A configuration that cannot be read gets its own line below.
     with suppress(WarpcheckError):
-        device = device or configured_device(working_root())
+        device = device or configuration(working_root()).get("device")
     if (device := device or DeviceChoice.AUTO) not in list(DeviceChoice):
         raise WarpcheckError(f"--device must be one of {', '.join(DeviceChoice)}, not {device!r}")
     found = discovery.survey()
@@ -170,14 +162,14 @@ def doctor(device: flags.Device = None) -> None:
         device == DeviceChoice.AUTO and bool(found.labels or found.problem)
     )
     problems = 0
-    for check in _CHECKS:
+    for name, (look, needed) in _CHECKS.items():
         try:
-            status, words = "ok", check.look()
+            status, words = "ok", look()
         except (WarpcheckError, OSError) as error:
-            is_needed = check.needed == "always" or (check.needed == "on a GPU" and on_gpu)
+            is_needed = needed == "always" or (needed == "on a GPU" and on_gpu)
             status, words = "PROBLEM" if is_needed else "note", str(error)
             problems += is_needed
-        print(plain(f"{status:9}{check.name:11}{words}").replace("\n", "\n" + " " * 20))
+        print(plain(f"{status:9}{name:11}{words}").replace("\n", "\n" + " " * 20))
     where = "the GPU" if on_gpu else "the emulator, which needs no GPU, driver or toolkit"
     print(
         f"\nFix each PROBLEM before checking kernels on {where}."

@@ -63,7 +63,7 @@ def _checked(options: Mapping[str, Any], place: Callable[[str], str]) -> dict[st
     return dict(options)
 
 
-def _configured(root: Path) -> dict[str, Any]:
+def configuration(root: Path) -> dict[str, Any]:
     file = root / "pyproject.toml"
     try:
         table = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {}).get("warpcheck", {})
@@ -74,10 +74,6 @@ def _configured(root: Path) -> dict[str, Any]:
         raise WarpcheckError(f"{file} cannot be read: {error}") from None
     options = _checked(named, lambda name: f"`{name}` under [tool.warpcheck] in {file}")
     return options | ({"reports": root / options["reports"]} if "reports" in options else {})
-
-
-def configured_device(root: Path) -> str:
-    return _configured(root).get("device", DeviceChoice.AUTO)
 
 
 def resolve(
@@ -94,7 +90,7 @@ def resolve(
         for name, value in flags.items()
         if value is not None and value is not False and value != []
     }
-    given, configured = _checked(given, spelling), _configured(root)
+    given, configured = _checked(given, spelling), configuration(root)
     layers = [PROFILES.get(configured.get("profile", ""), {}), configured]
     if "profile" in given:
         unprofiled = {name: value for name, value in configured.items() if name not in ("seed", "budget")}
