@@ -1,6 +1,5 @@
 """The gate: each file in `fuzz/` as a fixed number of pytest items, and their results merged."""
 
-import copy
 import os
 import shutil
 import sys
@@ -22,7 +21,7 @@ from warpcheck.execution.workers.spawning import ForkServer
 from warpcheck.model.address import Address, direct
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.json import from_json, to_json
-from warpcheck.model.result import Result
+from warpcheck.model.result import Result, merged_by_target
 from warpcheck.model.settings import Settings
 from warpcheck.model.vocabulary import Severity, Verdict
 from warpcheck.report.findings import finding_text, plain
@@ -184,11 +183,7 @@ class Gate:
         remember_seconds(self._config, self._seconds)
         results = self._sorted_results()
         # Targets of one name in several files share a folder under `reports/`, and so one record.
-        by_name: dict[str, Result] = {}
-        for result in (copy.deepcopy(result) for result in results if result.device):
-            if by_name.setdefault(result.target, result) is not result:
-                by_name[result.target].add(result)
-        for result in by_name.values():
+        for result in merged_by_target(result for result in results if result.device):
             runs.record(self._settings.reports, result)
         only_ours = (
             session.exitstatus == pytest.ExitCode.TESTS_FAILED and session.testsfailed == self._failed_parts

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import typer
@@ -14,7 +15,7 @@ from warpcheck.engine.request import Request
 from warpcheck.model.address import Address, direct
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.json import to_json
-from warpcheck.model.result import Result, overall_verdict
+from warpcheck.model.result import Result, merged_by_target, overall_verdict
 from warpcheck.model.vocabulary import Verdict
 from warpcheck.report.findings import plain, shorter_paths
 from warpcheck.report.results import result_text, results_json
@@ -69,11 +70,7 @@ def run_requests(requests: Sequence[Request], as_json: bool, earlier: Sequence[R
             searches.append(Search(server, request, run, listener))
             searches[-1].carry_out()
         was_interrupted = False
-    merged: dict[str, Result] = {}
-    for result in (*earlier, *(result for search in searches for result in search.results.values())):
-        if merged.setdefault(result.target, result) is not result:
-            merged[result.target].add(result)
-    results = list(merged.values())
+    results = merged_by_target(chain(earlier, *(search.results.values() for search in searches)))
     if as_json and results:
         print(json.dumps(results_json(results)))
     for result in results:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -43,6 +44,16 @@ class Result:
         self.findings = distinct([*self.findings, *other.findings])
         self.notes = list(dict.fromkeys([*self.notes, *other.notes]))
         self.problems = list(dict.fromkeys([*self.problems, *other.problems]))
+
+
+def merged_by_target(results: Iterable[Result]) -> list[Result]:
+    merged: dict[str, Result] = {}
+    for result in results:
+        if result.target in merged:
+            merged[result.target].add(result)
+        else:
+            merged[result.target] = copy.deepcopy(result)
+    return list(merged.values())
 
 
 def overall_verdict(results: Iterable[Result]) -> Verdict:

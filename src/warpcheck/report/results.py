@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from warpcheck.model.json import to_json
-from warpcheck.model.result import Result, overall_verdict
-from warpcheck.model.tally import Tally
+from warpcheck.model.result import Result, merged_by_target, overall_verdict
 from warpcheck.model.vocabulary import Severity
 from warpcheck.report.findings import finding_text, plain, shorter_paths, shown_path
 
@@ -106,9 +105,7 @@ def results_json(results: Sequence[Result]) -> dict[str, Any]:
     if len(results) == 1:
         return each[0]
     names = ", ".join(result.target for result in results)
-    total = replace(results[0], target=names, tally=Tally(), findings=[], notes=[], problems=[])
-    for result in results:
-        total.add(result)
+    (total,) = merged_by_target(replace(result, target=names) for result in results)
     return to_json(total) | {
         "verdict": str(overall_verdict(results)),
         "nominal_ran": all(result.tally.nominal_ran for result in results),
