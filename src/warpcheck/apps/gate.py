@@ -77,13 +77,14 @@ class Gate:
 
     def __init__(self, config: pytest.Config, flags: dict[str, Any], *, seed: int, run: str) -> None:
         self._config, self._flags, self._seed, self._run = config, flags, seed, run
+        self._worker: dict[str, Any] = getattr(config, "workerinput", {})
         self._server: ForkServer | None = None
         self._results: dict[tuple[str, str], Result] = {}
         self._failed_parts = 0
         self._seconds: dict[str, float] = {}
 
     @cached_property
-    def _settings(self) -> Settings:
+    def settings(self) -> Settings:
         return resolve(self._flags, self._root, spelling="--warpcheck-{}".format, new_seed=self._seed)
 
     @property
@@ -96,14 +97,6 @@ class Gate:
     def _claims(self) -> Path:
         return cache_root() / "claims" / self._run
 
-    def problem(self) -> str | None:
-        """Why the options cannot be used."""
-        try:
-            self._settings  # noqa: B018
-        except WarpcheckError as error:
-            return str(error)
-        return None
-
     def collector(self, path: Path, parent: pytest.Collector) -> GateFile:
         file = GateFile.from_parent(parent, path=path)
         file.gate = self
@@ -111,8 +104,8 @@ class Gate:
 
     def search(self, file: Path, part: int, *, leads: bool) -> list[Result]:
         try:
-            settings = self._settings
-            worker = int(getattr(self._config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
+            settings = self.settings
+            worker = int(self._worker.get("workerid", "gw0").removeprefix("gw"))
             budget = settings.budget and settings.budget / PARTS
             gpu = worker % gpu_count() if settings.device == "cuda" else 0
             settings = replace(
@@ -122,9 +115,8 @@ class Gate:
                 self._server = start_server()
             address = Address(root=self._root, file=direct(file))
             listener = occasional_progress(lambda line: self._tell(f"part{part + 1} of {line}"))
-            return Search(
-                self._server, Request(address=address, settings=settings), self._run, listener
-            ).carry_out()
+            request = Request(address=address, settings=settings)
+            return Search(self._server, request, self._run, listener).carry_out()
         except WarpcheckError as error:
             return [
                 Result(target=file.stem, device="", device_label="no device", seed=0, problems=[str(error)])
@@ -157,18 +149,17 @@ class Gate:
     def close(self) -> None:
         if self._server is not None:
             self._server.close()
-        if not hasattr(self._config, "workerinput"):
+        if not self._worker:
             shutil.rmtree(self._claims, ignore_errors=True)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        given = getattr(self._config, "workerinput", {})
-        if (seconds := given.get("warpcheck_seconds")) is None:
+        if (seconds := self._worker.get("warpcheck_seconds")) is None:
             return
         # With no times to go by, first parts lead: they do the most, and start every file's build.
         parts = sorted((item for item in items if isinstance(item, GatePart)), key=lambda item: item.part)
         others = [item for item in items if not isinstance(item, GatePart)]
-        items[:] = balanced(parts, seconds, given["workercount"]) + others
+        items[:] = balanced(parts, seconds, self._worker["workercount"]) + others
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -184,7 +175,7 @@ class Gate:
         results = self._sorted_results()
         # Targets of one name in several files share a folder under `reports/`, and so one record.
         for result in merged_by_target(result for result in results if result.device):
-            runs.record(self._settings.reports, result)
+            runs.record(self.settings.reports, result)
         only_ours = (
             session.exitstatus == pytest.ExitCode.TESTS_FAILED and session.testsfailed == self._failed_parts
         )
@@ -197,10 +188,8 @@ class Gate:
                 with Path(summary).open("a", encoding="utf-8") as file:
                     file.write(markdown_summary(results))
             except OSError as error:
-                print(
-                    f"\nwarpcheck: the summary cannot be written to {summary}: {error.strerror}",
-                    file=sys.stderr,
-                )
+                problem = f"the summary cannot be written to {summary}: {error.strerror}"
+                print(f"\nwarpcheck: {problem}", file=sys.stderr)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         results = self._sorted_results()

@@ -14,6 +14,7 @@ import pytest
 
 from warpcheck.apps.help import HELP
 from warpcheck.apps.schedule import recalled_seconds
+from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.vocabulary import Verdict
 
 if TYPE_CHECKING:
@@ -66,10 +67,12 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
         return None
     from warpcheck.apps.gate import Gate
 
-    if (problem := Gate(config, flags, seed=0, run="").problem()) is None:
-        return None
-    print(f"warpcheck: {problem}", file=sys.stderr)
-    return Verdict.UNCHECKED.exit_code
+    try:
+        Gate(config, flags, seed=0, run="").settings  # noqa: B018
+    except WarpcheckError as error:
+        print(f"warpcheck: {error}", file=sys.stderr)
+        return Verdict.UNCHECKED.exit_code
+    return None
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -98,11 +101,8 @@ def _is_gate_file(path: Path, parent: pytest.Collector) -> bool:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     # pytest itself takes a Python file that the command line names, through the hook below.
     is_taken = file_path.suffix == ".py" and parent.session.isinitpath(file_path)
-    return (
-        None
-        if is_taken or not _is_gate_file(file_path, parent)
-        else _gate(parent.config).collector(file_path, parent)
-    )
+    is_ours = not is_taken and _is_gate_file(file_path, parent)
+    return _gate(parent.config).collector(file_path, parent) if is_ours else None
 
 
 @pytest.hookimpl(tryfirst=True)
