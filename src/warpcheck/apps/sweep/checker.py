@@ -49,8 +49,6 @@ class Checker(AbstractContextManager["Checker"]):
         self._settings = resolve(given, working_root(), spelling=_keyword)
         self._effort = Effort(time_limit=time_limit, memory_limit=memory_limit, kernelbench=kernelbench)
         self._saves = reports is not None
-        self._is_closed = False
-        self._closing = threading.Lock()
         self._saving = threading.Lock()
         self._machine = Machine(self._settings.device, jobs, checks_per_gpu)
 
@@ -64,15 +62,14 @@ class Checker(AbstractContextManager["Checker"]):
     def submit(self, reference: str, kernel: str | None = None, *, name: str | None = None) -> Future[Row]:
         """Start a check, and return at once. Submit a whole batch to use every core and GPU."""
         task = self._task(reference, kernel, name)
-        with self._closing:
-            if self._is_closed:
-                raise WarpcheckError("this Checker has been closed")
+        try:
             return self._machine.threads.submit(lambda: self._row(task, self._machine.run(task)))
+        except RuntimeError as error:
+            # The pool takes no work once it has been shut down.
+            raise WarpcheckError("this Checker has been closed") from error
 
     def close(self) -> None:
         """End the workers. The future of each unfinished check raises `WarpcheckError`."""
-        with self._closing:
-            self._is_closed = True
         self._machine.close()
 
     def __exit__(self, *_: object) -> None:

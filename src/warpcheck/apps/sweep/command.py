@@ -2,7 +2,8 @@
 
 import json
 import shlex
-from contextlib import ExitStack, closing, suppress
+import sys
+from contextlib import ExitStack, closing, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,7 @@ from warpcheck.apps.sweep.cluster import Cluster
 from warpcheck.apps.sweep.coordinator import Coordinator
 from warpcheck.apps.sweep.journal import open_journal
 from warpcheck.apps.sweep.machine import Machine
-from warpcheck.apps.sweep.progress import progress
+from warpcheck.apps.sweep.progress import Display
 from warpcheck.apps.sweep.task import DEFAULT_SECONDS, Effort
 from warpcheck.execution.devices import choose_device
 from warpcheck.formats.batches import LeftOut, find_pairs
@@ -82,8 +83,9 @@ def sweep(
         earlier = work.summary.verdicts.total()
         if earlier < total:
             workers = remote or stack.enter_context(closing(Machine(settings.device, jobs, checks_per_gpu)))
-            with suppress(KeyboardInterrupt), progress(total, work.summary) as listener:
-                work.run(find_pairs(path, references), workers, listener, send_files=remote is not None)
+            display = Display(total, work.summary)
+            with suppress(KeyboardInterrupt), display.bar if sys.stderr.isatty() else nullcontext():
+                work.run(find_pairs(path, references), workers, display, send_files=remote is not None)
                 total = work.summary.verdicts.total()
         _conclude(work, total, min(earlier, total), left_out, as_json)
 

@@ -6,20 +6,12 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 
 from warpcheck.apps.options import project_root
+from warpcheck.apps.sweep import saving
 from warpcheck.apps.sweep.cluster import Cluster
 from warpcheck.apps.sweep.freshness import fingerprint, needs_more_effort
 from warpcheck.apps.sweep.journal import Journal
 from warpcheck.apps.sweep.machine import Machine
 from warpcheck.apps.sweep.progress import Display
-from warpcheck.apps.sweep.saving import (
-    acceptances,
-    discard_failures,
-    fitting_name,
-    has_moved,
-    kept_failures,
-    run_of,
-    save_failures,
-)
 from warpcheck.apps.sweep.sources import Sources, read_sources
 from warpcheck.apps.sweep.summary import Summary
 from warpcheck.apps.sweep.task import Answer, Effort, Row, Task, unchecked
@@ -55,7 +47,7 @@ class Coordinator:
     summary: Summary = field(default_factory=Summary)
 
     def __post_init__(self) -> None:
-        self._run = run_of(self.journal.path.parent, self.settings.reports)
+        self._run = saving.run_of(self.journal.path.parent, self.settings.reports)
 
     def survey(self, entries: Iterable[Entry]) -> int:
         """Put the rows that still hold into the summary, and count the batch."""
@@ -86,23 +78,25 @@ class Coordinator:
             listener.recorded(row)
 
         def start(kernel: _Kernel) -> None:
-            if kernel.sources is None:
-                discard_failures(self.settings.reports, kernel.entry.name, self._run)
-                record(kernel, unchecked(kernel.entry.name, self.settings, str(kernel.entry.problem)).row)
+            name, address, sources = kernel.entry.name, kernel.entry.address, kernel.sources
+            if address is None or sources is None:
+                saving.discard_failures(self.settings.reports, name, self._run)
+                record(kernel, unchecked(name, self.settings, str(kernel.entry.problem)).row)
             else:
-                task = self._task(kernel.entry, kernel.sources, send_files)
+                saved = saving.kept_failures(self.settings.reports, name)
+                task = Task(name, address, self.settings, self.effort, sources, self._run, saved, send_files)
                 under_way[workers.submit(task)] = kernel, task, time.monotonic()
 
         def finish(kernel: _Kernel, task: Task, answer: Answer) -> None:
             # A local check reads the files after they were hashed, so they may have changed in between.
             now = kernel if send_files else self._kernel(kernel.entry)
             if now.sources == kernel.sources:
-                record(kernel, save_failures(task, answer))
+                record(kernel, saving.save_failures(task, answer))
             elif not kernel.is_second_try:
                 start(replace(now, is_second_try=True))
             else:
                 # A kernel may rewrite one of its own files each time that it is loaded.
-                row = save_failures(task, answer)
+                row = saving.save_failures(task, answer)
                 row["notes"] = [*row["notes"], _UNSTEADY]
                 record(replace(kernel, fingerprint=_NO_FINGERPRINT), row)
 
@@ -129,14 +123,14 @@ class Coordinator:
 
     def _kernels(self, entries: Iterable[Entry]) -> Iterator[_Kernel]:
         for entry in map(_in_its_project, entries):
-            yield self._kernel(replace(entry, name=fitting_name(entry.name)))
+            yield self._kernel(replace(entry, name=saving.fitting_name(entry.name)))
 
     def _kernel(self, entry: Entry) -> _Kernel:
         try:
             sources = None if entry.address is None else read_sources(entry.address)
         except WarpcheckError as error:
             entry, sources = replace(entry, address=None, problem=str(error)), None
-        accepted = acceptances(self.settings.reports, entry.name)
+        accepted = saving.acceptances(self.settings.reports, entry.name)
         code = sources.digest if sources else str(entry.problem)
         return _Kernel(entry, sources, fingerprint(self.settings, code, accepted))
 
@@ -145,16 +139,9 @@ class Coordinator:
         row = self.journal.row(name)
         if row is None or row["fingerprint"] != kernel.fingerprint:
             return None
-        if row["findings"] and address and has_moved(self.settings.reports, name, self._run, address):
+        if row["findings"] and address and saving.has_moved(self.settings.reports, name, self._run, address):
             return None
         return None if needs_more_effort(row, self.effort, retry_unchecked=self.retry_unchecked) else row
-
-    def _task(self, entry: Entry, sources: Sources, send_files: bool) -> Task:
-        assert entry.address is not None
-        saved = kept_failures(self.settings.reports, entry.name)
-        return Task(
-            entry.name, entry.address, self.settings, self.effort, sources, self._run, saved, send_files
-        )
 
 
 def _in_its_project(entry: Entry) -> Entry:

@@ -2,8 +2,6 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
 from rich.console import Console
@@ -47,13 +45,6 @@ class Display:
         self.bar.update(self._task, completed=done, description=plain(f"{estimate}: {on_bar}"))
         if not sys.stderr.isatty():
             print(plain(f"[{done:,}/{self._total:,}, {estimate}] {in_log}"), file=sys.stderr)
-
-
-@contextmanager
-def progress(total: int, summary: Summary) -> Iterator[Display]:
-    display = Display(total, summary)
-    with display.bar if sys.stderr.isatty() else nullcontext():
-        yield display
 
 
 def _duration(seconds: float) -> timedelta:

@@ -44,13 +44,9 @@ class Stages:
     scratch: Path
     address: Address
     settings: Settings
+    directory: Path | None
     seconds: dict[str, float] = field(default_factory=dict)
     limits_met: dict[str, float | None] = field(default_factory=dict)
-
-    @property
-    def _directory(self) -> Path | None:
-        """Many kernels write sources of the same name into the current folder, so each gets its own."""
-        return self.scratch / "work" if self.task.sources.format.is_standalone else None
 
     def build(self) -> None:
         """Raises `OutOfTime`. Other errors are ignored here: the check meets them again and reports them."""
@@ -87,7 +83,7 @@ class Stages:
                 keep_time(False)
 
         request = Request(address=self.address, settings=self.settings)
-        results = Search(self.server, request, new_run_id(), listen, keep_time, self._directory).carry_out()
+        results = Search(self.server, request, new_run_id(), listen, keep_time, self.directory).carry_out()
         for result in results:
             # A searcher that dies sends no tally.
             result.tally.counts["judged"] = result.tally.counts["judged"] or judged.get(result.target, 0)
@@ -110,7 +106,7 @@ class Stages:
             return None, str(error)
 
     def _ask(self, module: str, limits: Limits, waiting: Callable[[bool], None]) -> Any:
-        with closing(Child(self.server.spawn(module, directory=self._directory))) as child:
+        with closing(Child(self.server.spawn(module, directory=self.directory))) as child:
             child.send(Setup(address=self.address, device=self.settings.device, gpu=self.settings.gpu))
             return child.receive(limits, waiting)
 
@@ -142,7 +138,6 @@ class Stages:
 @contextmanager
 def stages_of(task: Task, server: ForkServer, memory: float) -> Iterator[Stages]:
     with scratch_folder() as scratch:
-        (scratch / "work").mkdir()
         sources, is_standalone = task.sources, task.sources.format.is_standalone
         address = replace(task.address, name=task.name if is_standalone else None, shares_builds=True)
         if sources.writes:
@@ -154,4 +149,6 @@ def stages_of(task: Task, server: ForkServer, memory: float) -> Iterator[Stages]
             address = reflect(scratch / "files", address, sources.files)
         lay_out_failures(task, address, scratch / "reports")
         settings = replace(task.settings, reports=scratch / "reports", memory=memory)
-        yield Stages(server, task, scratch, address, settings)
+        # Many kernels write sources of the same name into the current folder, so each gets its own.
+        (work := scratch / "work").mkdir()
+        yield Stages(server, task, scratch, address, settings, work if is_standalone else None)
