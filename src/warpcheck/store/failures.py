@@ -129,11 +129,6 @@ def of_target(reports: Path, target: str) -> Iterator[SavedFailure]:
     return _readable(failure_folders(target_folder(reports, target)))
 
 
-def with_id(reports: Path, target: str, finding_id: str) -> list[SavedFailure]:
-    folders = sorted(target_folder(reports, target).glob(f"*-{finding_id}*"))
-    return [saved for saved in _readable(folders) if saved.finding.id == finding_id]
-
-
 def accept(folder: Path, reason: str) -> None:
     write_atomically(folder / ACCEPTED, f"{reason.strip()}\n".encode())
 
