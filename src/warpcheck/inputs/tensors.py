@@ -11,13 +11,13 @@ from warpcheck.inputs.families import USUAL, Draw, fill, repeats_with_noise
 from warpcheck.inputs.layouts import CONTIGUOUS, EXPANDED
 from warpcheck.inputs.noise import BLOCK, Array, Noise
 from warpcheck.model.case import ABSENT, UPSTREAM, Case
-from warpcheck.model.domains import Domain, normal
+from warpcheck.model.domains import ANY_REAL, Domain
 from warpcheck.model.errors import SpaceError
 from warpcheck.model.formulas import evaluate
 from warpcheck.model.parts import Choice, Tensor
 from warpcheck.model.space import Rules
 
-UPSTREAM_DOMAIN = normal()
+UPSTREAM_DOMAIN = ANY_REAL
 
 
 def torch_dtype(name: str) -> torch.dtype:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from warpcheck.model.domains import Domain, normal
+from warpcheck.model.domains import ANY_REAL, Domain
 from warpcheck.model.errors import SpaceError
 
 FLOAT_DTYPES = ("float32", "float16", "bfloat16", "float64")
@@ -102,7 +102,7 @@ def tensor(
     transform: gives the drawn tensor its structure, as `torch.tril` does. Its further parameters name
         sizes, options or earlier inputs.
     """
-    domain = normal() if values is None else values
+    domain = ANY_REAL if values is None else values
     if not isinstance(domain, Domain):
         raise SpaceError(f"values must be a domain such as warpcheck.values.gate(), not {values!r}")
     usual = {"mask": "bool", "indices": "int64", "cu_seqlens": "int32"}.get(domain.kind)
