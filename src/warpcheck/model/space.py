@@ -39,15 +39,9 @@ class Space:
         where: Formula | Sequence[Formula] = (),
         weight_grads: bool = False,
     ) -> None:
-        self._dims = {
-            name: dim(size) if isinstance(size, int) else size
-            for name, size in dims.items()
-            if isinstance(size, int | Dim)
-        }
-        self._derived = {name: size for name, size in dims.items() if not isinstance(size, int | Dim)}
+        self._dims = {name: dim(size) if isinstance(size, int) else size for name, size in dims.items()}
         self._inputs = dict(inputs)
-        self._tensors = {name: part for name, part in inputs.items() if isinstance(part, Tensor)}
-        self._choices = {**(options or {}), **{n: p for n, p in inputs.items() if isinstance(p, Choice)}}
+        self._options = dict(options or {})
         self._dtypes = tuple(map(dtype_name, dtypes))
         self._layouts = layout_names(layouts)
         self._init = init.split() if isinstance(init, str) else init
@@ -59,11 +53,10 @@ class Space:
 def with_gradients(space: Space) -> Space:
     """The same space, asking for the gradient of every real-valued input and of the weights."""
     changed = copy.copy(space)
-    changed._tensors = {
+    changed._inputs = space._inputs | {
         name: replace(part, grad=not part.values.is_discrete and part.dtype in (None, *FLOAT_DTYPES))
-        for name, part in space._tensors.items()
+        for name, part in Rules(space).tensors.items()
     }
-    changed._inputs = space._inputs | changed._tensors
     changed._weight_grads = True
     return changed
 
@@ -72,11 +65,12 @@ class Rules:
     """The engine's view of a space. It is apart from `Space` to stay out of the public interface."""
 
     def __init__(self, space: Space) -> None:
-        self.dims: dict[str, Dim] = space._dims
-        self.derived: dict[str, Formula] = space._derived
+        dims, inputs = space._dims.items(), space._inputs.items()
+        self.dims: dict[str, Dim] = {name: size for name, size in dims if isinstance(size, Dim)}
+        self.derived: dict[str, Formula] = {name: size for name, size in dims if not isinstance(size, Dim)}
         self.inputs = space._inputs
-        self.tensors: dict[str, Tensor] = space._tensors
-        self.choices: dict[str, Choice] = space._choices
+        self.tensors: dict[str, Tensor] = {name: part for name, part in inputs if isinstance(part, Tensor)}
+        self.choices: dict[str, Choice] = space._options | {n: p for n, p in inputs if isinstance(p, Choice)}
         self.dtypes: tuple[str, ...] = space._dtypes
         self.where: tuple[Formula, ...] = space._where
         self.weight_grads: bool = space._weight_grads
