@@ -31,10 +31,8 @@ def check_lines(scene: Scene, literals: Literals, label: str, got: str, expected
         lines.append(f"assert not {got}.cpu()[~expected.isfinite()].isfinite().any(), {said!r}")
     if replication is None or label not in replication.axes:
         return [*lines, f"check({label!r}, {got}, expected, bound)"]
-    axis, step = (
-        replication.axes[label],
-        replication.pattern * max(1, _ELEMENTS_CHECKED_AT_ONCE // max(truth.numel(), 1)),
-    )
+    axis = replication.axes[label]
+    step = replication.pattern * max(1, _ELEMENTS_CHECKED_AT_ONCE // max(truth.numel(), 1))
     repeats = (f"repeat({whole}, {axis}, part.shape[{axis}])" for whole in ("expected", "bound"))
     check = f"check({f'a part of {label}'!r}, part, {', '.join(repeats)})"
     whole_bound = "bound = torch.as_tensor(bound).expand(expected.shape)"

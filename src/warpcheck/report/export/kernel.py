@@ -17,7 +17,7 @@ from warpcheck.inputs.matching import Matching, match_weights
 from warpcheck.inputs.modules import instantiate, named_weights
 from warpcheck.model.address import Address
 from warpcheck.model.errors import BrokenKernel, WarpcheckError
-from warpcheck.report.export.literals import Literals
+from warpcheck.report.export.literals import Literals, block
 
 _CASTS = {"float32": "float", "float16": "half", "bfloat16": "bfloat16", "float64": "double"}
 _NO_DROPOUT = """\
@@ -99,13 +99,10 @@ class Kernel:
             for own in built.matching.pairs.get(name, ()):
                 text = literals.tensor(value.reshape(theirs[own].shape))
                 if own in loadable:
-                    loaded.append(f"{own!r}: {text},".replace("\n", "\n    "))
+                    loaded.append(f"{own!r}: {text},")
                 else:
                     copied.append(f"{attribute(model, own)}.detach().copy_({text})")
-        loading = (
-            "\n    ".join([f"{model}.load_state_dict({model}.state_dict() | {{", *loaded])
-            + "\n}, strict=False)"
-        )
+        loading = block(f"{model}.load_state_dict({model}.state_dict() | {{", loaded, "}, strict=False)")
         return [loading] * bool(loaded) + copied
 
 

@@ -16,9 +16,8 @@ _WIDTH = 96
 
 
 def block(opening: str, lines: list[str], closing: str = "") -> str:
-    return "\n".join(
-        [opening, *(textwrap.indent(line, "    ") for line in lines), *[closing] * bool(closing)]
-    )
+    indented = [textwrap.indent(line, "    ") for line in lines]
+    return "\n".join([opening, *indented, *[closing] * bool(closing)])
 
 
 def import_path(thing: Any) -> tuple[str, str] | None:
@@ -52,11 +51,8 @@ class Literals:
         if value is None or type(value) in (bool, int, complex, str, bytes, range, torch.dtype, torch.Size):
             return repr(value)
         if type(value) is dict:
-            return (
-                "{"
-                + ", ".join(f"{self.value(k, name)}: {self.value(v, name)}" for k, v in value.items())
-                + "}"
-            )
+            items = ", ".join(f"{self.value(k, name)}: {self.value(v, name)}" for k, v in value.items())
+            return f"{{{items}}}"
         if type(value) in (tuple, list):
             items = ", ".join(self.value(item, name) for item in value)
             return f"[{items}]" if type(value) is list else f"({items}{',' * (len(value) == 1)})"
@@ -84,9 +80,7 @@ class Literals:
         self._printed += len(flat)
         numbers = self._numbers(flat, digits)
         if len(numbers) > 40:
-            numbers = (
-                "\n" + textwrap.indent(textwrap.fill(numbers, _WIDTH, break_on_hyphens=False), "    ") + "\n"
-            )
+            numbers = block("", [textwrap.fill(numbers, _WIDTH, break_on_hyphens=False)]) + "\n"
         return f"torch.tensor([{numbers}], dtype={tensor.dtype})" + f".reshape({shape})" * (len(shape) != 1)
 
     def _numbers(self, flat: torch.Tensor, digits: int | None) -> str:

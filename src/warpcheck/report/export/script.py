@@ -68,29 +68,25 @@ def write_script(scene: Scene) -> Exported:
     root, file = source.address.root, source.address.file
     where = f"root = Path({str(root)!r})"
     if source.address.source is None and file.is_relative_to(root):
-        where = (
-            f"root = Path.cwd() if Path({str(file.relative_to(root))!r}).exists() else Path({str(root)!r})"
-        )
+        relative = str(file.relative_to(root))
+        where = f"root = Path.cwd() if Path({relative!r}).exists() else Path({str(root)!r})"
     setting_up = [
         where,
         'device = "cuda" if torch.cuda.is_available() else "cpu"',
         "torch.backends.cudnn.allow_tf32 = False",
         *[_POISON] * (finding.kind is Kind.UNINITIALIZED),
         *[_PIN.format(config=finding.case.config)] * bool(finding.case.config),
-        *[
-            f"beside = Path(sys.argv[0]).with_name({SCRIPT_DATA!r})\n"
-            f"data = (beside if beside.exists() else {source.path(scene.folder.resolve() / SCRIPT_DATA)})"
-            ".read_bytes()"
-        ]
-        * bool(literals.data),
     ]
+    if literals.data:
+        saved = source.path(scene.folder.resolve() / SCRIPT_DATA)
+        setting_up.append(f"beside = Path(sys.argv[0]).with_name({SCRIPT_DATA!r})")
+        setting_up.append(f"data = (beside if beside.exists() else {saved}).read_bytes()")
     imports = sorted({"import sys", "from pathlib import Path", *literals.imports} - {"import torch"})
     # An argument may name a module of the project's, which can only be imported once the path is set.
     standard = [line for line in imports if line.split()[1] in sys.stdlib_module_names]
+    standard.sort(key=lambda line: line.startswith("from"))
     parts = [
-        "\n".join(
-            [*sorted(standard, key=lambda line: line.startswith("from")), "", "import torch", "", *setting_up]
-        ),
+        "\n".join([*standard, "", "import torch", "", *setting_up]),
         "\n".join([*loading, *(line for line in imports if line not in standard)]),
         *(helper for name, helper in _HELPERS.items() if re.search(rf"(?<![\w.]){name}\(", body)),
         body,
