@@ -93,6 +93,18 @@ FORMS = {
     "windows-1252 after a utf-8 mark": REFERENCE.encode("utf-8-sig") + KERNEL.encode("cp1252"),
     "windows-1251": PAIR.replace("größer", "больше").encode("cp1251"),
     "gbk": PAIR.replace("größer", "线程块").encode("gbk"),
+    "declared gbk names": ("# coding: gbk\n" + PAIR.replace("größer", "").replace("factor", "线程块")).encode(
+        "gbk"
+    ),
+    "declared shift-jis strings": (
+        "#!/usr/bin/env python\n# -*- coding: shift_jis -*-\n" + PAIR.replace("3  # größer", "len('表示表')")
+    ).encode("shift_jis"),
+    "declared latin-1 strings": (
+        "# coding: latin-1\n" + PAIR.replace("3  # größer", "ord('\x83') % 128")
+    ).encode("latin-1"),
+    "a coding line that does not fit": ("# coding: ascii\n" + PAIR.replace("factor", "größe")).encode(),
+    "an unknown coding": "# coding: unheard-of\n" + PAIR,
+    "a coding that gives no text": "# coding: hex\n" + PAIR,
     "shift-jis in a reply": REPLY.replace("größer", "カーネル、ュ").encode("cp932"),
     "no-break spaces": PAIR.replace("    ", "\xa0" * 4),
     "reply": REPLY,

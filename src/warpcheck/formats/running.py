@@ -47,7 +47,7 @@ def new_module(path: Path) -> ModuleType:
 def text_of(path: Path) -> str:
     """Empty where it cannot be read."""
     try:
-        return read_text(path).replace("\r", "\n")
+        return read_text(path)
     except WarpcheckError:
         return ""
 

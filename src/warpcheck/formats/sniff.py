@@ -14,7 +14,7 @@ def is_gate_file(path: Path) -> bool:
     if not may_hold_code(path):
         return False
     try:
-        text = read_text(path).replace("\r", "\n")
+        text = read_text(path)
     except WarpcheckError:
         return True
     found = format_of_text(text)

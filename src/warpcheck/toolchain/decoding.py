@@ -2,6 +2,9 @@
 
 import math
 from codecs import BOM_UTF8
+from contextlib import suppress
+from io import BytesIO
+from tokenize import detect_encoding
 
 from charset_normalizer import from_bytes
 
@@ -10,6 +13,14 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
 def decode(data: bytes) -> str:
+    """Every line of the result ends in a line feed alone."""
+    return _decoded(data).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decoded(data: bytes) -> str:
+    with suppress(SyntaxError, UnicodeError, LookupError):
+        # As Python reads it: by its `coding:` line, or as UTF-8.
+        return data.decode(detect_encoding(BytesIO(data).readline)[0])
     data = data.removeprefix(BOM_UTF8)  # Windows-1252 text may have been appended to a file that has one.
     # The first encoding that fits wins. Scoring more than one byte misreads UTF-8 that is rich in symbols.
     matches = from_bytes(

@@ -23,7 +23,7 @@ def line_directive(line: int, file: str | Path) -> str:
 
 def file_source(path: Path) -> Source:
     try:
-        text = decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+        text = decode(path.read_bytes())
     except OSError as error:
         raise BrokenKernel(f"cannot read the source file {path}: {error.strerror}") from None
     return Source(path.name, line_directive(1, path) + text, path.parent)
