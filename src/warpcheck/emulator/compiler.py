@@ -10,15 +10,14 @@ from pathlib import Path
 import torch
 
 from warpcheck.model.errors import WarpcheckError
-from warpcheck.toolchain import lexer, plain_bindings
-from warpcheck.toolchain.cache import cached
+from warpcheck.toolchain import plain_bindings
 from warpcheck.toolchain.keys import digest
 from warpcheck.toolchain.plain_bindings import torch_flags, torch_libraries
-from warpcheck.toolchain.tools import find_cxx, python_include, run_compiler, tool_version
+from warpcheck.toolchain.prebuilt import precompiled_header, shared_library
+from warpcheck.toolchain.tools import find_cxx, python_include, tool_version
 
 PACKAGE = Path(__file__).parent
 INCLUDE = PACKAGE / "include"
-OWN_LIBRARY = "libwarpcheck_"
 
 COMMON_FLAGS = ("-std=c++20", "-fPIC", "-fno-strict-aliasing", f"-I{INCLUDE}")
 
@@ -67,46 +66,24 @@ class Compiler:
     def prelude_flags(self, prelude: Prelude) -> list[str]:
         """Flags that compile a kernel after this prelude, precompiled."""
         flags = self.kernel_flags(with_torch=prelude is not Prelude.CUDA)
-
-        def make(folder: Path) -> Path:
-            header = folder / "prelude.h"
-            header.write_text(prelude.value)
-            # Clang would otherwise reject its own output once a checkout has touched our headers.
-            extra = ["-Xclang", "-fno-pch-timestamp"] if self.is_clang else []
-            command = [self.path, *flags, *extra, "-x", "c++-header", str(header), "-o", f"{header}.gch"]
-            run_compiler(command, failure=WarpcheckError)
-            return header
-
-        texts = (prelude.value, _closure(prelude.value), plain_bindings.sources_digest())
-        header = cached(digest("prelude", self._identity(), *flags, *texts), make)
+        # Clang would otherwise reject its own output once a checkout has touched our headers.
+        extra = ["-Xclang", "-fno-pch-timestamp"] if self.is_clang else []
+        headers = (_closure(prelude.value), plain_bindings.sources_digest())
+        header = precompiled_header([self.path, *flags, *extra], prelude.value, *headers)
         return [*flags, "-include", str(header)]
 
     def runtime(self, *extra_flags: str) -> Path:
         """As one translation unit, so that the hooks inline what they call."""
-        flags = ["-O2", "-fcf-protection=none", *extra_flags, "-ldl", *torch_libraries("c10")]
-        flags = [*COMMON_FLAGS, *torch_flags(), "-fvisibility=hidden", "-Wl,-Bsymbolic-functions", *flags]
-
-        def make(folder: Path) -> Path:
-            unit, library = folder / "unit.cpp", folder / f"{OWN_LIBRARY}runtime.so"
-            unit.write_text("".join(f'#include "{path}"\n' for path in sorted(PACKAGE.glob("runtime/*.cpp"))))
-            # Kernels name it by its soname, so they find the copy that the process has loaded.
-            command = [self.path, str(unit), *flags, "-shared", f"-Wl,-soname,{library.name}"]
-            run_compiler([*command, "-o", library], failure=WarpcheckError)
-            return library
-
-        sources = "".join(path.read_text() for path in sorted(PACKAGE.glob("runtime/*.*")))
-        return cached(digest(self._identity(), *flags, sources, _closure(sources)), make)
-
-    def fingerprint(self) -> str:
-        """Kernels depend on the runtime only through the headers."""
-        files = [*PACKAGE.glob("*.py"), *plain_bindings.FOLDER.iterdir(), *INCLUDE.rglob("*.h")]
-        texts = (path.read_bytes() for path in [*sorted(files), Path(lexer.__file__)])
-        return digest(self._identity(), *self.kernel_flags(with_torch=False), *texts)
-
-    def _identity(self) -> str:
-        return digest(
-            tool_version(self.path), torch.__version__, str(plain_bindings.TORCH), platform.python_version()
-        )
+        command = [
+            self.path,
+            *COMMON_FLAGS,
+            *torch_flags(),
+            "-fvisibility=hidden",
+            "-Wl,-Bsymbolic-functions",
+        ]
+        command += ["-O2", "-fcf-protection=none", *extra_flags, "-ldl", *torch_libraries("c10")]
+        text = "".join(path.read_text() for path in sorted(PACKAGE.glob("runtime/*.*")))
+        return shared_library("runtime", command, PACKAGE.glob("runtime/*.cpp"), text, _closure(text))
 
 
 def find_compiler() -> Compiler:

@@ -7,9 +7,10 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from warpcheck.emulator.compiler import INCLUDE, OWN_LIBRARY
+from warpcheck.emulator.compiler import INCLUDE
 from warpcheck.toolchain import plain_bindings
 from warpcheck.toolchain.cache import cache_root
+from warpcheck.toolchain.prebuilt import OWN_LIBRARY
 
 _LOCATION = re.compile(r"(.+):([1-9]\d*)(?: \(discriminator \d+\))?")
 _OTHERS_FOLDERS = (INCLUDE, plain_bindings.FOLDER, plain_bindings.TORCH)

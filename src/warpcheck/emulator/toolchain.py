@@ -4,13 +4,14 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from warpcheck.emulator.compiler import Compiler, Prelude
+from warpcheck.emulator.compiler import INCLUDE, PACKAGE, Compiler, Prelude
 from warpcheck.emulator.includes import missing_feature
 from warpcheck.emulator.rewrite import Rewriter
 from warpcheck.model.errors import Unsupported, WarpcheckError
 from warpcheck.toolchain import lexer, plain_bindings
-from warpcheck.toolchain.keys import flag_values, forced_includes, include_folders
+from warpcheck.toolchain.keys import digest, flag_values, forced_includes, include_folders
 from warpcheck.toolchain.plain_bindings import torch_libraries
+from warpcheck.toolchain.prebuilt import versions
 from warpcheck.toolchain.request import BuildRequest, Source
 from warpcheck.toolchain.tools import run_compiler
 
@@ -55,7 +56,11 @@ class EmulatorToolchain:
         self._compiler = compiler
 
     def fingerprint(self) -> str:
-        return self._compiler.fingerprint()
+        """Kernels depend on the runtime only through the headers."""
+        files = [*PACKAGE.glob("*.py"), *plain_bindings.FOLDER.iterdir(), *INCLUDE.rglob("*.h")]
+        texts = (path.read_bytes() for path in [*sorted(files), Path(lexer.__file__)])
+        flags = self._compiler.kernel_flags(with_torch=False)
+        return digest(versions(self._compiler.path), str(plain_bindings.TORCH), *flags, *texts)
 
     def compile(self, request: BuildRequest, folder: Path) -> Path:
         """Whatever fails is `Unsupported`: only nvcc can say that a source is at fault."""

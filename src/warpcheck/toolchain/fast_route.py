@@ -10,14 +10,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 from warpcheck.model.errors import BrokenKernel, WarpcheckError
 from warpcheck.toolchain import header_needs, plain_bindings
-from warpcheck.toolchain.cache import cached
 from warpcheck.toolchain.commands import Commands
-from warpcheck.toolchain.keys import digest
 from warpcheck.toolchain.lexer import CannotParse, masked
+from warpcheck.toolchain.prebuilt import precompiled_header
 from warpcheck.toolchain.request import Source
 from warpcheck.toolchain.split import Halves, split
 from warpcheck.toolchain.tools import compile_text, run_compiler, tool_version
@@ -132,18 +129,8 @@ def _host_command(commands: Commands, source: Source, header: str, flags: list[s
     standard = [commands.standard(), *(flag for flag in flags if flag.startswith("-std="))][-1]
     shared = [commands.cxx, *commands.system_flags(), "-fPIC", standard]
     rest = [flag for flag in flags if not re.match(r"-O|-g\d?$", flag)]
-    return [*shared, *commands.own_flags(source), *rest, "-include", str(_precompiled(shared, header))]
-
-
-def _precompiled(command: list[str], header: str) -> Path:
-    def make(folder: Path) -> Path:
-        path = folder / "precompiled.h"
-        path.write_text(f"#include <{header}>\n")
-        run_compiler([*command, "-x", "c++-header", path, "-o", f"{path}.gch"], failure=WarpcheckError)
-        return path
-
-    versions = f"{tool_version(command[0])} {torch.__version__} {torch.version.git_version}"
-    return cached(digest(header, versions, *command), make)
+    precompiled = precompiled_header(shared, f"#include <{header}>\n")
+    return [*shared, *commands.own_flags(source), *rest, "-include", str(precompiled)]
 
 
 def _host_share(nvcc_flags: tuple[str, ...]) -> list[str]:

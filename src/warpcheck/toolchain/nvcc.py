@@ -2,17 +2,15 @@
 
 import functools
 import os
-import sysconfig
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-import torch
 
 from warpcheck.model.errors import BrokenKernel, WarpcheckError
 from warpcheck.toolchain import fast_route, plain_bindings
 from warpcheck.toolchain.commands import Commands, architecture_flags
 from warpcheck.toolchain.keys import digest
+from warpcheck.toolchain.prebuilt import versions
 from warpcheck.toolchain.request import BuildRequest, Source
 from warpcheck.toolchain.toolkit import find_toolkit, missing_library
 from warpcheck.toolchain.tools import compile_text, find_cxx, run_compiler, tool_version
@@ -29,8 +27,7 @@ class NvccToolchain:
     def fingerprint(self) -> str:
         return digest(
             tool_version(find_toolkit().nvcc),
-            tool_version(find_cxx()),
-            f"{torch.__version__} {torch.version.git_version} {sysconfig.get_config_var('SOABI')}",
+            versions(find_cxx()),
             repr((self.fast, architecture_flags(), [os.environ.get(name) for name in _ENVIRONMENT])),
             _own_sources(),
             plain_bindings.sources_digest(),

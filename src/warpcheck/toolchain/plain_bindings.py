@@ -1,19 +1,17 @@
 """The prebuilt half of `bindings/plain_bindings.h`, which spares most extensions pybind11's templates."""
 
-import platform
 import shutil
 from pathlib import Path
 
 import torch
 
-from warpcheck.toolchain.cache import cached
 from warpcheck.toolchain.keys import digest
-from warpcheck.toolchain.tools import python_include, run_compiler, tool_version
+from warpcheck.toolchain.prebuilt import shared_library
+from warpcheck.toolchain.tools import python_include
 
 FOLDER = Path(__file__).with_name("bindings")
 HEADER = FOLDER / "plain_bindings.h"
 TORCH = Path(torch.__file__).parent
-_NAME = "libwarpcheck_bindings.so"
 
 
 def torch_flags() -> list[str]:
@@ -30,15 +28,9 @@ def sources_digest() -> str:
 
 
 def library(cxx: str, failure: type[Exception]) -> Path:
-    flags = ["-std=c++20", "-fPIC", "-shared", "-fvisibility=hidden", f"-Wl,-soname,{_NAME}", *torch_flags()]
-    flags += [f"-isystem{python_include()}", *torch_libraries("c10", "torch_cpu", "torch_python")]
-
-    def make(folder: Path) -> Path:
-        run_compiler([cxx, FOLDER / "plain_bindings.cpp", *flags, "-o", folder / _NAME], failure=failure)
-        return folder / _NAME
-
-    versions = (tool_version(cxx), torch.__version__, platform.python_version())
-    return cached(digest(*versions, *flags, sources_digest()), make)
+    command = [cxx, "-std=c++20", "-fvisibility=hidden", *torch_flags(), f"-isystem{python_include()}"]
+    command += torch_libraries("c10", "torch_cpu", "torch_python")
+    return shared_library("bindings", command, FOLDER.glob("*.cpp"), sources_digest(), failure=failure)
 
 
 def link_flags(built: Path, folder: Path) -> list[str]:
