@@ -97,9 +97,11 @@ def _make(entry: Path, make: Callable[[Path], Path]) -> Path:
         product = make(folder)
     except (BrokenKernel, Unsupported) as error:
         kind = BrokenKernel if isinstance(error, BrokenKernel) else Unsupported
-        _write(entry / "failure", json.dumps([kind.__name__, str(error)]))
+        (entry / "failure").write_text(json.dumps([kind.__name__, str(error)]))
         raise
-    _write(entry / "result", str(product.relative_to(entry)))
+    # Others read the result without the lock, so it must appear whole.
+    (entry / "draft").write_text(str(product.relative_to(entry)))
+    (entry / "draft").replace(entry / "result")
     return product
 
 
@@ -138,12 +140,6 @@ def require_writable(folder: Path) -> None:
 def _lock(entry: Path) -> FileLock:
     # The OS releases this lock when its holder dies, so it cannot go stale.
     return FileLock(entry.with_suffix(".lock"))
-
-
-def _write(path: Path, text: str) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_text(text)
-    draft.replace(path)
 
 
 def _entries() -> list[Path]:

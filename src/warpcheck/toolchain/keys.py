@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
+from os.path import isfile  # `Path.is_file` raises on a long name or a folder that we may not read.
 from pathlib import Path
 
 from warpcheck.toolchain.request import BuildRequest
@@ -23,7 +24,7 @@ def digest(*parts: str | bytes) -> str:
 def request_key(request: BuildRequest, fingerprint: str) -> str:
     settings = (request.module_name, request.cxx_flags, request.cuda_flags, request.link_flags)
     sources = [part for source in request.sources for part in (source.name, source.text)]
-    linked = [Path(flag).read_bytes() for flag in request.link_flags if _is_file(Path(flag))]
+    linked = [Path(flag).read_bytes() for flag in request.link_flags if isfile(flag)]  # noqa: PTH113
     return digest(fingerprint, repr(settings), *sources, *local_headers(request), *linked)
 
 
@@ -43,7 +44,7 @@ def local_headers(request: BuildRequest) -> Iterator[bytes]:
             # Joining keeps an absolute name as it is, so the root finds those alone.
             places = [beside, *folders] if not name.startswith("/") else [Path("/")]
             for path in (place / name for place in places if place is not None):
-                if _is_file(path) and path.resolve() not in seen:
+                if isfile(path) and path.resolve() not in seen:  # noqa: PTH113
                     seen.add(path.resolve())
                     content = path.read_bytes()
                     pending.append((content, path.parent))
@@ -66,10 +67,3 @@ def flag_values(flags: Iterable[str], *names: str) -> Iterator[str]:
             yield next(remaining, "")
         else:
             yield from (flag[len(name) :].lstrip("=") for name in names if flag.startswith(name))
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # A name that is too long, or a folder that we may not read.
-        return False

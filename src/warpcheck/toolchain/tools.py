@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import sysconfig
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from warpcheck.model.errors import BrokenKernel, WarpcheckError
@@ -63,13 +63,9 @@ def tool_version(tool: str) -> str:
 
 
 def run_compiler(
-    command: Sequence[str | Path],
-    *,
-    cwd: Path | None = None,
-    env: Mapping[str, str] | None = None,
-    failure: type[Exception] = BrokenKernel,
+    command: Sequence[str | Path], *, cwd: Path | None = None, failure: type[Exception] = BrokenKernel
 ) -> str:
-    """Run one step of a build and return what it printed. `env` adds to the environment.
+    """Run one step of a build and return what it printed.
 
     Raises `failure` with the compiler's first errors, or `WarpcheckError` where the machine is at fault.
     """
@@ -79,7 +75,7 @@ def run_compiler(
             done = subprocess.run(
                 command,
                 cwd=cwd,
-                env={**os.environ, **(env or {}), "LC_ALL": "C"},
+                env={**os.environ, "LC_ALL": "C"},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
