@@ -3,6 +3,7 @@ import copy
 import pytest
 import torch
 
+from warpcheck.execution.devices import pretend_streams
 from warpcheck.execution.devices.pretend_cuda import pretend_cuda
 from warpcheck.model.errors import Unsupported
 
@@ -34,7 +35,9 @@ def test_code_that_asks_for_a_gpu_takes_its_cuda_path():
 
 def test_the_current_stream_is_tracked():
     handles = []
-    pretend_cuda(handles.append, lambda: handles.append("wait"))
+    pretend_cuda()
+    pretend_streams.stream_listeners.append(handles.append)
+    pretend_streams.wait_listeners.append(lambda: handles.append("wait"))
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):

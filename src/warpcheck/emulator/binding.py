@@ -3,7 +3,7 @@
 import ctypes
 import gc
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +12,12 @@ import torch
 from warpcheck.emulator.fft import Transform, run_transform
 from warpcheck.emulator.lines import user_line
 from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.observation import Conditions, DeviceFault, Observation
+from warpcheck.model.vocabulary import Kind
 
+# About one second of emulation.
+STEPS_PER_EFFORT = 250_000_000
 _SCHEDULES = ("forward", "reversed", "shuffled")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Outcome:
-    stopped_by: str | None
-    """A kind of finding, `unaffordable` or `unsupported`."""
-    message: str
-    lines: tuple[str, ...]
-    launches: int
-    steps: int
-    ignored_stream: bool
 
 
 class _Outcome(ctypes.Structure):
@@ -66,20 +59,23 @@ class Runtime:
         library.warpcheck_transform_with(_transform)
         library.warpcheck_find_tensors_with(_find_tensor)
 
-    def begin(self, *, schedule: str, find_races: bool, steps: int) -> None:
-        self._library.warpcheck_begin(_SCHEDULES.index(schedule), find_races, ctypes.c_int64(steps))
+    def begin(self, conditions: Conditions) -> None:
+        steps = ctypes.c_int64(STEPS_PER_EFFORT * conditions.effort)
+        self._library.warpcheck_begin(_SCHEDULES.index(conditions.schedule), conditions.find_races, steps)
 
-    def finish(self, *, raised: bool) -> Outcome:
+    def finish(self, *, raised: bool) -> Observation:
         outcome = _Outcome()
         self._library.warpcheck_finish(raised, ctypes.byref(outcome))
-        return Outcome(
-            stopped_by=outcome.kind and outcome.kind.decode(),
-            message=outcome.message.decode(errors="replace"),
-            lines=_lines(outcome.frames.decode(errors="surrogateescape")),
-            launches=outcome.launches,
-            steps=outcome.steps,
-            ignored_stream=outcome.ignored_stream,
-        )
+        seen = Observation(launches=outcome.launches, ignored_stream=outcome.ignored_stream)
+        if outcome.kind is None:
+            return seen
+        stopped_by, message = outcome.kind.decode(), outcome.message.decode(errors="replace")
+        lines = _lines(outcome.frames.decode(errors="surrogateescape"))
+        if stopped_by == "unaffordable":
+            return replace(seen, unaffordable=message)
+        if stopped_by == "unsupported":
+            return replace(seen, unsupported=" at ".join([message, *lines]))
+        return replace(seen, fault=DeviceFault(Kind(stopped_by), message, lines))
 
     def set_stream(self, handle: int) -> None:
         self._library.warpcheck_set_stream(ctypes.c_void_p(handle))

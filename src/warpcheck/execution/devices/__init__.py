@@ -36,8 +36,7 @@ def choose_device(choice: DeviceChoice | str) -> tuple[str, str]:
 
 def gpu_count() -> int:
     """How many GPUs this process may use."""
-    found = survey()
-    return 0 if found.problem else len(found.labels)
+    return len(gpu_memories())
 
 
 def gpu_memories() -> tuple[int, ...]:
@@ -55,16 +54,10 @@ def open_device(name: str, gpu: int = 0, stock_allocator: bool = False) -> Devic
         device = CudaDevice(stock_allocator=stock_allocator)
     elif name == "emulator":
         from warpcheck.execution.devices.emulator import EmulatorDevice
-        from warpcheck.execution.devices.pretend_operators import serve_cuda_operators
-        from warpcheck.execution.devices.triton_device import WithInterpretedTriton
 
-        device = WithInterpretedTriton(EmulatorDevice())
-        serve_cuda_operators()
+        device = EmulatorDevice()
     else:
         raise WarpcheckError(f"there is no device {name!r} to open; choose cuda or emulator")
-    from warpcheck.toolchain.intercept import build_extensions_with
-
-    build_extensions_with(device.toolchain)
     prepare_triton(interpret=name == "emulator")
     return device
 

@@ -6,7 +6,6 @@ from typing import Protocol
 import torch
 
 from warpcheck.model.observation import Conditions, Observation
-from warpcheck.toolchain.request import Toolchain
 
 
 class Device(Protocol):
@@ -15,7 +14,6 @@ class Device(Protocol):
     name: str
     """`cuda` or `emulator`."""
     torch_device: torch.device
-    toolchain: Toolchain
 
     def begin(self, conditions: Conditions) -> None:
         """Start a case. From here on, every fresh tensor on the device is guarded and full of 0xFF."""

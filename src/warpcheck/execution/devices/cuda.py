@@ -13,8 +13,8 @@ from warpcheck.execution.devices.sanitizer import is_under_sanitizer
 from warpcheck.model.errors import DeviceBusy, Unsupported
 from warpcheck.model.observation import Conditions, Observation
 from warpcheck.model.tally import OUT_OF_MEMORY
+from warpcheck.toolchain.intercept import build_extensions_with
 from warpcheck.toolchain.nvcc import NvccToolchain
-from warpcheck.toolchain.request import Toolchain
 
 # Long enough for the host to reach the kernel's launch on a loaded machine.
 SIDE_STREAM_DELAY_SECONDS = 0.02
@@ -29,7 +29,7 @@ class CudaDevice:
     torch_device = torch.device("cuda", 0)
 
     def __init__(self, *, stock_allocator: bool = False) -> None:
-        self.toolchain: Toolchain = NvccToolchain()
+        build_extensions_with(NvccToolchain())
         self.memory: GuardedMemory | None = None
         try:
             self._driver = Driver()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import torch
 from torch.utils import cpp_extension
@@ -10,15 +11,14 @@ from torch.utils import cpp_extension
 from warpcheck.emulator.binding import Runtime
 from warpcheck.emulator.compiler import PACKAGE, find_compiler
 from warpcheck.emulator.toolchain import EmulatorToolchain
+from warpcheck.execution.devices import pretend_streams
 from warpcheck.execution.devices.pretend_cuda import pretend_cuda
+from warpcheck.execution.devices.pretend_operators import serve_cuda_operators
+from warpcheck.execution.devices.triton_record import record
 from warpcheck.model.errors import Unsupported
-from warpcheck.model.observation import Conditions, DeviceFault, Observation
+from warpcheck.model.observation import Conditions, Observation
 from warpcheck.model.tally import OUT_OF_MEMORY
-from warpcheck.model.vocabulary import Kind
-from warpcheck.toolchain.request import Toolchain
-
-# About one second of emulation.
-STEPS_PER_EFFORT = 250_000_000
+from warpcheck.toolchain.intercept import build_extensions_with
 
 _NOT_ON_THE_CPU = re.compile(r"Could not run '(aten::[\w.]+)' with arguments from the 'CPU' backend")
 
@@ -29,41 +29,29 @@ class EmulatorDevice:
 
     def __init__(self) -> None:
         compiler = find_compiler()
-        self.toolchain: Toolchain = EmulatorToolchain(compiler)
         self._runtime = Runtime(compiler.runtime())
-        pretend_cuda(on_stream=self._runtime.set_stream, on_wait=self._runtime.wait)
+        pretend_cuda()
+        pretend_streams.stream_listeners.append(self._runtime.set_stream)
+        pretend_streams.wait_listeners.append(self._runtime.wait)
+        serve_cuda_operators()
+        build_extensions_with(EmulatorToolchain(compiler))
         # Some files build their kernel only where torch has found a toolkit.
         cpp_extension.CUDA_HOME = cpp_extension.CUDA_HOME or str(PACKAGE)
 
     def begin(self, conditions: Conditions) -> None:
-        self._runtime.begin(
-            schedule=conditions.schedule,
-            find_races=conditions.find_races,
-            steps=STEPS_PER_EFFORT * conditions.effort,
-        )
+        record.begin(conditions)
+        self._runtime.begin(conditions)
 
     def finish(self, error: BaseException | None) -> Observation:
-        outcome = self._runtime.finish(raised=error is not None)
-        fault = unaffordable = unsupported = None
-        if outcome.stopped_by == "unaffordable":
-            unaffordable = outcome.message
-        elif outcome.stopped_by == "unsupported":
-            unsupported = " at ".join([outcome.message, *outcome.lines])
-        elif outcome.stopped_by is not None:
-            fault = DeviceFault(Kind(outcome.stopped_by), outcome.message, outcome.lines)
-        elif isinstance(error, Unsupported):
-            unsupported = str(error)
-        elif missing := _NOT_ON_THE_CPU.search(str(error)):
-            unsupported = f"the operator {missing[1]}, which torch has only for CUDA"
-        elif isinstance(error, MemoryError):
-            unaffordable = OUT_OF_MEMORY
-        return Observation(
-            launches=outcome.launches,
-            fault=fault,
-            unaffordable=unaffordable,
-            unsupported=unsupported,
-            ignored_stream=outcome.ignored_stream,
-        )
+        seen = self._runtime.finish(raised=error is not None)
+        if not (seen.fault or seen.unaffordable or seen.unsupported):
+            if isinstance(error, Unsupported):
+                seen = replace(seen, unsupported=str(error))
+            elif missing := _NOT_ON_THE_CPU.search(str(error)):
+                seen = replace(seen, unsupported=f"the operator {missing[1]}, which torch has only for CUDA")
+            elif isinstance(error, MemoryError):
+                seen = replace(seen, unaffordable=OUT_OF_MEMORY)
+        return record.added_to(seen)
 
     @contextmanager
     def busy_side_stream(self) -> Iterator[None]:

@@ -61,23 +61,9 @@ _CUDA_ANSWERS: dict[str, Any] = {
 }
 
 
-def pretend_cuda(
-    on_stream: Callable[[int], None] | None = None, on_wait: Callable[[], None] | None = None
-) -> None:
-    """Patch torch for the rest of this process.
-
-    `on_stream(handle)` is called whenever the current stream changes; the default stream's handle is 0.
-    `on_wait()` is called whenever the host or a stream is made to wait for queued work.
-    """
-    if on_stream is not None:
-        pretend_streams.stream_listeners.append(on_stream)
-    if on_wait is not None:
-        pretend_streams.wait_listeners.append(on_wait)
-    _patch_once()
-
-
 @functools.cache
-def _patch_once() -> None:
+def pretend_cuda() -> None:
+    """Patch torch for the rest of this process."""
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     _patch_factories()
     _patch_tensors()

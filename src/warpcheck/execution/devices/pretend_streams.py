@@ -68,7 +68,9 @@ class Event(_AlwaysDone):
 _default = _current = Stream()
 _default.cuda_stream = _default.stream_id = 0
 stream_listeners: list[Callable[[int], None]] = []
+"""Called with the handle of each stream that becomes current. The default stream's is 0."""
 wait_listeners: list[Callable[[], None]] = []
+"""Called whenever the host or a stream is made to wait for queued work."""
 
 
 def default_stream(device: Any = None) -> Stream:

@@ -15,8 +15,8 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime import interpreter
 
 from warpcheck.execution.devices.pretend_cuda import PROPERTIES
-from warpcheck.execution.devices.triton_device import record, refuse
 from warpcheck.execution.devices.triton_libdevice import supply_libdevice
+from warpcheck.execution.devices.triton_record import record, refuse
 from warpcheck.model.errors import Unsupported
 from warpcheck.model.observation import DeviceFault
 from warpcheck.model.vocabulary import Kind
@@ -67,7 +67,7 @@ def _before(owner: type, name: str, check: Callable[..., None]) -> None:
 def _in_the_case_s_order(start_program: Callable[..., None]) -> Callable[..., None]:
     def start(builder: Any, *index: int) -> None:
         mirrored = (size - 1 - at for size, at in zip(builder.grid_dim, index, strict=True))
-        start_program(builder, *(mirrored if record.reverses else index))
+        start_program(builder, *(index if record.conditions.schedule == "forward" else mirrored))
 
     return start
 

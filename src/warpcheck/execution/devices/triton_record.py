@@ -1,0 +1,45 @@
+"""Adds what Triton's interpreter did during a case to what the emulator saw."""
+
+import math
+from dataclasses import replace
+from typing import NoReturn
+
+from warpcheck.model.errors import Unsupported
+from warpcheck.model.observation import Conditions, DeviceFault, Observation
+
+# A step is one program, load or store. This many take about a second.
+STEPS_AT_EFFORT_ONE = 1000
+
+
+class Record:
+    def __init__(self) -> None:
+        self.begin(Conditions())
+        self.steps_left: float = math.inf
+
+    def begin(self, conditions: Conditions) -> None:
+        self.conditions = conditions
+        self.steps_left = STEPS_AT_EFFORT_ONE * conditions.effort
+        self.launches = 0
+        self.fault: DeviceFault | None = None
+        self.unaffordable: str | None = None
+        self.unsupported: str | None = None
+
+    def added_to(self, seen: Observation) -> Observation:
+        if self.conditions.find_races and self.launches and not (seen.launches or seen.fault or self.fault):
+            self.unsupported = self.unsupported or "Triton's interpreter has no threads to track"
+        return replace(
+            seen,
+            launches=(seen.launches or 0) + self.launches,
+            fault=seen.fault or self.fault,
+            unaffordable=seen.unaffordable or self.unaffordable,
+            unsupported=seen.unsupported or self.unsupported,
+        )
+
+
+record = Record()
+
+
+def refuse(reason: str) -> NoReturn:
+    """Report a limit of the interpreter. It is recorded too, in case the kernel's file catches it."""
+    record.unsupported = record.unsupported or reason
+    raise Unsupported(reason) from None
