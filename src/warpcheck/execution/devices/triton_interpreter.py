@@ -42,16 +42,21 @@ def patch_interpreter() -> None:
     builder = interpreter.InterpreterBuilder
     for name, (verb, pointers, mask) in _ACCESSES.items():
         _before(builder, name, lambda *args, v=verb, p=pointers, m=mask: _check_access(v, args[p], args[m]))
-    builder.set_grid_idx = _in_the_case_s_order(builder.set_grid_idx)
-    _before(builder, "set_grid_idx", lambda *index: _spend(1))
+    _around(builder, "set_grid_idx", _start_in_the_case_s_order)
     _before(builder, "create_int_to_ptr", _forget_extents)
     for name in ("cast_impl", "create_fp_to_fp"):
         _before(builder, name, lambda source, dtype, *rest: _require_exact(dtype.scalar))
-    builder.create_dot = _with_tf32(builder.create_dot)
-    interpreter.GridExecutor.__call__ = _watched(interpreter.GridExecutor.__call__)
-    interpreter._patch_lang_tensor = _with_scalar_index(interpreter._patch_lang_tensor)
+    _around(builder, "create_dot", _dot_in_tf32)
+    _around(interpreter.GridExecutor, "__call__", _watch_launch)
+    _around(interpreter, "_patch_lang_tensor", _mend_scalar_index)
     supply_libdevice()
     triton.runtime.driver.set_active(_PretendDriver())
+
+
+def _around(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
+    """`wrapper` takes the place of a function, which it gets as its first argument."""
+    original = getattr(owner, name)
+    setattr(owner, name, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
 
 
 def _before(owner: type, name: str, check: Callable[..., None]) -> None:
@@ -64,31 +69,26 @@ def _before(owner: type, name: str, check: Callable[..., None]) -> None:
     setattr(owner, name, checked)
 
 
-def _in_the_case_s_order(start_program: Callable[..., None]) -> Callable[..., None]:
-    def start(builder: Any, *index: int) -> None:
-        mirrored = (size - 1 - at for size, at in zip(builder.grid_dim, index, strict=True))
-        start_program(builder, *(index if record.conditions.schedule == "forward" else mirrored))
-
-    return start
+def _start_in_the_case_s_order(start_program: Callable[..., None], builder: Any, *index: int) -> None:
+    _spend(1)
+    mirrored = (size - 1 - at for size, at in zip(builder.grid_dim, index, strict=True))
+    start_program(builder, *(index if record.conditions.schedule == "forward" else mirrored))
 
 
-def _watched(launch: Callable[..., None]) -> Callable[..., None]:
-    def watched(executor: Any, *args: Any, **kwargs: Any) -> None:
-        global _extents
-        leaves = [getattr(leaf, "base", leaf) for leaf in tree_leaves((args, kwargs))]
-        tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
-        for tensor in tensors:
-            _require_exact(tensor.dtype)
-        storages = [tensor.untyped_storage() for tensor in tensors]
-        _extents = [(storage.data_ptr(), storage.data_ptr() + storage.nbytes()) for storage in storages]
-        record.launches += 1
-        try:
-            with np.errstate(all="ignore"):
-                launch(executor, *args, **kwargs)
-        except interpreter.InterpreterError as error:
-            _explain(error)
-
-    return watched
+def _watch_launch(launch: Callable[..., None], executor: Any, /, *args: Any, **kwargs: Any) -> None:
+    global _extents
+    leaves = [getattr(leaf, "base", leaf) for leaf in tree_leaves((args, kwargs))]
+    tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+    for tensor in tensors:
+        _require_exact(tensor.dtype)
+    storages = [tensor.untyped_storage() for tensor in tensors]
+    _extents = [(storage.data_ptr(), storage.data_ptr() + storage.nbytes()) for storage in storages]
+    record.launches += 1
+    try:
+        with np.errstate(all="ignore"):
+            launch(executor, *args, **kwargs)
+    except interpreter.InterpreterError as error:
+        _explain(error)
 
 
 def _explain(error: BaseException) -> NoReturn:
@@ -142,7 +142,9 @@ def _check_access(verb: str, pointers: Any, mask: Any) -> None:
         raise _Stopped(message)
 
 
-def _with_tf32(dot: Callable[..., Any]) -> Callable[..., Any]:
+def _dot_in_tf32(
+    dot: Callable[..., Any], builder: Any, a: Any, b: Any, total: Any, precision: Any, *rest: Any
+) -> Any:
     """On a GPU, a float32 `tl.dot` drops 13 bits of its operands unless it is told not to."""
 
     def cut(operand: Any) -> Any:
@@ -151,22 +153,15 @@ def _with_tf32(dot: Callable[..., Any]) -> Callable[..., Any]:
         bits = np.ascontiguousarray(operand.data).view(np.uint32) & _TF32_BITS
         return interpreter.TensorHandle(bits.view(np.float32), operand.dtype)
 
-    def dot_as_on_gpu(builder: Any, a: Any, b: Any, total: Any, precision: Any, *rest: Any) -> Any:
-        if precision.name == "TF32":
-            a, b = cut(a), cut(b)
-        return dot(builder, a, b, total, precision, *rest)
-
-    return dot_as_on_gpu
+    if precision.name == "TF32":
+        a, b = cut(a), cut(b)
+    return dot(builder, a, b, total, precision, *rest)
 
 
-def _with_scalar_index(patch: Callable[..., None]) -> Callable[..., None]:
+def _mend_scalar_index(patch: Callable[..., None], tensor: Any, *scope: Any) -> None:
     """numpy 2.4 refuses `int()` of a one-element array, which every loop with a runtime bound needs."""
-
-    def patch_and_mend(tensor: Any, *scope: Any) -> None:
-        patch(tensor, *scope)
-        tensor.__index__ = lambda self: int(self.handle.data.item())
-
-    return patch_and_mend
+    patch(tensor, *scope)
+    tensor.__index__ = lambda self: int(self.handle.data.item())
 
 
 class _PretendDriver:
