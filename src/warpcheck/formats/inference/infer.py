@@ -34,19 +34,18 @@ def infer(pair: Pair) -> Inferred:
     _fix_by_reading(pair, sizes)
     runner = DryRunner(pair.recipe, pair.reference)
     _require_a_working_reference(pair, runner)
-    found = Surveyor(sizes, runner).run()
-    sizes.fixed.update(found.fixed)
+    small = Surveyor(sizes, runner).run()
     names = input_names(pair.reference, sizes)
     notes = [f"`{name}` stays at {sizes.nominal[name]}: {reason}" for name, reason in sizes.fixed.items()]
     if not set(sizes.nominal) - set(sizes.fixed):
         notes.append("no size of this file can be varied; `--explain` gives a space to edit")
-    if found.small is not None:
-        ranges = narrowed(sizes.usual.contents, found.small, runner)
+    if small is not None:
+        ranges = narrowed(sizes.usual.contents, small, runner)
         sizes.usual.contents.update(ranges)
         notes += [f"`{names[i]}` keeps its range: the reference fails outside it" for i in ranges]
     given = [names[i] for i, contents in sizes.usual.contents.items() if contents.kind == "given"]
     notes += [f"`{name}` has a structure of its own, so only `get_inputs` gives its values" for name in given]
-    source = write_space(sizes, found, names)
+    source = write_space(sizes, names)
     scope: dict[str, Any] = {"wc": warpcheck, "torch": torch, "pair": pair.recipe}
     return Inferred(source, eval(source, scope), tuple(notes))
 

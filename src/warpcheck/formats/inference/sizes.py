@@ -13,6 +13,7 @@ from warpcheck.model.errors import BrokenReference
 from warpcheck.model.formulas import evaluate, names_in
 
 _SMALL_SIZES = (2, 8)
+_Run = tuple[dict[str, int], Outline]
 
 
 @dataclass
@@ -29,6 +30,9 @@ class Sizes:
     """What `get_inputs` itself draws for a jittered size."""
     fixed: dict[str, str] = field(default_factory=dict)
     """The sizes that must not vary, each with its reason."""
+    tied: dict[str, str] = field(default_factory=dict)
+    """The formula of each size that must follow another."""
+    where: list[str] = field(default_factory=list)
     draws: int = 32
     """How many seeds `get_inputs` gets, for the inputs that only it can make."""
 
@@ -38,9 +42,10 @@ class Sizes:
 
 def find_sizes(recipe: Recipe) -> Sizes:
     sizes = _first_run(recipe)
-    if not all(_keeps_its_shapes(recipe, sizes, seed) for seed in (1, 2, 3)):
+    reseeded = (_try(recipe, sizes, {}, seed=seed) for seed in (1, 2, 3))
+    if any(result is None or result.numbers != sizes.usual.numbers for result in reseeded):
         sizes.draws = 1
-    runs: list[tuple[dict[str, int], Outline]] = [({}, sizes.usual)]
+    runs: list[_Run] = [({}, sizes.usual)]
     for name, knob in recipe.knobs.items():
         tried = [{name: value} for value in (knob.value + 1, 2 * (knob.value or 1), 3 * knob.value + 5)]
         results = [(change, _try(recipe, sizes, change)) for change in tried]
@@ -57,14 +62,14 @@ def find_sizes(recipe: Recipe) -> Sizes:
     # A floor, as in `max(n, 64)`, shows only far below the file's own sizes.
     small = [dict.fromkeys(sizes.nominal, size) for size in _SMALL_SIZES]
     small_runs = [(change, result) for change in small if (result := _try(recipe, sizes, change)) is not None]
-    for slot in sizes.usual.numbers:
-        if not _fit(slot, sizes, candidates, [*runs, *small_runs]) and not _fit(
-            slot, sizes, candidates, runs
-        ):
-            causes = [name for name, slots in sizes.slots.items() if slot in slots]
-            sizes.fixed.update(
-                dict.fromkeys(causes, "no simple formula gives the shapes that follow from it")
-            )
+    for slot, value in sizes.usual.numbers.items():
+        causes = [name for name, slots in sizes.slots.items() if slot in slots]
+        likely = [*candidates, *_guesses(value, causes, sizes.nominal)] if causes else []
+        likely = [formula for formula in likely if set(names_in(formula)) >= set(causes)]
+        fitting = _fit(slot, likely, sizes, [*runs, *small_runs]) or _fit(slot, likely, sizes, runs)
+        sizes.formulas[slot] = fitting or str(value)
+        if fitting is None:
+            sizes.fixed |= dict.fromkeys(causes, "no simple formula gives the shapes that follow from it")
     _name_derived(sizes)
     return sizes
 
@@ -81,13 +86,6 @@ def _first_run(recipe: Recipe) -> Sizes:
             return Sizes(outline(recipe, {}, "cpu"), "cpu")
 
 
-def _keeps_its_shapes(recipe: Recipe, sizes: Sizes, seed: int) -> bool:
-    try:
-        return outline(recipe, {}, sizes.device, seed=seed).numbers == sizes.usual.numbers
-    except Exception:
-        return False
-
-
 def needs_values(error: BaseException) -> bool:
     """Whether `error` only says that a meta tensor has no values."""
     words = str(error).lower()
@@ -95,10 +93,14 @@ def needs_values(error: BaseException) -> bool:
 
 
 def _try(
-    recipe: Recipe, sizes: Sizes, change: Mapping[str, int], jitter: popcorn.Listener | None = None
+    recipe: Recipe,
+    sizes: Sizes,
+    change: Mapping[str, int],
+    jitter: popcorn.Listener | None = None,
+    seed: int = 0,
 ) -> Outline | None:
     try:
-        result = outline(recipe, change, sizes.device, jitter=jitter)
+        result = outline(recipe, change, sizes.device, seed=seed, jitter=jitter)
     except Exception:
         return None
     # A constant that changes a rank or the length of a list cannot be a size in a space.
@@ -137,19 +139,11 @@ def _is_always_jittered(recipe: Recipe, sizes: Sizes, name: str) -> bool:
     return by_jitter is not None and by_constant is not None and by_jitter.numbers == by_constant.numbers
 
 
-def _fit(slot: Slot, sizes: Sizes, candidates: list[str], runs: list[tuple[dict[str, int], Outline]]) -> bool:
-    value = sizes.usual.numbers[slot]
-    causes = [name for name, slots in sizes.slots.items() if slot in slots]
-    sizes.formulas[slot] = str(value)
-    if not causes:
-        return True
-    for formula in (*candidates, *_guesses(value, causes, sizes.nominal)):
-        if set(names_in(formula)) >= set(causes) and all(
-            _value(formula, {**sizes.nominal, **change}) == result.numbers[slot] for change, result in runs
-        ):
-            sizes.formulas[slot] = formula
-            return True
-    return False
+def _fit(slot: Slot, likely: list[str], sizes: Sizes, runs: list[_Run]) -> str | None:
+    for formula in likely:
+        if all(_value(formula, sizes.nominal | change) == result.numbers[slot] for change, result in runs):
+            return formula
+    return None
 
 
 def _guesses(value: int, causes: list[str], nominal: Mapping[str, int]) -> Iterator[str]:

@@ -1,7 +1,5 @@
 """Learns from the reference which sizes may vary, and how they must relate."""
 
-from dataclasses import dataclass, field
-
 from warpcheck.formats.inference.dry_runs import DryRunner
 from warpcheck.formats.inference.sizes import Sizes
 
@@ -12,41 +10,29 @@ _LARGE = 32
 _NO_SUCH_AXIS = 9
 
 
-@dataclass
-class Survey:
-    small: dict[str, int] | None = None
-    """Small sizes that the reference accepts, if any were found."""
-    where: list[str] = field(default_factory=list)
-    tied: dict[str, str] = field(default_factory=dict)
-    """The formula of each size that must follow another."""
-    fixed: dict[str, str] = field(default_factory=dict)
-
-
 class Surveyor:
     def __init__(self, sizes: Sizes, runner: DryRunner) -> None:
         self._sizes = sizes
         self._runner = runner
         self._nominal = {name: value for name, value in sizes.nominal.items() if name not in sizes.fixed}
         self._base = dict(self._nominal)
-        self._found = Survey()
 
-    def run(self) -> Survey:
+    def run(self) -> dict[str, int] | None:
+        """Adds what it learns to the sizes. Returns small ones that the reference accepts, if any."""
         if not self._find_base():
-            return self._found
+            return None
         names = [name for name in self._nominal if not self._is_no_size(name)]
         bound = [name for name in names if self._accepts({name: self._base[name] + 1}) is False]
         related = {each for name in bound for each in self._relate(name, names, bound)}
         for name in bound:
             # A constructor's size is often limited by another, as padding is by stride, so do not fix it.
             if name not in related and self._sizes.is_an_axis_length(name) and self._is_insisted_on(name):
-                self._found.fixed[name] = "the reference accepts no other value"
+                self._sizes.fixed[name] = "the reference accepts no other value"
+        options = [name for name in names if not self._sizes.is_an_axis_length(name)]
         for name in names:
             if name not in bound and self._sizes.is_an_axis_length(name) and self._base[name] >= _LARGE:
-                self._find_limits(
-                    name, [other for other in names if not self._sizes.is_an_axis_length(other)]
-                )
-        self._found.small = self._base
-        return self._found
+                self._find_limits(name, options)
+        return self._base
 
     def _accepts(self, change: dict[str, int]) -> bool | None:
         return self._runner.at({**self._base, **change}).accepted
@@ -80,12 +66,12 @@ class Surveyor:
             return False
         as_float = self._runner.at({**self._base, name: self._base[name] + 1.5})
         if as_float.accepted and as_float.shapes == self._runner.at(self._base).shapes:
-            self._found.fixed[name] = "the reference does not use it as a size"
+            self._sizes.fixed[name] = "the reference does not use it as a size"
         elif self._base[name] < _CAPS[0]:
             error = self._runner.at({**self._base, name: _NO_SUCH_AXIS}).error
             if isinstance(error, IndexError) and "Dimension out of range" in str(error):
-                self._found.fixed[name] = "it is an axis"
-        return name in self._found.fixed
+                self._sizes.fixed[name] = "it is an axis"
+        return name in self._sizes.fixed
 
     def _relate(self, name: str, names: list[str], bound: list[str]) -> list[str]:
         """Find the condition that makes the reference refuse this size plus one. Returns its sizes."""
@@ -94,7 +80,7 @@ class Surveyor:
             for other in names:
                 divides = other != name and 0 < self._nominal[other] <= nominal
                 if divides and nominal % self._nominal[other] == 0 and self._divides(other, name):
-                    self._found.where.append(f"{name} % {other} == 0")
+                    self._sizes.where.append(f"{name} % {other} == 0")
                     return [name, other]
             if not all(map(self._sizes.is_an_axis_length, bound)):
                 # The step may be a multiple of a count of heads or groups, and change with it.
@@ -102,13 +88,13 @@ class Surveyor:
             steps = (step for step in _STEPS if value % step == nominal % step == 0)
             step = next((step for step in steps if self._accepts({name: value + step})), None)
             if step and all(self._accepts({name: other}) is False for other in (1, 3 * value + 1)):
-                self._found.where.append(f"{name} % {step} == 0")
+                self._sizes.where.append(f"{name} % {step} == 0")
             return [name]
         return self._tie(name, bound)
 
     def _tie(self, name: str, bound: list[str]) -> list[str]:
         """Find sizes that can only change along with this one, as whole multiples of it."""
-        if name in self._found.tied or not self._base[name]:
+        if name in self._sizes.tied or not self._base[name]:
             return []
         multiples = {}
         for other in bound:
@@ -119,7 +105,7 @@ class Surveyor:
         for group in (*([other] for other in multiples), list(multiples)):
             one_more = {other: multiples[other] * (self._base[name] + 1) for other in group}
             if group and self._accepts({name: self._base[name] + 1, **one_more}):
-                self._found.tied |= {o: f"{multiples[o]} * {name}".removeprefix("1 * ") for o in group}
+                self._sizes.tied |= {o: f"{multiples[o]} * {name}".removeprefix("1 * ") for o in group}
                 return [name, *group]
         return []
 
@@ -142,7 +128,7 @@ class Surveyor:
             eased = dict.fromkeys(options, 1 if sign == ">" else 4 * self._base[name])
             holds = all(self._accepts({name: refused, **change}) is False for change in ({}, eased))
             if holds and (sign == ">" or refused > self._nominal[name]):
-                self._found.where.append(f"{name} {sign} {refused}")
+                self._sizes.where.append(f"{name} {sign} {refused}")
 
     def _is_insisted_on(self, name: str) -> bool:
         value = self._base[name]

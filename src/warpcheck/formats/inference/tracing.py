@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from warpcheck.formats.inference.placing import OnDevice
 
@@ -26,7 +27,7 @@ class Node:
     def parents(self) -> Iterator[Node]:
         """The nodes whose values it used."""
         if not (self.name.endswith("_like") or self.name in _SHAPE_ONLY):
-            yield from (arg for arg in _leaves((*self.args, *self.kwargs.values())) if isinstance(arg, Node))
+            yield from (arg for arg in tree_leaves((self.args, self.kwargs)) if isinstance(arg, Node))
 
     def ancestry(self) -> set[Node]:
         found, waiting = {self}, [self]
@@ -51,27 +52,17 @@ class Trace(OnDevice):
 
     def call(self, func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = getattr(func.__self__, "__name__", name) if name == "__get__" else name
-        given = self._as_nodes(args), {key: self._as_nodes(value) for key, value in kwargs.items()}
+        node_args, node_kwargs = tree_map_only(torch.Tensor, self.node_of, (args, kwargs))
         result = func(*args, **kwargs)
         if isinstance(result, torch.Tensor):
-            self._add(name, *given, result)
+            self._add(name, node_args, node_kwargs, result)
         else:
-            for tensor in _leaves(args[:1] if name == "__setitem__" else (result,)):
+            for tensor in tree_leaves(args[0] if name == "__setitem__" else result):
                 if isinstance(tensor, torch.Tensor):
-                    self._add("unknown", *given, tensor)
+                    self._add("unknown", node_args, node_kwargs, tensor)
         return result
 
     def _add(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], tensor: torch.Tensor) -> Node:
         self.nodes.append(Node(name, args, kwargs, tensor, tensor._version))
         self._latest[id(tensor)] = self.nodes[-1]
         return self.nodes[-1]
-
-    def _as_nodes(self, value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return tuple(map(self._as_nodes, value))
-        return self.node_of(value) if isinstance(value, torch.Tensor) else value
-
-
-def _leaves(values: tuple[Any, ...] | list[Any]) -> Iterator[Any]:
-    for value in values:
-        yield from _leaves(value) if isinstance(value, list | tuple) else (value,)

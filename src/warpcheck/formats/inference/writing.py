@@ -9,7 +9,6 @@ import torch
 from warpcheck.formats.inference.contents import Contents
 from warpcheck.formats.inference.outline import spell
 from warpcheck.formats.inference.sizes import Sizes
-from warpcheck.formats.inference.survey import Survey
 from warpcheck.inputs.modules import parameter_names
 from warpcheck.model.parts import FLOAT_DTYPES
 
@@ -22,19 +21,19 @@ def input_names(reference: Callable[..., Any], sizes: Sizes) -> list[str]:
     return [f"{name}_input" if name in taken else name for name in names]
 
 
-def write_space(sizes: Sizes, found: Survey, names: list[str]) -> str:
+def write_space(sizes: Sizes, names: list[str]) -> str:
     inputs = sizes.usual.made.inputs
     floats = [
         _dtype(each) for each in inputs if isinstance(each, torch.Tensor) and _dtype(each) in FLOAT_DTYPES
     ]
     dtype = floats[0] if floats else "float32"
-    dims = {name: _dim(name, sizes) for name in sizes.nominal if name not in found.tied}
-    dims |= {name: _quoted(formula) for name, formula in (found.tied | sizes.derived).items()}
+    dims = {name: _dim(name, sizes) for name in sizes.nominal if name not in sizes.tied}
+    dims |= {name: _quoted(formula) for name, formula in (sizes.tied | sizes.derived).items()}
     arguments = {
         "dims": _table(dims),
         "inputs": _table({name: _input(i, inputs[i], sizes, dtype) for i, name in enumerate(names)}),
         "init": _init(sizes),
-        "where": _quoted(found.where) if found.where else None,
+        "where": _quoted(sizes.where) if sizes.where else None,
         "dtypes": _quoted([dtype]),
         "layouts": _quoted(["contiguous"]),
     }
