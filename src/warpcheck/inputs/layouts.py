@@ -1,6 +1,5 @@
 """Layouts: where a tensor's elements lie in its storage. A new layout is one entry here and one name."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -72,16 +71,6 @@ def placement(layout: str, shape: Shape) -> Placement:
     return (chosen if len(shape) >= chosen.least_rank else LAYOUTS[CONTIGUOUS]).place(shape)
 
 
-def _allocate(shape: Shape, dtype: torch.dtype, layout: str, device: torch.device) -> torch.Tensor:
-    """A tensor in `layout`, with poison in any gaps."""
-    place = placement(layout, shape)
-    storage = torch.empty(place.extent(shape), dtype=dtype, device=device)
-    if storage.numel() > math.prod(shape):
-        storage.view(torch.uint8).fill_(POISON)
-    # detach() hides that it is a view, so that it can be a leaf that requires a gradient.
-    return storage.as_strided(shape, place.strides, 0 if 0 in shape else place.offset).detach()
-
-
 def write(tensor: torch.Tensor, values: torch.Tensor) -> None:
     with torch.no_grad():
         if tensor.dim() and tensor.stride(0) == 0:
@@ -91,6 +80,13 @@ def write(tensor: torch.Tensor, values: torch.Tensor) -> None:
 
 
 def lay_out(values: torch.Tensor, layout: str, device: torch.device) -> torch.Tensor:
-    tensor = _allocate(tuple(values.shape), values.dtype, layout, device)
+    """A copy in `layout`, with poison in any gaps."""
+    shape = tuple(values.shape)
+    place = placement(layout, shape)
+    storage = torch.empty(place.extent(shape), dtype=values.dtype, device=device)
+    if storage.numel() > values.numel():
+        storage.view(torch.uint8).fill_(POISON)
+    # detach() hides that it is a view, so that it can be a leaf that requires a gradient.
+    tensor = storage.as_strided(shape, place.strides, 0 if 0 in shape else place.offset).detach()
     write(tensor, values)
     return tensor
