@@ -38,12 +38,14 @@ def code_in_fences(reply: str) -> str | None:
     return "\n".join(lines)
 
 
-def parsed(text: str) -> ast.Module | None:
+def parse(text: str, file: str = "") -> ast.Module | SyntaxError:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
-    except (SyntaxError, ValueError):
-        return None
+            return ast.parse(text, file)
+    except SyntaxError as error:
+        return error
+    except (ValueError, RecursionError, MemoryError) as error:
+        return SyntaxError(str(error) or "too deeply nested", (file, 1, 1, ""))
 
 
 def _blocks(reply: str) -> list[_Block]:
@@ -69,7 +71,7 @@ def _closes(fence: re.Match[str], opening: re.Match[str]) -> bool:
 
 def _supports(block: _Block, used: set[str], *, follows: bool) -> bool:
     """Whether the block defines something that the models use. Quoted snippets and examples do not."""
-    if block.language not in _PYTHON or (tree := parsed(block.text)) is None:
+    if block.language not in _PYTHON or isinstance(tree := parse(block.text), SyntaxError):
         return False
     names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     if any(isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name in used for node in tree.body):

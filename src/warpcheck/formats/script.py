@@ -2,11 +2,10 @@
 
 import ast
 import linecache
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
-from warpcheck.formats.fences import code_in_fences
+from warpcheck.formats.fences import code_in_fences, parse
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.toolchain.decoding import decode
 
@@ -33,17 +32,17 @@ def read_script(path: Path, source: str | None, blame: type[Exception]) -> Scrip
         raise blame(f"{path}: this is a binary file, not Python source")
     if not text.strip():
         raise blame(f"{path}: the file is empty")
-    parsed = _parse(text, path)
+    parsed = parse(text, str(path))
     if isinstance(parsed, SyntaxError) and (code := code_in_fences(text)) is not None:
-        text, parsed = code, _parse(code, path)
+        text, parsed = code, parse(code, str(path))
     if isinstance(parsed, SyntaxError) and "U+00A0" in parsed.msg:
         # Code that was copied from a web page is indented with no-break spaces.
         return read_script(path, text.replace("\xa0", " "), blame)
     # Tracebacks, Triton and our builds read source from here. Without a time, an entry never goes stale.
     linecache.cache[str(path)] = (len(text), None, [f"{line}\n" for line in text.split("\n")], str(path))
     if isinstance(parsed, SyntaxError):
-        return Script(path, text, _statements_before(parsed, text, path), parsed)
-    return Script(path, text, parsed)
+        return Script(path, text, _statements_before(parsed, text), parsed)
+    return Script(path, text, tuple(parsed.body))
 
 
 def read_text(path: Path, blame: type[Exception] = WarpcheckError) -> str:
@@ -57,25 +56,15 @@ def read_text(path: Path, blame: type[Exception] = WarpcheckError) -> str:
     return decode(data)
 
 
-def _parse(text: str, path: Path) -> tuple[ast.stmt, ...] | SyntaxError:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return tuple(ast.parse(text, str(path)).body)
-    except SyntaxError as error:
-        return error
-    except (ValueError, RecursionError, MemoryError) as error:
-        return SyntaxError(str(error) or "too deeply nested", (str(path), 1, 1, ""))
-
-
-def _statements_before(error: SyntaxError, text: str, path: Path) -> tuple[ast.stmt, ...]:
+def _statements_before(error: SyntaxError, text: str) -> tuple[ast.stmt, ...]:
     lines = text.split("\n")
     end = min(error.lineno or 1, len(lines)) - 1
     while end > 0:
         if not lines[end][:1].strip() or lines[end].startswith("#"):
             end -= 1
             continue
-        parsed = _parse("\n".join(lines[:end]), path)
+        parsed = parse("\n".join(lines[:end]))
         if not isinstance(parsed, SyntaxError):
-            return parsed
+            return tuple(parsed.body)
         end = min(end, parsed.lineno or 1) - 1
     return ()

@@ -9,7 +9,7 @@ from typing import Any
 
 from warpcheck.formats.base import Format, Side
 from warpcheck.formats.exported import running_lines
-from warpcheck.formats.fences import parsed
+from warpcheck.formats.fences import parse
 from warpcheck.formats.running import (
     blaming,
     compiled,
@@ -114,7 +114,7 @@ def _held(name: str, value: object, depth: int) -> Iterator[tuple[str, Target]]:
 
 def _binds_target(text: str, path: Path) -> bool:
     """Whether the module's own statements call `Target`, or call a local or imported function that does."""
-    if (tree := parsed(text)) is None:
+    if isinstance(tree := parse(text), SyntaxError):
         return bool(MAKES_TARGET.search(text) or IMPORTS_WARPCHECK.search(text))
     makers = {"Target"}
     for node in tree.body:
