@@ -3,7 +3,6 @@
 import functools
 import platform
 import re
-from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
@@ -47,13 +46,12 @@ class Prelude(Enum):
     PYBIND = "#define WARPCHECK_PYBIND\n#include <warpcheck/torch.h>\n"
 
 
-@dataclass(frozen=True)
 class Compiler:
-    path: str
-
-    @property
-    def is_clang(self) -> bool:
-        return "clang" in tool_version(self.path)
+    def __init__(self) -> None:
+        if platform.system() != "Linux":
+            raise WarpcheckError(f"the emulator runs on Linux only, and this is {platform.system()}")
+        self.path = find_cxx()
+        self.is_clang = "clang" in tool_version(self.path)
 
     def kernel_flags(self, *, with_torch: bool) -> list[str]:
         own = _KERNEL_FLAGS + (_CLANG_FLAGS if self.is_clang else _GCC_FLAGS)
@@ -74,22 +72,10 @@ class Compiler:
 
     def runtime(self, *extra_flags: str) -> Path:
         """As one translation unit, so that the hooks inline what they call."""
-        command = [
-            self.path,
-            *COMMON_FLAGS,
-            *torch_flags(),
-            "-fvisibility=hidden",
-            "-Wl,-Bsymbolic-functions",
-        ]
-        command += ["-O2", "-fcf-protection=none", *extra_flags, "-ldl", *torch_libraries("c10")]
+        command = [self.path, *COMMON_FLAGS, *torch_flags(), "-O2", "-fcf-protection=none", *extra_flags]
+        command += ["-fvisibility=hidden", "-Wl,-Bsymbolic-functions", "-ldl", *torch_libraries("c10")]
         text = "".join(path.read_text() for path in sorted(PACKAGE.glob("runtime/*.*")))
         return shared_library("runtime", command, PACKAGE.glob("runtime/*.cpp"), text, _closure(text))
-
-
-def find_compiler() -> Compiler:
-    if platform.system() != "Linux":
-        raise WarpcheckError(f"the emulator runs on Linux only, and this is {platform.system()}")
-    return Compiler(find_cxx())
 
 
 def _fma_flags() -> list[str]:

@@ -9,7 +9,7 @@ import torch
 from torch.utils import cpp_extension
 
 from warpcheck.emulator.binding import Runtime
-from warpcheck.emulator.compiler import PACKAGE, find_compiler
+from warpcheck.emulator.compiler import PACKAGE, Compiler
 from warpcheck.emulator.toolchain import EmulatorToolchain
 from warpcheck.execution.devices import pretend_streams
 from warpcheck.execution.devices.pretend_cuda import pretend_cuda
@@ -28,7 +28,7 @@ class EmulatorDevice:
     torch_device = torch.device("cpu")
 
     def __init__(self) -> None:
-        compiler = find_compiler()
+        compiler = Compiler()
         self._runtime = Runtime(compiler.runtime())
         pretend_cuda()
         pretend_streams.stream_listeners.append(self._runtime.set_stream)

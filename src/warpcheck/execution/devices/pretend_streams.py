@@ -18,7 +18,7 @@ class _AlwaysDone:
     def query(self) -> bool:
         return True
 
-    def synchronize(self) -> None:
+    def synchronize(self, *args: Any, **kwargs: Any) -> None:
         synchronize()
 
 
@@ -44,11 +44,7 @@ class Stream(_AlwaysDone):
         event.record(self)
         return event
 
-    def wait_stream(self, stream: Stream) -> None:
-        synchronize()
-
-    def wait_event(self, event: Event) -> None:
-        synchronize()
+    wait_stream = wait_event = _AlwaysDone.synchronize
 
 
 class Event(_AlwaysDone):
@@ -61,8 +57,7 @@ class Event(_AlwaysDone):
     def elapsed_time(self, end_event: Event) -> float:
         return (end_event._recorded - self._recorded) * 1000
 
-    def wait(self, stream: Stream | None = None) -> None:
-        synchronize()
+    wait = _AlwaysDone.synchronize
 
 
 _default = _current = Stream()
