@@ -58,7 +58,7 @@ class TargetCheck:
         self.executors: list[Executor] = []
         self._result = Result.empty(subject.name, settings)
 
-    def run(self, *, accepted: Sequence[Finding] = (), until_red: bool = False) -> Result:
+    def run(self, accepted: Sequence[Finding] = ()) -> Result:
         """Its findings go to `emit`, and are not in the result. `accepted` adds to those that are saved."""
         result, request, variants = self._result, self._request, spaces_of(self._subject)
         self._clock.start(self._subject.name)
@@ -71,7 +71,7 @@ class TargetCheck:
                 self._clock.allow(self._settings.budget and self._settings.budget / len(variants))
                 own = [each for each in saved if each.finding.case.variant == variant]
                 try:
-                    self._check_variant(variant, own, accepted, until_red)
+                    self._check_variant(variant, own, accepted)
                 except BrokenKernel as error:
                     self._report_broken(error)
                     break
@@ -96,9 +96,7 @@ class TargetCheck:
         self.executors.append(Executor(log, expectations, self.pool, self._clock))
         return self.executors[-1]
 
-    def _check_variant(
-        self, variant: str, saved: list[SavedFailure], accepted: Sequence[Finding], until_red: bool
-    ) -> None:
+    def _check_variant(self, variant: str, saved: list[SavedFailure], accepted: Sequence[Finding]) -> None:
         to_replay = saved if self._settings.leads else []
         # What was saved under `--gradients` still counts without it, though no search can follow it up.
         is_unasked = self._subject.gradients_on_request and not self._settings.gradients
@@ -119,7 +117,7 @@ class TargetCheck:
             executor.log.to_replay += evidence.restored(
                 executor, [each for each in to_replay if each not in alone]
             )
-            Explorer(executor, self._examiner(), self._address, share, until_red).explore()
+            Explorer(executor, self._examiner(), self._address, share).explore()
 
     def _examiner(self) -> Examiner:
         return Examiner(self.executors[-1], self._subject, self._address, self._emit)

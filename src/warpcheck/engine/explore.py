@@ -34,7 +34,6 @@ class Explorer:
     address: Address
     share: float
     """This variant's part of the cases."""
-    until_red: bool = False
     phases: Sequence[Phase] = PHASES
 
     def __post_init__(self) -> None:
@@ -50,18 +49,24 @@ class Explorer:
         log.excused |= excused_by_reference(self.executor, log.baseline.case)
         self.examiner.examine_the_opening()
         self._run_phases()
-        if not (self.until_red and log.is_red):
+        if not (self._settings.until_red and log.is_red):
             self.examiner.examine_the_rest()
             verdicts.conclude(self.executor, self.examiner)
 
     def _open(self) -> None:
         with closing(SharedCrashes(self.executor, self.address)) as shared:
-            for phase, series in self._series(When.OPENING):
-                with self._clock.during("replaying" if phase.name == "replay" else "searching"):
-                    while not self._clock.interrupted and (proposal := next(series, None)):
+            for _, series in self._series(When.OPENING):
+                while not self._must_stop() and (proposal := next(series, None)):
+                    with self._clock.during("replaying" if proposal.afresh else "searching"):
                         trial = proposal.run(self.executor)
-                        if trial.symptom is not None and trial.lost_worker and not proposal.afresh:
-                            shared.join()
+                    if trial.symptom is not None and trial.lost_worker and not proposal.afresh:
+                        shared.join()
+                    # A promised case that fails makes the gate red, with a baseline or without.
+                    is_promised = (
+                        trial.failed_badly and reach_of(self._log.rules, trial.case) is Reach.DECLARED
+                    )
+                    if self._settings.until_red and is_promised and not self._log.accepted:
+                        self.examiner.investigate(trial)
 
     def _run_phases(self) -> None:
         settings, part, parts = self._settings, self._settings.part, self._settings.parts
@@ -130,7 +135,11 @@ class Explorer:
     def _must_stop(self) -> bool:
         if self.examiner.is_swamped:
             self._log.note("the search ended early: the kernel leaves state that breaks later calls")
-        return self._clock.interrupted or self.examiner.is_swamped or (self.until_red and self._log.is_red)
+        return (
+            self._clock.interrupted
+            or self.examiner.is_swamped
+            or (self._settings.until_red and self._log.is_red)
+        )
 
     def _try(self, proposal: Proposal) -> None:
         if proposal.is_question:

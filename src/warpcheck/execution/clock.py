@@ -21,7 +21,7 @@ class Clock:
     def __init__(self, front: Channel) -> None:
         self._stage: Stage = "searching"
         self.judged = 0
-        self.compiling_seconds = 0.0
+        self._compiling_seconds = 0.0
         self._front = front
         self._target = ""
         self._deadline = math.inf
@@ -33,7 +33,7 @@ class Clock:
 
     def allow(self, seconds: float | None) -> None:
         self._last_call = time.monotonic()
-        self._deadline = self._last_call + (math.inf if seconds is None else seconds)
+        self._deadline = self.now + (math.inf if seconds is None else seconds)
         self.beat()
 
     @contextmanager
@@ -47,8 +47,7 @@ class Clock:
     def beat(self, compiling: bool = False) -> None:
         now = time.monotonic()
         if compiling:
-            self._deadline += now - self._last_call
-            self.compiling_seconds += now - self._last_call
+            self._compiling_seconds += now - self._last_call
         self._last_call = now
         if now - self._last_beat > _SECONDS_BETWEEN_BEATS:
             self._last_beat = now
@@ -73,5 +72,10 @@ class Clock:
         return self._front.has_message()
 
     @property
+    def now(self) -> float:
+        """In seconds, less those spent compiling."""
+        return time.monotonic() - self._compiling_seconds
+
+    @property
     def seconds_left(self) -> float:
-        return -math.inf if self.interrupted else self._deadline - time.monotonic()
+        return -math.inf if self.interrupted else self._deadline - self.now

@@ -65,7 +65,7 @@ class Executor:
         other = with_random_weights(self.log, trial) if trial.status is Status.VACUOUS else None
         if other is not None and self.trial(other, budget).is_right:
             trial = replace(trial, status=Status.PASSED, reason="")
-        return self.log.add(trial)
+        return self.log.add(replace(trial, ended=self.clock.now))
 
     def trial(
         self, case: Case, budget: Budget | None = None, *, again: bool = False, afresh: bool = False

@@ -26,6 +26,8 @@ class Settings:
     """Whether a pair file must carry gradients."""
     memory: float | None = None
     """Bytes that one process may take for one case. By default, a share of the machine's."""
+    until_red: bool = False
+    """Stop at the first finding that fails, and do not shrink it."""
     gpu: int = 0
     claims: Path | None = None
     """A folder that the parts of one run share."""

@@ -32,6 +32,8 @@ class Trial(Outcome):
     """The least budget that it fits. None where the reference gave no answer."""
     seconds: float = 0.0
     """In the kernel worker."""
+    ended: float = 0.0
+    """On the search's clock, which stops for builds."""
     worker: int | None = None
     """The number of the lasting worker that ran it."""
     lost_worker: bool = False

@@ -173,6 +173,8 @@ class Examiner:
 
     def _shrunk(self, isolated: Reduced, draft: Finding, reduction: Reduction) -> Reduced:
         log, baseline = self._log, reduction.experiments.baseline
+        if log.settings.until_red and draft.severity is Severity.FAIL:
+            return isolated
         own = [each for each in log.known if each.id == draft.id and misfit(log.rules, each.case) is None]
         # A new fault must not shrink into an accepted one.
         if not draft.accepted and any(each.accepted for each in own):

@@ -1,7 +1,6 @@
 """A process like the searcher, which runs the gate on a target's own source and then on each mutant."""
 
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -46,33 +45,33 @@ class Tester:
             )
 
     def check(self, tampering: Tampering, emit: Emit = lambda _: None) -> TargetCheck:
-        request = replace(self._request, address=replace(self._request.address, tampering=tampering))
-        return TargetCheck(self.subject, request, self._spawner, self._clock, emit)
+        address = replace(self._request.address, tampering=tampering)
+        settings = replace(self._request.settings, until_red=tampering.edit is not None)
+        return TargetCheck(
+            self.subject, Request(address=address, settings=settings), self._spawner, self._clock, emit
+        )
 
     def attempt(self, mutant: Mutant) -> Tried:
         """The gate runs as if the original's own findings were accepted, and stops once it is red."""
         found: list[Found] = []
-        check = self.check(Tampering(edit=mutant.edit), found.append)
-        accepted = [
-            replace(each, accepted=each.accepted or "the original has it too") for each in self.findings
-        ]
-        started, compiled = time.monotonic(), self._clock.compiling_seconds
-        result = check.run(accepted=accepted, until_red=True)
-        seconds = time.monotonic() - started - (self._clock.compiling_seconds - compiled)
+        check, started = self.check(Tampering(edit=mutant.edit), found.append), self._clock.now
+        result = check.run([replace(each, accepted="the original has it too") for each in self.findings])
         result.findings = distinct(each.finding for each in found if not each.finding.accepted)
         result.problems = [problem for problem in result.problems if problem not in self.result.problems]
-        logs = [executor.log for executor in check.executors]
-        first = next(iter(result.findings), None)
-        return Tried(
-            target=self.subject.name,
-            mutant=mutant,
-            fate=_fate(result, has_run=any(log.has_run for log in logs)),
-            cases=sum(log.total for log in logs),
-            seconds=max(seconds, 0),
-            kind=first.kind if first else None,
-            case=first.case if first else None,
-            message=first.message if first else next(iter(result.problems), ""),
+        fate = _fate(result, has_run=any(executor.log.has_run for executor in check.executors))
+        trials = [trial for executor in check.executors for trial in executor.log]
+        # A caught mutant is timed to its first failure that the original lacks.
+        old = {trial.case.key for each in self.original.executors for trial in each.log if trial.symptom}
+        new = (
+            place for place, trial in enumerate(trials, 1) if trial.failed_badly and trial.case.key not in old
         )
+        cases = next(new, len(trials)) if fate is Fate.CAUGHT else len(trials)
+        seconds = max(trials[cases - 1].ended - started, 0) if cases else 0
+        tried = Tried(target=self.subject.name, mutant=mutant, fate=fate, cases=cases, seconds=seconds)
+        if not result.findings:
+            return replace(tried, message=next(iter(result.problems), ""))
+        first = result.findings[0]
+        return replace(tried, kind=first.kind, case=first.case, message=first.message)
 
 
 def _fate(result: Result, *, has_run: bool) -> Fate:
