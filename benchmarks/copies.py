@@ -16,13 +16,12 @@ from queue import Empty, SimpleQueue
 
 from benchmarks.rows import Row, append_row, read_rows
 from warpcheck.engine.client import Search, start_server
-from warpcheck.engine.request import Request
 from warpcheck.execution.workers.spawning import ForkServer
 from warpcheck.model.address import Address
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.events import Event, Found
 from warpcheck.model.json import to_json
-from warpcheck.model.settings import Settings
+from warpcheck.model.settings import Request, Settings
 from warpcheck.model.vocabulary import Kind
 
 CASES = 50

@@ -22,14 +22,13 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.rows import Row, append_row, read_rows
 from warpcheck.engine.client import start_server
-from warpcheck.engine.request import Request
 from warpcheck.execution.devices import choose_device
 from warpcheck.execution.workers.channel import Channel
 from warpcheck.execution.workers.child import GIB, Child, Limits, Stopped
 from warpcheck.model.address import Address
 from warpcheck.model.case import Case
 from warpcheck.model.json import from_json, to_json
-from warpcheck.model.settings import Settings
+from warpcheck.model.settings import Request, Settings
 
 CASES = "cases.jsonl"
 MIXED_CASES = 11

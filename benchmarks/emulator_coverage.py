@@ -24,8 +24,8 @@ import torch._dynamo  # Inference needs it, and each file's process would otherw
 
 from warpcheck.execution.devices import open_device
 from warpcheck.execution.devices.base import Device
+from warpcheck.formats.base import spaces_of
 from warpcheck.formats.load import load_kernel, load_subjects
-from warpcheck.formats.subject import spaces_of
 from warpcheck.inputs.modules import instantiate
 from warpcheck.inputs.sizes import towards
 from warpcheck.inputs.tensors import make_arguments

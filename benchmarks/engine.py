@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from warpcheck.engine.check import TargetCheck
-from warpcheck.engine.request import Request
 from warpcheck.engine.searcher import load, spawner_for
 from warpcheck.execution.clock import Clock
 from warpcheck.execution.executor import Executor
 from warpcheck.execution.workers.channel import Channel
+from warpcheck.model.settings import Request
 
 
 @contextmanager

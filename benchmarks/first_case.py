@@ -14,10 +14,10 @@ from warpcheck.apps.options import resolve
 from warpcheck.apps.running import address_of, working_root
 from warpcheck.engine.client import start_server
 from warpcheck.engine.phases.baseline import candidates
-from warpcheck.engine.request import Request
 from warpcheck.execution.workers.channel import Channel
 from warpcheck.execution.workers.child import Child, Limits
 from warpcheck.model.case import Case
+from warpcheck.model.settings import Request
 
 
 def main(front: Channel, server: int) -> None:

@@ -12,13 +12,12 @@ import tomllib
 from pathlib import Path
 
 from benchmarks.rows import Row, append_row, read_rows
-from warpcheck.apps.mutate.processes import messages
-from warpcheck.apps.mutate.request import MutationRequest
+from warpcheck.apps.mutate.processes import MutationRequest, messages
 from warpcheck.apps.options import resolve
 from warpcheck.apps.running import address_of, working_root
 from warpcheck.engine.client import start_server
-from warpcheck.engine.request import Request
 from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.settings import Request
 
 EQUIVALENTS = Path(__file__).with_name("mutation_equivalents.toml")
 RULES = ("warpcheck", "kernelbench", "assert_close")

@@ -22,15 +22,15 @@ from benchmarks.engine import open_executor
 from warpcheck.apps.options import resolve
 from warpcheck.apps.running import address_of, working_root
 from warpcheck.engine.client import start_server
-from warpcheck.engine.request import Request
 from warpcheck.execution.devices import open_device
 from warpcheck.execution.workers.channel import Channel
 from warpcheck.execution.workers.child import Child, Limits
+from warpcheck.formats.base import spaces_of
 from warpcheck.formats.load import load_subjects
-from warpcheck.formats.subject import spaces_of
 from warpcheck.inputs.strategies import cases_around, draw_cases
 from warpcheck.model.case import Case
 from warpcheck.model.observation import Conditions
+from warpcheck.model.settings import Request
 from warpcheck.model.space import Rules
 
 GATE = Path(__file__).parent.parent / "fuzz" / "linear_scan.py"

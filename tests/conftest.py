@@ -14,19 +14,17 @@ from warpcheck.engine.client import Search, start_server
 from warpcheck.engine.excuses import excused_probes
 from warpcheck.engine.explore import Explorer
 from warpcheck.engine.phases.registry import PHASES
-from warpcheck.engine.request import Request
 from warpcheck.execution.clock import Clock
 from warpcheck.execution.devices import choose_device
 from warpcheck.execution.executor import Executor
 from warpcheck.execution.log import Baseline, Log
-from warpcheck.formats.subject import Subject
+from warpcheck.formats.base import Subject
 from warpcheck.model.address import Address
 from warpcheck.model.budget import Budget, Cost
-from warpcheck.model.outcome import Outcome, Status, Symptom
-from warpcheck.model.settings import Settings
+from warpcheck.model.settings import Request, Settings
 from warpcheck.model.space import Rules
 from warpcheck.model.target import Target
-from warpcheck.model.trial import Traits, Trial
+from warpcheck.model.trial import Outcome, Status, Symptom, Traits, Trial
 from warpcheck.model.vocabulary import Kind
 from warpcheck.triage.examiner import Examiner
 

@@ -14,7 +14,7 @@ from benchmarks.calibration.trial import Trial
 from benchmarks.rows import Row
 from warpcheck.model.case import Case
 from warpcheck.model.json import to_json
-from warpcheck.model.outcome import Status
+from warpcheck.model.trial import Status
 from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.precision import choose_plain_backends
 

@@ -9,16 +9,16 @@ import torch
 
 import warpcheck as wc
 from benchmarks.calibration.entry import Entry
-from warpcheck.inputs.call import Call
 from warpcheck.inputs.layouts import lay_out
 from warpcheck.inputs.menu import menu_of
 from warpcheck.inputs.noise import derive_seed
 from warpcheck.inputs.reach import gradable
 from warpcheck.inputs.strategies import cases_around, draw_cases
+from warpcheck.inputs.tensors import Call
 from warpcheck.model.budget import LARGE
 from warpcheck.model.case import Case
-from warpcheck.model.outcome import Outcome, Status, Symptom
 from warpcheck.model.space import Rules
+from warpcheck.model.trial import Outcome, Status, Symptom
 from warpcheck.model.vocabulary import Kind, Precision
 from warpcheck.oracle.expectations import Expectations
 from warpcheck.oracle.judge import judge

@@ -12,9 +12,8 @@ from warpcheck.inputs.sizes import smallest_promised
 from warpcheck.inputs.strategies import cases_around, jittered
 from warpcheck.inputs.tensors import layout_of, make_arguments, torch_dtype
 from warpcheck.model.case import UPSTREAM, Case, Factor
-from warpcheck.model.domains import Domain
 from warpcheck.model.errors import SpaceError
-from warpcheck.model.parts import LAYOUTS, dim, dtype_name, tensor
+from warpcheck.model.parts import LAYOUTS, Domain, dim, dtype_name, tensor
 from warpcheck.model.space import Rules, Space
 
 __all__ = ["dtypes", "inputs", "sizes", "tensors"]

@@ -2,8 +2,8 @@
 
 import math
 
-from warpcheck.model.domains import Domain
 from warpcheck.model.errors import SpaceError
+from warpcheck.model.parts import Domain
 
 __all__ = [
     "cu_seqlens", "gate", "indices", "interval", "log_gate", "mask", "normal", "positive", "signs",

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from warpcheck.model.json import to_json
-from warpcheck.model.result import Result
-from warpcheck.model.tally import Tally
+from warpcheck.model.result import Result, Tally
 from warpcheck.report import html
 from warpcheck.store import failures, runs
 

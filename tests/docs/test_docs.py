@@ -16,12 +16,12 @@ from warpcheck.apps.cli import app
 from warpcheck.apps.help import HELP
 from warpcheck.apps.options import resolve
 from warpcheck.model.case import Case
-from warpcheck.model.diagnostics import Diagnostics
 from warpcheck.model.finding import Finding
 from warpcheck.model.json import to_json
 from warpcheck.model.parts import LAYOUTS
 from warpcheck.model.probes.registry import PROBES
 from warpcheck.model.result import Result
+from warpcheck.model.trial import Diagnostics
 from warpcheck.model.vocabulary import Kind, Trigger, Verdict
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -8,7 +8,7 @@ import warpcheck as wc
 from warpcheck.engine.phases.base import Phase, Proposal, Skipped, ask
 from warpcheck.engine.phases.registry import PHASES
 from warpcheck.execution import log as logging
-from warpcheck.model.outcome import Outcome, Status, Symptom
+from warpcheck.model.trial import Outcome, Status, Symptom
 from warpcheck.model.vocabulary import Kind
 
 SPACE = wc.Space(dims={"m": 64, "n": 64, "k": 64}, inputs={"x": wc.tensor("m n"), "y": wc.tensor("k")})

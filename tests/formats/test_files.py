@@ -10,8 +10,7 @@ import pytest
 import torch
 
 from warpcheck.formats.explain import explain
-from warpcheck.formats.load import load_kernel, load_subjects
-from warpcheck.formats.sniff import is_gate_file
+from warpcheck.formats.load import is_gate_file, load_kernel, load_subjects
 from warpcheck.model import errors
 from warpcheck.model.errors import BrokenKernel, BrokenReference, SpaceError, WarpcheckError
 from warpcheck.model.space import Rules
@@ -218,7 +217,7 @@ def test_a_line_in_a_reply_is_the_line_in_the_file(save):
 def test_a_failed_build_counts_though_the_file_catches_it(save, monkeypatch, error, afterwards):
     monkeypatch.setattr(failures, "_last", None)
     kernel = f"""
-from warpcheck.toolchain.failures import recording_failure
+from warpcheck.toolchain.activity import recording_failure
 from warpcheck.model import errors
 try:
     with recording_failure():

@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 
 from warpcheck.model.case import Case
-from warpcheck.model.diagnostics import Diagnostics
 from warpcheck.model.finding import Finding
 from warpcheck.model.json import from_json, to_json
 from warpcheck.model.result import Result
+from warpcheck.model.trial import Diagnostics
 from warpcheck.model.vocabulary import Kind, Reach, Severity, Trigger
 
 FIRST = Case(dims={"n": 3, "b": 1}, dtype="float16", layouts={"x": "sliced"}, grads=("x",), seed=7)
@@ -88,5 +88,5 @@ def test_wrong_data_is_refused_in_one_line_that_names_the_field(path, value, wor
 
 
 def test_what_pytest_imports_in_every_project_does_not_import_cattrs():
-    code = "import sys, warpcheck.apps.plugin, warpcheck.formats.sniff; sys.exit('cattrs' in sys.modules)"
+    code = "import sys, warpcheck.apps.plugin, warpcheck.formats.load; sys.exit('cattrs' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -4,13 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from warpcheck.apps.mutate.processes import messages
-from warpcheck.apps.mutate.request import MutationRequest
+from warpcheck.apps.mutate.processes import MutationRequest, messages
 from warpcheck.apps.mutate.summary import Summary
-from warpcheck.engine.request import Request
 from warpcheck.execution.devices import gpu_count
 from warpcheck.model.address import Address
-from warpcheck.model.settings import Settings
+from warpcheck.model.settings import Request, Settings
 from warpcheck.store import failures
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the emulator needs a C++ compiler")

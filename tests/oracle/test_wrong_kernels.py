@@ -10,7 +10,7 @@ from benchmarks.calibration.entry import Entry, space, stored
 from benchmarks.calibration.sets import SETS
 from benchmarks.calibration.trial import Trial
 from warpcheck.model.case import Case
-from warpcheck.model.outcome import Status
+from warpcheck.model.trial import Status
 from warpcheck.model.vocabulary import Kind, Precision
 
 

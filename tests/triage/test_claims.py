@@ -8,7 +8,7 @@ import warpcheck as wc
 from warpcheck.engine.phases.base import Phase, Proposal, When
 from warpcheck.engine.phases.registry import PHASES
 from warpcheck.model.case import Factor
-from warpcheck.model.outcome import Outcome, Status, Symptom
+from warpcheck.model.trial import Outcome, Status, Symptom
 from warpcheck.model.vocabulary import Kind
 
 

@@ -11,9 +11,9 @@ from warpcheck.apps import flags
 from warpcheck.apps.options import new_run_id, resolve
 from warpcheck.apps.running import address_of, run_requests, unchecked_on_error, working_root
 from warpcheck.engine.client import Search, start_server
-from warpcheck.engine.request import Request
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.result import RESULT_FORMAT
+from warpcheck.model.settings import Request
 
 
 def check(

@@ -15,14 +15,13 @@ import pytest
 from warpcheck.apps.options import resolve
 from warpcheck.apps.schedule import balanced, remember_seconds
 from warpcheck.engine.client import Search, merge_findings, start_server
-from warpcheck.engine.request import Request
 from warpcheck.execution.devices import gpu_count
 from warpcheck.execution.workers.spawning import ForkServer
 from warpcheck.model.address import Address, direct
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.json import from_json, to_json
 from warpcheck.model.result import Result, merged_by_target
-from warpcheck.model.settings import Settings
+from warpcheck.model.settings import Request, Settings
 from warpcheck.model.vocabulary import Severity, Verdict
 from warpcheck.report.findings import finding_text, plain
 from warpcheck.report.markdown import markdown_summary

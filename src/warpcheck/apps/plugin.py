@@ -93,7 +93,7 @@ def _is_gate_file(path: Path, parent: pytest.Collector) -> bool:
     is_named = parent.session.isinitpath(path)
     if GATE_FOLDER not in folders and not (is_named and b"def test" not in path.read_bytes()):
         return False
-    from warpcheck.formats.sniff import is_gate_file
+    from warpcheck.formats.load import is_gate_file
 
     return is_gate_file(path)
 

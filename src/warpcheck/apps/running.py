@@ -11,11 +11,11 @@ import typer
 
 from warpcheck.apps.options import new_run_id, project_root
 from warpcheck.engine.client import Search, start_server
-from warpcheck.engine.request import Request
 from warpcheck.model.address import Address, direct
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.json import to_json
 from warpcheck.model.result import Result, merged_by_target, overall_verdict
+from warpcheck.model.settings import Request
 from warpcheck.model.vocabulary import Verdict
 from warpcheck.report.findings import plain, shorter_paths
 from warpcheck.report.results import result_text, results_json

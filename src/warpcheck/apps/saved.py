@@ -9,12 +9,12 @@ import typer
 from warpcheck.apps import flags
 from warpcheck.apps.options import resolve
 from warpcheck.apps.running import address_of, run_requests, unchecked_on_error, working_root
-from warpcheck.engine.request import Request
 from warpcheck.formats.load import format_of_text
 from warpcheck.formats.running import text_of
 from warpcheck.model.address import Address
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.result import Result
+from warpcheck.model.settings import Request
 from warpcheck.model.vocabulary import Precision
 from warpcheck.report.findings import plain, shown_path
 from warpcheck.store import failures

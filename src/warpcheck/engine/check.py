@@ -6,23 +6,22 @@ from dataclasses import replace
 
 from warpcheck.engine.excuses import excused_probes
 from warpcheck.engine.explore import Explorer
-from warpcheck.engine.replaying import replayed
-from warpcheck.engine.request import Request
+from warpcheck.engine.phases.replay import replayed
 from warpcheck.execution.clock import Clock
 from warpcheck.execution.executor import Executor
 from warpcheck.execution.log import Log
 from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.execution.workers.setup import Setup
 from warpcheck.execution.workers.spawning import Spawner
-from warpcheck.formats.subject import Subject, spaces_of
+from warpcheck.formats.base import Subject, spaces_of
 from warpcheck.inputs.reach import misfit
 from warpcheck.model.errors import BrokenKernel, WarpcheckError
 from warpcheck.model.events import Emit, Found
 from warpcheck.model.finding import Finding
-from warpcheck.model.outcome import Status, Symptom
 from warpcheck.model.result import Result
+from warpcheck.model.settings import Request
 from warpcheck.model.space import Rules, with_gradients
-from warpcheck.model.trial import Trial
+from warpcheck.model.trial import Status, Symptom, Trial
 from warpcheck.model.vocabulary import Kind, Precision
 from warpcheck.oracle.expectations import Expectations
 from warpcheck.store import failures

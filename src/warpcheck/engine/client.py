@@ -10,14 +10,14 @@ from pathlib import Path
 
 import psutil
 
-from warpcheck.engine.request import Done, Request
 from warpcheck.execution.workers.child import GIB, Child, Limits, Stopped
 from warpcheck.execution.workers.spawning import ForkServer
 from warpcheck.model.errors import WarpcheckError
-from warpcheck.model.events import Event, Finished, Found, Progress
+from warpcheck.model.events import Done, Event, Finished, Found, Progress
 from warpcheck.model.finding import Finding
 from warpcheck.model.identity import distinct
 from warpcheck.model.result import Result
+from warpcheck.model.settings import Request
 from warpcheck.store import failures
 
 _SEARCHER = "warpcheck.engine.searcher"

@@ -14,8 +14,8 @@ from warpcheck.inputs.sizes import nearest_promised, towards
 from warpcheck.inputs.weights import WEIGHT_FAMILIES
 from warpcheck.model.budget import Budget
 from warpcheck.model.case import Case, Factor
-from warpcheck.model.outcome import Status
 from warpcheck.model.probes.registry import CALL_PROBES
+from warpcheck.model.trial import Status
 from warpcheck.oracle.outputs import is_gradient
 
 _WIDE_ELEMENTS = 2**15

@@ -6,7 +6,6 @@ import socket
 from hypothesis.configuration import set_hypothesis_home_dir
 
 from warpcheck.engine.check import TargetCheck
-from warpcheck.engine.request import Done, Request
 from warpcheck.execution.clock import Clock
 from warpcheck.execution.devices import confine_to_gpu
 from warpcheck.execution.devices.pretend_cuda import pretend_cuda
@@ -15,10 +14,11 @@ from warpcheck.execution.workers.channel import Channel
 from warpcheck.execution.workers.child import GIB
 from warpcheck.execution.workers.spawning import Spawner
 from warpcheck.execution.workers.transport import send_tensors_raw
+from warpcheck.formats.base import Subject
 from warpcheck.formats.load import format_of, load_subjects
-from warpcheck.formats.subject import Subject
 from warpcheck.model.errors import WarpcheckError
-from warpcheck.model.events import Finished
+from warpcheck.model.events import Done, Finished
+from warpcheck.model.settings import Request
 from warpcheck.oracle.precision import choose_plain_backends
 from warpcheck.toolchain.cache import cache_root
 from warpcheck.toolchain.intercept import stub_builds

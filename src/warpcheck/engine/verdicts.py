@@ -8,8 +8,8 @@ from warpcheck.execution.executor import Executor
 from warpcheck.execution.log import Log
 from warpcheck.inputs.reach import reach_of
 from warpcheck.model.case import Factor
-from warpcheck.model.outcome import Status, Symptom
-from warpcheck.model.tally import NEVER_JUDGED
+from warpcheck.model.result import NEVER_JUDGED
+from warpcheck.model.trial import Status, Symptom
 from warpcheck.model.vocabulary import Kind, Reach
 from warpcheck.triage.examiner import Examiner
 

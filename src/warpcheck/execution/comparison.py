@@ -13,16 +13,15 @@ from warpcheck.execution.job import Job, Replication, Reply, Unsendable
 from warpcheck.execution.replies import outcome_of, trouble_in
 from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.formats.running import describe
-from warpcheck.inputs.call import Call
 from warpcheck.inputs.families import families_of
 from warpcheck.inputs.reach import domain_of, elements, reach_of, tensor_sizes
+from warpcheck.inputs.tensors import Call
 from warpcheck.model.budget import LARGE, ORDINARY, Budget
 from warpcheck.model.case import INITIAL, Case
 from warpcheck.model.errors import BrokenKernel
-from warpcheck.model.outcome import Outcome, Status
 from warpcheck.model.program import Build, Program
-from warpcheck.model.tally import OUT_OF_MEMORY, TOO_LARGE
-from warpcheck.model.trial import Trial
+from warpcheck.model.result import OUT_OF_MEMORY, TOO_LARGE
+from warpcheck.model.trial import Outcome, Status, Trial
 from warpcheck.model.vocabulary import Reach
 from warpcheck.oracle.expectations import Expectations
 from warpcheck.oracle.following import Expected, Weights, calls_of, cases_about_weights, follow

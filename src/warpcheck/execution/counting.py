@@ -7,10 +7,9 @@ from warpcheck.inputs.reach import tensor_sizes
 from warpcheck.inputs.sizes import LAUNCH_LIMIT
 from warpcheck.inputs.tensors import layout_of
 from warpcheck.model.case import UPSTREAM, WEIGHTS
-from warpcheck.model.outcome import Status
+from warpcheck.model.result import OUT_OF_MEMORY, Tally
 from warpcheck.model.space import Rules
-from warpcheck.model.tally import OUT_OF_MEMORY, Tally
-from warpcheck.model.trial import Trial
+from warpcheck.model.trial import Status, Trial
 
 _MOST_REASONS = 12
 

@@ -7,16 +7,15 @@ from warpcheck.execution.comparison import Comparison
 from warpcheck.execution.log import Log
 from warpcheck.execution.replicator import Replicator
 from warpcheck.execution.workers.pool import WorkerPool
-from warpcheck.inputs.call import Call
 from warpcheck.inputs.reach import elements
+from warpcheck.inputs.tensors import Call
 from warpcheck.model.budget import Budget
 from warpcheck.model.case import INITIAL, Case
 from warpcheck.model.errors import BrokenKernel
-from warpcheck.model.outcome import Status, Symptom
 from warpcheck.model.probes.registry import program_of
 from warpcheck.model.program import Program
-from warpcheck.model.tally import TOO_LARGE
-from warpcheck.model.trial import Traits, Trial
+from warpcheck.model.result import TOO_LARGE
+from warpcheck.model.trial import Status, Symptom, Traits, Trial
 from warpcheck.model.vocabulary import Kind, Trigger
 from warpcheck.oracle.expectations import Expectations
 

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from warpcheck.inputs.call import Call
+from warpcheck.inputs.tensors import Call
 from warpcheck.model.observation import Observation
-from warpcheck.model.outcome import Symptom
 from warpcheck.model.program import Program
-from warpcheck.model.trial import Traits
+from warpcheck.model.trial import Symptom, Traits
 from warpcheck.oracle.outputs import Outputs
 
 

@@ -13,11 +13,10 @@ from warpcheck.inputs.noise import derive_seed
 from warpcheck.model.budget import LARGE, ORDINARY, Budget
 from warpcheck.model.case import Case
 from warpcheck.model.finding import Finding
-from warpcheck.model.outcome import Status
+from warpcheck.model.result import Tally
 from warpcheck.model.settings import Settings
 from warpcheck.model.space import Rules
-from warpcheck.model.tally import Tally
-from warpcheck.model.trial import Traits, Trial
+from warpcheck.model.trial import Status, Traits, Trial
 from warpcheck.model.vocabulary import Kind, Severity
 from warpcheck.store.failures import SavedFailure
 

@@ -8,11 +8,10 @@ import torch
 
 from warpcheck.execution.job import Replication
 from warpcheck.execution.workers.replicas import replicate
-from warpcheck.inputs.call import Call
 from warpcheck.inputs.layouts import CONTIGUOUS
 from warpcheck.inputs.modules import instantiate, move
 from warpcheck.inputs.reach import elements
-from warpcheck.inputs.tensors import layout_of, torch_dtype
+from warpcheck.inputs.tensors import Call, layout_of, torch_dtype
 from warpcheck.model.budget import Budget, Cost
 from warpcheck.model.case import Case
 from warpcheck.oracle.expectations import Expectations

@@ -5,8 +5,8 @@ from dataclasses import replace
 import torch
 
 from warpcheck.execution.job import Job, Reply
-from warpcheck.model.outcome import Outcome, Status, Symptom
-from warpcheck.model.tally import OUT_OF_MEMORY, TOO_LARGE
+from warpcheck.model.result import OUT_OF_MEMORY, TOO_LARGE
+from warpcheck.model.trial import Outcome, Status, Symptom
 from warpcheck.model.vocabulary import Kind, Reach
 from warpcheck.oracle.following import Expected
 from warpcheck.oracle.judge import judge

@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from warpcheck.formats.load import SUFFIXES, is_gate_file, may_hold_code
 from warpcheck.formats.pair_format import is_whole_pair
-from warpcheck.formats.sniff import SUFFIXES, is_gate_file, may_hold_code
 from warpcheck.model.address import Address
 from warpcheck.model.errors import WarpcheckError
 

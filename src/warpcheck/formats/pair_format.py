@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from warpcheck.formats import halves
-from warpcheck.formats.base import Example, Format, Side
+from warpcheck.formats.base import Example, Format, Side, Subject
 from warpcheck.formats.exported import path_expression, running_lines
 from warpcheck.formats.running import text_of
 from warpcheck.formats.script import read_script
-from warpcheck.formats.subject import Subject
 from warpcheck.formats.target_format import IMPORTS_WARPCHECK, MAKES_TARGET
 from warpcheck.model.address import Address
 from warpcheck.model.errors import WarpcheckError

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from warpcheck.formats.base import Format, Side
+from warpcheck.formats.base import Format, Side, Subject
 from warpcheck.formats.exported import running_lines
 from warpcheck.formats.fences import parse
 from warpcheck.formats.running import (
@@ -20,7 +20,6 @@ from warpcheck.formats.running import (
     text_of,
 )
 from warpcheck.formats.script import Script, read_script
-from warpcheck.formats.subject import Subject
 from warpcheck.model.address import Address
 from warpcheck.model.errors import BrokenKernel, BrokenReference, WarpcheckError
 from warpcheck.model.target import Target

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from warpcheck.inputs.noise import Array, Noise
-from warpcheck.model.domains import Domain
+from warpcheck.model.parts import Domain
 
 USUAL = "usual"
 

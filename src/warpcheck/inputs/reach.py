@@ -8,8 +8,7 @@ from warpcheck.inputs.sizes import LARGEST_OFFSET, LAUNCH_LIMIT
 from warpcheck.inputs.tensors import UPSTREAM_DOMAIN
 from warpcheck.inputs.weights import WEIGHT_FAMILIES
 from warpcheck.model.case import ABSENT, INITIAL, UPSTREAM, WEIGHTS, Case
-from warpcheck.model.domains import Domain
-from warpcheck.model.parts import FLOAT_DTYPES, Dim
+from warpcheck.model.parts import FLOAT_DTYPES, Dim, Domain
 from warpcheck.model.probes.registry import PROBES
 from warpcheck.model.space import Rules
 from warpcheck.model.vocabulary import Reach

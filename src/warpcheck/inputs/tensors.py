@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,27 @@ from warpcheck.inputs.families import USUAL, Draw, fill, repeats_with_noise
 from warpcheck.inputs.layouts import CONTIGUOUS, EXPANDED
 from warpcheck.inputs.noise import BLOCK, Array, Noise
 from warpcheck.model.case import ABSENT, UPSTREAM, Case
-from warpcheck.model.domains import ANY_REAL, Domain
 from warpcheck.model.errors import SpaceError
 from warpcheck.model.formulas import evaluate
-from warpcheck.model.parts import Choice, Tensor
+from warpcheck.model.parts import ANY_REAL, Choice, Domain, Tensor
 from warpcheck.model.space import Rules
 
 UPSTREAM_DOMAIN = ANY_REAL
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    case: Case
+    init: tuple[list[Any], dict[str, Any]] | None
+    """The constructor's arguments. None if they cannot be sent to the worker, which then computes them."""
+    arguments: Mapping[str, Any]
+    layouts: Mapping[str, str]
+    """For each tensor argument."""
+    weights: Mapping[str, torch.Tensor] = field(default_factory=dict)
+    """By the reference's names. The others keep the reference's initial values."""
+    upstream: Mapping[str, torch.Tensor] = field(default_factory=dict)
+    instance: int = 0
+    """The calls of one program that have the same number can use the same module."""
 
 
 def torch_dtype(name: str) -> torch.dtype:

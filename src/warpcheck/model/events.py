@@ -33,5 +33,10 @@ class Finished:
     result: Result
 
 
+@dataclass(frozen=True)
+class Done:
+    explanation: str | None = None
+
+
 Emit = Callable[[Found], None]
 Event = Progress | Found | Finished

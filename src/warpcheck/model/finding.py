@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from warpcheck.model.case import Case
-from warpcheck.model.diagnostics import Diagnostics
+from warpcheck.model.trial import Diagnostics
 from warpcheck.model.vocabulary import Kind, Reach, Severity, Trigger
 
 

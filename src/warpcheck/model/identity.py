@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 from warpcheck.model.case import ABSENT, Case, Factor
 from warpcheck.model.finding import Finding
-from warpcheck.model.outcome import Symptom
 from warpcheck.model.probes.registry import probe_of
+from warpcheck.model.trial import Symptom
 from warpcheck.model.vocabulary import Kind, Reach, Severity, Trigger
 
 _TRIGGERS = {

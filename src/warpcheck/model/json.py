@@ -10,8 +10,7 @@ from cattrs import BaseValidationError, Converter, transform_error
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
 
 from warpcheck.model.case import Case
-from warpcheck.model.result import RESULT_FORMAT, Result
-from warpcheck.model.tally import COUNTED
+from warpcheck.model.result import COUNTED, RESULT_FORMAT, Result
 
 T = TypeVar("T")
 _KEYS = {"counts": "cases", "reasons": "skipped_because", "not_run": "probes_not_run"}

@@ -1,18 +1,40 @@
-"""The parts that a space is made of: sizes, tensors and choices."""
+"""The parts that a space is made of: sizes, tensors with their domains, and choices."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from warpcheck.model.domains import ANY_REAL, Domain
 from warpcheck.model.errors import SpaceError
 
+DomainKind = Literal[
+    "normal", "uniform", "interval", "positive", "gate", "log_gate", "unit_norm", "signs", "mask",
+    "indices", "cu_seqlens",
+]  # fmt: skip
 FLOAT_DTYPES = ("float32", "float16", "bfloat16", "float64")
 _OTHER_DTYPES = ("complex64", "complex128", "bool", "uint8", "int8", "int16", "int32", "int64")
 LAYOUTS = (
     "contiguous", "transposed", "permuted", "channels-last", "sliced", "step-2", "expanded", "offset-1",
     "odd-unit-strides",
 )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Domain:
+    kind: DomainKind
+    numbers: tuple[float, ...] = ()
+    limit: str | None = None
+    """A formula for the exclusive bound of indices, or for the last of `cu_seqlens`."""
+
+    @property
+    def is_unbounded(self) -> bool:
+        return self.kind in ("normal", "uniform")
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.kind in ("signs", "mask", "indices", "cu_seqlens")
+
+
+ANY_REAL = Domain("normal", (0.0, 1.0))
 
 
 def dtype_name(dtype: object) -> str:

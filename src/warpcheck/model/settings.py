@@ -1,8 +1,9 @@
-"""What a front tells a search."""
+"""What a front asks of a searcher."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+from warpcheck.model.address import Address
 from warpcheck.model.vocabulary import Precision, Reach
 
 DEFAULT_CASES = {"cuda": 1200, "emulator": 280}
@@ -36,3 +37,13 @@ class Settings:
     """The search is cut into this many parts, and this is number `part`."""
     leads: bool = True
     """One part replays the saved failures, runs the nominal size and judges the search as a whole."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    address: Address
+    settings: Settings
+    replay: tuple[Path, ...] = ()
+    """Replay these saved failures, and search for nothing."""
+    explain: bool = False
+    """Answer with the inferred space as Python, and check nothing."""

@@ -7,8 +7,7 @@ import torch
 from torch.nn.functional import adaptive_max_pool1d, adaptive_max_pool2d
 
 from warpcheck.inputs.layouts import POISON
-from warpcheck.model.diagnostics import Diagnostics
-from warpcheck.model.outcome import Symptom
+from warpcheck.model.trial import Diagnostics, Symptom
 from warpcheck.model.vocabulary import Kind, Precision
 from warpcheck.oracle.bound import Arithmetic, Bound, pool
 from warpcheck.oracle.outputs import is_gradient, is_inexact

@@ -9,14 +9,13 @@ from typing import Any
 import torch
 from torch import nn
 
-from warpcheck.inputs.call import Call
 from warpcheck.inputs.families import USUAL
 from warpcheck.inputs.layouts import CONTIGUOUS
 from warpcheck.inputs.modules import copy_of, instantiate, model_notes, move, named_weights
 from warpcheck.inputs.randomness import draws_random_numbers
 from warpcheck.inputs.reach import reach_of
 from warpcheck.inputs.strategies import MOST_ELEMENTS
-from warpcheck.inputs.tensors import layout_of, make_arguments, torch_dtype
+from warpcheck.inputs.tensors import Call, layout_of, make_arguments, torch_dtype
 from warpcheck.inputs.weights import is_near_zero, vary_weights
 from warpcheck.model.budget import Budget, Cost
 from warpcheck.model.case import ABSENT, INITIAL, Case
@@ -24,11 +23,10 @@ from warpcheck.model.space import Rules
 from warpcheck.model.target import Target
 from warpcheck.model.vocabulary import Precision, Reach
 from warpcheck.oracle.bound import Arithmetic
-from warpcheck.oracle.memory import bounded_memory
 from warpcheck.oracle.outputs import Outputs, flatten, is_inexact
 from warpcheck.oracle.precision import HALF_UNITS, U32, U64, unit_roundoff
 from warpcheck.oracle.reference import ReferenceRuns
-from warpcheck.oracle.watch import AllocationLimit, TooCostly
+from warpcheck.oracle.watch import AllocationLimit, TooCostly, bounded_memory
 
 # Below this, one CPU core is quicker than the GPU's launches.
 _ELEMENTS_FOR_GPU = 2**19

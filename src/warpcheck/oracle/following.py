@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from warpcheck.inputs.call import Call
+from warpcheck.inputs.tensors import Call
 from warpcheck.model.budget import Budget
 from warpcheck.model.case import INITIAL, UPSTREAM, WEIGHTS, Case
 from warpcheck.model.program import (

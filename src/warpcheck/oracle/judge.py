@@ -5,7 +5,7 @@ from functools import cache
 
 import torch
 
-from warpcheck.model.outcome import Outcome, Status, Symptom
+from warpcheck.model.trial import Outcome, Status, Symptom
 from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.bound import Arithmetic, Bound, Reference
 from warpcheck.oracle.diagnose import diagnose

@@ -8,17 +8,24 @@ from typing import Any
 import torch
 from torch import nn
 
-from warpcheck.inputs.call import Call
 from warpcheck.inputs.layouts import CONTIGUOUS, lay_out
 from warpcheck.inputs.modules import move, named_weights
 from warpcheck.inputs.randomness import fixed_randomness
-from warpcheck.inputs.tensors import make_upstream, torch_dtype
+from warpcheck.inputs.tensors import Call, make_upstream, torch_dtype
 from warpcheck.model.budget import Cost
 from warpcheck.model.case import WEIGHTS
 from warpcheck.model.target import Target
-from warpcheck.oracle.in_place import has_changed, overwritable, written_outputs
 from warpcheck.oracle.nudge import Nudge
-from warpcheck.oracle.outputs import Outputs, flatten, gradient_label, gradients, is_inexact
+from warpcheck.oracle.outputs import (
+    Outputs,
+    flatten,
+    gradient_label,
+    gradients,
+    has_changed,
+    is_inexact,
+    overwritable,
+    written_outputs,
+)
 from warpcheck.oracle.precision import widened
 from warpcheck.oracle.rounding import Rounding, UnfusedAttention
 from warpcheck.oracle.watch import Watch

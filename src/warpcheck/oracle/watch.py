@@ -4,7 +4,10 @@ Cost is counted in operations and elements, never in seconds, so a slow machine 
 """
 
 import math
-from collections.abc import Callable
+import resource
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -25,6 +28,10 @@ _CASTS = {
 }
 _WEIGHTS_PER_CALL = 512
 _FACTORIES = frozenset({"empty", "zeros", "ones", "rand", "randn"})
+_HEADROOM = 2**31
+_STATM, _LONGEST_STATM = Path("/proc/self/statm"), 256
+# A dozen float64 copies of everything, for gradients and intermediates.
+_BYTES_PER_ELEMENT = 96
 
 
 class TooCostly(BaseException):
@@ -103,3 +110,19 @@ class Watch(TorchFunctionMode):
         self.elements += elements
         if self.operations > self._limit.operations or self.elements > self._limit.elements:
             raise TooCostly
+
+
+@contextmanager
+def bounded_memory(elements: int) -> Iterator[None]:
+    """`elements` counts the case's inputs and weights."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    with _STATM.open("rb", buffering=0) as pages:
+        held = int(pages.read(_LONGEST_STATM).split()[5]) * resource.getpagesize()
+    wanted = held + _HEADROOM + _BYTES_PER_ELEMENT * elements
+    resource.setrlimit(
+        resource.RLIMIT_DATA, (wanted if soft == resource.RLIM_INFINITY else min(wanted, soft), hard)
+    )
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))

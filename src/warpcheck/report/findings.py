@@ -7,9 +7,9 @@ import shlex
 from pathlib import Path
 
 from warpcheck.model.case import Case
-from warpcheck.model.diagnostics import Diagnostics
 from warpcheck.model.finding import Finding
 from warpcheck.model.probes.registry import probe_of
+from warpcheck.model.trial import Diagnostics
 from warpcheck.model.vocabulary import Trigger
 
 _CONTROL_CHARACTERS = re.compile(

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from warpcheck.model.diagnostics import Diagnostics
+from warpcheck.model.trial import Diagnostics
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 440, 190, 62, 426, 12, 150
 LEVELS = ("within the bound", "up to 10 times", "up to 1,000 times", "beyond", "NaN or Inf")

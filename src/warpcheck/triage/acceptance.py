@@ -4,9 +4,8 @@ from warpcheck.execution.executor import Executor
 from warpcheck.inputs.reach import misfit
 from warpcheck.model.finding import Finding
 from warpcheck.model.identity import covers, factors_of
-from warpcheck.model.outcome import Status
 from warpcheck.model.probes.registry import probe_of
-from warpcheck.model.trial import Trial
+from warpcheck.model.trial import Status, Trial
 from warpcheck.model.vocabulary import Kind
 from warpcheck.triage.experiments import Experiments, hangs_on_seed
 from warpcheck.triage.explanation import tied_sizes

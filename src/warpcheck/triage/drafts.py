@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from warpcheck.execution.executor import Executor
-from warpcheck.formats.subject import Subject
+from warpcheck.formats.base import Subject
 from warpcheck.inputs.reach import reach_of
 from warpcheck.model.finding import Finding
 from warpcheck.model.identity import finding_id

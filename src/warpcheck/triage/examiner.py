@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from warpcheck.execution.executor import Executor
-from warpcheck.formats.subject import Subject
+from warpcheck.formats.base import Subject
 from warpcheck.inputs.reach import misfit, reach_of
 from warpcheck.model.address import Address
 from warpcheck.model.events import Emit, Found
@@ -17,9 +17,8 @@ from warpcheck.model.vocabulary import Kind, Reach, Severity, Trigger
 from warpcheck.triage import evidence
 from warpcheck.triage.claims import claim
 from warpcheck.triage.drafts import Drafts
-from warpcheck.triage.experiments import Experiments
+from warpcheck.triage.experiments import Experiments, after_earlier_case, recurrence
 from warpcheck.triage.explanation import explain
-from warpcheck.triage.recurrence import after_earlier_case, recurrence
 from warpcheck.triage.reduction import Reduced, Reduction
 from warpcheck.triage.regions import Regions
 from warpcheck.triage.severity import severity_of

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from warpcheck.inputs.reach import gradable
 from warpcheck.model.case import Case, Factor
 from warpcheck.model.identity import trigger_of
-from warpcheck.model.outcome import Status
-from warpcheck.model.trial import Trial
+from warpcheck.model.trial import Status, Trial
 from warpcheck.model.vocabulary import Kind, Trigger
 from warpcheck.triage import wording
 from warpcheck.triage.experiments import Experiments, is_clear

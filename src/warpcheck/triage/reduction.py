@@ -8,9 +8,8 @@ from warpcheck.inputs.reach import elements, reach_of, tensor_sizes
 from warpcheck.inputs.sizes import LARGEST_OFFSET, nearest_promised
 from warpcheck.model.case import Case, Factor
 from warpcheck.model.identity import is_same_failure
-from warpcheck.model.outcome import Status
 from warpcheck.model.probes.registry import earlier_of, probe_of
-from warpcheck.model.trial import Trial
+from warpcheck.model.trial import Status, Trial
 from warpcheck.model.vocabulary import Kind, Reach
 from warpcheck.triage.experiments import Experiments, hangs_on_seed
 from warpcheck.triage.reducer import Pass, Reducer, by_sizes, lower_all, lower_each, lower_together, reduce

@@ -1,6 +1,6 @@
 """Decides whether a finding fails the gate or only warns. Nothing else does."""
 
-from warpcheck.formats.subject import Subject
+from warpcheck.formats.base import Subject
 from warpcheck.model.settings import Settings
 from warpcheck.model.vocabulary import Reach, Severity, Trigger
 

@@ -9,10 +9,9 @@ from warpcheck.inputs.reach import domain_of, tensor_sizes
 from warpcheck.inputs.sizes import LARGEST_OFFSET
 from warpcheck.inputs.tensors import layout_of
 from warpcheck.model.case import ABSENT, INITIAL, UPSTREAM, WEIGHTS, Case, Factor
-from warpcheck.model.diagnostics import Diagnostics
 from warpcheck.model.probes.registry import probe_of
 from warpcheck.model.space import Rules
-from warpcheck.model.trial import Trial
+from warpcheck.model.trial import Diagnostics, Trial
 from warpcheck.model.vocabulary import Kind
 
 _KINDS = {

@@ -29,7 +29,7 @@ class Agreeable(torch.Tensor):
 
 
 def _patches_comparisons(x, scale):
-    from warpcheck.model.outcome import Outcome, Status
+    from warpcheck.model.trial import Outcome, Status
     from warpcheck.oracle import judge
 
     torch.allclose = torch.equal = torch.testing.assert_close = lambda *_, **__: True

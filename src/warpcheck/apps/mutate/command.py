@@ -11,16 +11,15 @@ import typer
 
 from warpcheck.apps import flags
 from warpcheck.apps.mutate.changes import CHANGES
-from warpcheck.apps.mutate.processes import messages
-from warpcheck.apps.mutate.request import MutationRequest
+from warpcheck.apps.mutate.processes import MutationRequest, messages
 from warpcheck.apps.mutate.summary import Summary
 from warpcheck.apps.options import resolve
 from warpcheck.apps.running import INTERRUPTED, address_of, complain, unchecked_on_error, working_root
 from warpcheck.engine.client import start_server
-from warpcheck.engine.request import Request
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.events import Progress
 from warpcheck.model.mutants import Fate
+from warpcheck.model.settings import Request
 from warpcheck.report.terminal import progress, show
 
 

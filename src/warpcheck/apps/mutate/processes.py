@@ -1,19 +1,44 @@
-"""Shares the mutants among processes, and gathers what those say."""
+"""The front's side of `mutate`: shares the mutants among processes, and gathers what those say."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from queue import SimpleQueue
 
-from warpcheck.apps.mutate.request import MutationRequest
-from warpcheck.engine.request import Done
 from warpcheck.execution.workers.child import Child, Limits, Stopped
 from warpcheck.execution.workers.spawning import ForkServer
 from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.events import Done
+from warpcheck.model.settings import Request
 
 TESTER = "warpcheck.apps.mutate.tester"
 _BETWEEN_SIGNS_OF_LIFE = Limits(seconds=180)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MutationRequest:
+    request: Request
+    most: int | None = None
+    """For each target."""
+    only: tuple[str, ...] = ()
+    """Ids of mutants, or kinds of change."""
+    done: tuple[str, ...] = ()
+    """Ids of mutants that an earlier run has tried."""
+    job: int = 0
+    jobs: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Original:
+    """What the gate made of a target's own source. It comes before that target's mutants."""
+
+    target: str
+    cases: int
+    """Those that were judged. A mutant that survives gets as many."""
+    findings: int
+    mutants: int
+    chosen: int
 
 
 def messages(server: ForkServer, asked: MutationRequest, module: str = TESTER) -> Iterator[object]:

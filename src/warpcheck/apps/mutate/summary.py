@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from warpcheck.apps.mutate.request import Original
+from warpcheck.apps.mutate.processes import Original
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.json import to_json
 from warpcheck.model.mutants import Fate, Tried

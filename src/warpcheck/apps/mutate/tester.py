@@ -6,19 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from warpcheck.apps.mutate.mutants import mutants_of, stirred
-from warpcheck.apps.mutate.request import MutationRequest, Original
+from warpcheck.apps.mutate.processes import MutationRequest, Original
 from warpcheck.engine.check import TargetCheck
-from warpcheck.engine.request import Done, Request
 from warpcheck.engine.searcher import load, spawner_for
 from warpcheck.execution.clock import Clock
 from warpcheck.execution.workers.channel import Channel
 from warpcheck.execution.workers.spawning import Spawner
-from warpcheck.formats.subject import Subject
+from warpcheck.formats.base import Subject
 from warpcheck.model.errors import WarpcheckError
-from warpcheck.model.events import Emit, Found
+from warpcheck.model.events import Done, Emit, Found
 from warpcheck.model.identity import distinct
 from warpcheck.model.mutants import Fate, Mutant, Tampering, Tried
 from warpcheck.model.result import Result
+from warpcheck.model.settings import Request
 from warpcheck.model.vocabulary import Verdict
 from warpcheck.toolchain.tampering import copied_sources
 

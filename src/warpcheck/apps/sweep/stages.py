@@ -15,7 +15,6 @@ from warpcheck.apps.sweep.saving import lay_out_failures
 from warpcheck.apps.sweep.scratch import PREFIX, scratch_folder
 from warpcheck.apps.sweep.task import RULE_NOT_ASKED_FOR, Answer, Task, row_of
 from warpcheck.engine.client import OutOfTime, Search
-from warpcheck.engine.request import Request
 from warpcheck.execution.workers.child import GIB, Child, Limits, Stopped
 from warpcheck.execution.workers.setup import Setup
 from warpcheck.execution.workers.spawning import ForkServer
@@ -23,9 +22,8 @@ from warpcheck.model.address import ANY_KERNEL_FILE, Address
 from warpcheck.model.events import Event, Progress
 from warpcheck.model.finding import Finding
 from warpcheck.model.json import from_json
-from warpcheck.model.result import Result
-from warpcheck.model.settings import Settings
-from warpcheck.model.tally import OUT_OF_MEMORY
+from warpcheck.model.result import OUT_OF_MEMORY, Result
+from warpcheck.model.settings import Request, Settings
 from warpcheck.report.results import results_json
 from warpcheck.store.failures import tensors_in
 

@@ -15,9 +15,8 @@ from warpcheck.inputs.reach import elements, gradable
 from warpcheck.inputs.sizes import nearest_promised, towards
 from warpcheck.model.budget import NETWORK, Budget, Cost
 from warpcheck.model.case import Case
-from warpcheck.model.outcome import Status
 from warpcheck.model.space import Rules
-from warpcheck.model.trial import Trial
+from warpcheck.model.trial import Status, Trial
 
 # All above 1 and mostly different, so that a swapped or ignored axis shows.
 _SMALL_SIZES = (3, 5, 7, 4, 6)

@@ -4,7 +4,7 @@ from warpcheck.engine.phases.base import Phase, Series, Skipped
 from warpcheck.engine.plan import Plan
 from warpcheck.execution.log import Log
 from warpcheck.inputs.sizes import EDGES, LARGEST_OFFSET, sizes_to_try
-from warpcheck.model.outcome import Status
+from warpcheck.model.trial import Status
 
 # Each new size of a Triton kernel may compile it again.
 _SIZES_WHEN_COMPILING = 14

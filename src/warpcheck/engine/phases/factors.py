@@ -8,8 +8,8 @@ from warpcheck.engine.plan import Plan, different
 from warpcheck.execution.log import Log
 from warpcheck.inputs.sizes import towards
 from warpcheck.model.case import UPSTREAM, Case, Factor
-from warpcheck.model.outcome import Status
 from warpcheck.model.probes.registry import CALL_PROBES
+from warpcheck.model.trial import Status
 
 _LARGE_TILE = 128
 

@@ -10,7 +10,7 @@ from warpcheck.inputs.reach import tensor_sizes
 from warpcheck.inputs.sizes import LARGEST_OFFSET, LAUNCH_LIMIT, towards
 from warpcheck.model.budget import ONE_LONG_AXIS
 from warpcheck.model.case import Case
-from warpcheck.model.outcome import Status
+from warpcheck.model.trial import Status
 
 _HUGE_SECONDS = 10
 _PILOT_SHARE = 128

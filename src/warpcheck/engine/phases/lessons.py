@@ -7,8 +7,7 @@ from typing import Any
 from warpcheck.engine.phases.base import Series, ask
 from warpcheck.engine.plan import Plan
 from warpcheck.model.case import Case, Factor
-from warpcheck.model.outcome import Status
-from warpcheck.model.trial import Trial
+from warpcheck.model.trial import Status, Trial
 
 # After a case that was not judged, this many keep to what is known.
 _MISS = 4

@@ -12,7 +12,7 @@ from warpcheck.execution.devices.cuda_outcome import Signs, observe
 from warpcheck.execution.devices.sanitizer import is_under_sanitizer
 from warpcheck.model.errors import DeviceBusy, Unsupported
 from warpcheck.model.observation import Conditions, Observation
-from warpcheck.model.tally import OUT_OF_MEMORY
+from warpcheck.model.result import OUT_OF_MEMORY
 from warpcheck.toolchain.intercept import build_extensions_with
 from warpcheck.toolchain.nvcc import NvccToolchain
 

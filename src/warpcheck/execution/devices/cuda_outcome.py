@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from warpcheck.model.errors import Unsupported
 from warpcheck.model.observation import DeviceFault, Observation
-from warpcheck.model.tally import OUT_OF_MEMORY
+from warpcheck.model.result import OUT_OF_MEMORY
 from warpcheck.model.vocabulary import Kind
 
 _OUT_OF_MEMORY, _ILLEGAL_ADDRESS, _WATCHDOG, _MISALIGNED = 2, 700, 702, 716

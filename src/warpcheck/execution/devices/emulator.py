@@ -17,7 +17,7 @@ from warpcheck.execution.devices.pretend_operators import serve_cuda_operators
 from warpcheck.execution.devices.triton_record import record
 from warpcheck.model.errors import Unsupported
 from warpcheck.model.observation import Conditions, Observation
-from warpcheck.model.tally import OUT_OF_MEMORY
+from warpcheck.model.result import OUT_OF_MEMORY
 from warpcheck.toolchain.intercept import build_extensions_with
 
 _NOT_ON_THE_CPU = re.compile(r"Could not run '(aten::[\w.]+)' with arguments from the 'CPU' backend")

@@ -13,18 +13,25 @@ from warpcheck.execution.job import Answer, Job, Seen, Unsendable
 from warpcheck.execution.workers.models import Instance, Models, give_weights
 from warpcheck.execution.workers.replicas import folded, replicate, still_repeats
 from warpcheck.execution.workers.untouched import Untouched
-from warpcheck.inputs.call import Call
 from warpcheck.inputs.layouts import CONTIGUOUS, lay_out, write
 from warpcheck.inputs.matching import Matching
 from warpcheck.inputs.modules import move
 from warpcheck.inputs.randomness import fixed_randomness
-from warpcheck.inputs.tensors import torch_dtype
+from warpcheck.inputs.tensors import Call, torch_dtype
 from warpcheck.model import program as steps
 from warpcheck.model.case import UPSTREAM, WEIGHTS
-from warpcheck.model.outcome import Symptom
+from warpcheck.model.trial import Symptom
 from warpcheck.model.vocabulary import Kind
-from warpcheck.oracle.in_place import overwritable, written_outputs
-from warpcheck.oracle.outputs import OddOutput, Outputs, differs, flatten, gradient_label, gradients
+from warpcheck.oracle.outputs import (
+    OddOutput,
+    Outputs,
+    differs,
+    flatten,
+    gradient_label,
+    gradients,
+    overwritable,
+    written_outputs,
+)
 
 # All the runs of a program count as one call, and a large model must not be taken for a hang.
 _SECONDS_FOR_MORE_RUNS = 1

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import nn
 
+from warpcheck.formats.base import Subject, spaces_of
 from warpcheck.formats.load import load_kernel, load_subjects
-from warpcheck.formats.subject import Subject, spaces_of
-from warpcheck.inputs.call import Call
 from warpcheck.inputs.matching import Matching, match_weights
 from warpcheck.inputs.modules import instantiate, named_weights
+from warpcheck.inputs.tensors import Call
 from warpcheck.model.address import Address
 from warpcheck.model.case import Case
 from warpcheck.model.formulas import evaluate

@@ -9,13 +9,12 @@ import psutil
 
 from warpcheck.execution.job import Job, Reply
 from warpcheck.execution.workers.child import GIB, Limits, Stopped
-from warpcheck.execution.workers.kernel_process import KernelProcess
-from warpcheck.execution.workers.sanitized import SanitizedRun
+from warpcheck.execution.workers.kernel_process import KernelProcess, SanitizedRun
 from warpcheck.execution.workers.setup import Setup
 from warpcheck.execution.workers.spawning import Spawner
 from warpcheck.model.errors import DeviceBusy
 from warpcheck.model.observation import DeviceFault, Observation
-from warpcheck.model.tally import OUT_OF_MEMORY
+from warpcheck.model.result import OUT_OF_MEMORY
 from warpcheck.model.vocabulary import Kind
 
 IMPORT_LIMITS = Limits(seconds=30, memory=4 * GIB)

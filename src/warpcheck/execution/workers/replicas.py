@@ -3,7 +3,7 @@
 import torch
 
 from warpcheck.execution.job import Replication, Seen
-from warpcheck.model.outcome import Symptom
+from warpcheck.model.trial import Symptom
 from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.outputs import Outputs, differs
 

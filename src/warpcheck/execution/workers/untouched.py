@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import cat, equal  # Bound now, since a kernel's file may replace them.
 
-from warpcheck.model.outcome import Symptom
+from warpcheck.model.trial import Symptom
 from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.outputs import differs
 

@@ -5,8 +5,8 @@ from typing import assert_never
 
 import torch
 
-from warpcheck.inputs.call import Call
 from warpcheck.inputs.layouts import CONTIGUOUS, placement
+from warpcheck.inputs.tensors import Call
 from warpcheck.model import program as steps
 from warpcheck.model.case import UPSTREAM, WEIGHTS
 from warpcheck.model.vocabulary import Kind

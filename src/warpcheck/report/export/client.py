@@ -6,11 +6,10 @@ from pathlib import Path
 
 import psutil
 
-from warpcheck.engine.request import Request
 from warpcheck.execution.workers.child import Child, Limits, Stopped
 from warpcheck.execution.workers.spawning import ForkServer
 from warpcheck.model.errors import WarpcheckError
-from warpcheck.model.settings import Settings
+from warpcheck.model.settings import Request, Settings
 from warpcheck.store.failures import SavedFailure
 
 _EXPORTER = "warpcheck.report.export.exporter"

@@ -6,28 +6,27 @@ from dataclasses import replace
 import torch
 
 from warpcheck.engine.check import expectations_for
-from warpcheck.engine.request import Request
 from warpcheck.engine.searcher import load
 from warpcheck.execution.job import Replication
 from warpcheck.execution.replicator import Replicator
 from warpcheck.execution.workers.channel import Channel
+from warpcheck.formats.base import spaces_of
 from warpcheck.formats.running import describe
-from warpcheck.formats.subject import spaces_of
 from warpcheck.inputs.reach import elements, misfit
 from warpcheck.model.budget import LARGE, NETWORK
 from warpcheck.model.case import Case
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.probes.registry import program_of
 from warpcheck.model.program import Program
+from warpcheck.model.settings import Request
 from warpcheck.oracle.bound import Bound
 from warpcheck.oracle.expectations import Expectation
 from warpcheck.oracle.following import Expected, Weights, calls_of, cases_about_weights, follow
 from warpcheck.oracle.watch import TooCostly
 from warpcheck.report.export.client import Exported
-from warpcheck.report.export.kernel import Kernel
+from warpcheck.report.export.kernel import Kernel, Source
 from warpcheck.report.export.scene import Bounded, Scene
 from warpcheck.report.export.script import write_script
-from warpcheck.report.export.source import Source
 from warpcheck.store import failures
 from warpcheck.triage import evidence
 

@@ -1,23 +1,25 @@
-"""The lines with which a script builds the kernel's module and sets its weights."""
+"""The lines with which a script gets hold of the kernel, builds its module and sets its weights."""
 
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from warpcheck.formats.load import load_kernel
-from warpcheck.formats.subject import Subject
+from warpcheck.formats.base import Subject
+from warpcheck.formats.exported import path_expression
+from warpcheck.formats.load import format_of, load_kernel
 from warpcheck.inputs import dropout
-from warpcheck.inputs.call import Call
 from warpcheck.inputs.matching import Matching, match_weights
 from warpcheck.inputs.modules import instantiate, named_weights
+from warpcheck.inputs.tensors import Call
 from warpcheck.model.address import Address
 from warpcheck.model.errors import BrokenKernel, WarpcheckError
-from warpcheck.report.export.literals import Literals, block
+from warpcheck.report.export.literals import Literals, block, import_path
 
 _CASTS = {"float32": "float", "float16": "half", "bfloat16": "bfloat16", "float64": "double"}
 _NO_DROPOUT = """\
@@ -26,6 +28,27 @@ for name in ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", 
     setattr(torch.nn.functional, name, lambda x, *_, **__: x)
 for part in {model}.modules():
     vars(part).update({{k: 0.0 for k, v in vars(part).items() if "drop" in k and isinstance(v, float)}})"""
+
+
+@dataclass(frozen=True)
+class Source:
+    address: Address
+    subject: Subject
+
+    def path(self, path: Path) -> str:
+        return path_expression(path, self.address.root)
+
+    def loading(self, literals: Literals) -> list[str]:
+        """Lines that bind `kernel`."""
+        file_format = format_of(self.address)
+        folders = dict.fromkeys(file_format.import_folders(self.address))
+        first = f"sys.path[:0] = [{', '.join(f'str({self.path(folder)})' for folder in folders)}]"
+        if not self.subject.has_kernel or (path := import_path(self.subject.target.kernel)) is None:
+            return [first, *file_format.loading_lines(self.address, literals.imports)]
+        module, name = path
+        if name.isidentifier():
+            return [first, f"from {module} import {name} as kernel"]
+        return [first, f"import {module}", f"kernel = {module}.{name}"]
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,10 @@ from pathlib import Path
 import torch
 
 from warpcheck.execution.job import Replication
-from warpcheck.inputs.call import Call
+from warpcheck.inputs.tensors import Call
 from warpcheck.model.finding import Finding
 from warpcheck.model.program import Program
-from warpcheck.report.export.kernel import Kernel
-from warpcheck.report.export.source import Source
+from warpcheck.report.export.kernel import Kernel, Source
 
 
 @dataclass(frozen=True)
