@@ -140,7 +140,7 @@ def pretend(tmp_path):
         executor = PretendExecutor(log, verdict, cost)
         if baseline is not None:
             trial = executor.trial(log.nominal.resized(**baseline))
-            log.set_baseline(Baseline(trial, frozenset(), frozenset(), log.ordinary, log.large))
+            log.baseline = Baseline(trial, frozenset(), frozenset(), log.ordinary, log.large)
         return executor
 
     return make

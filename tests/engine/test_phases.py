@@ -8,6 +8,7 @@ import warpcheck as wc
 from warpcheck.engine.phases.base import Phase, Proposal, Skipped, ask
 from warpcheck.engine.phases.registry import PHASES
 from warpcheck.execution import log as logging
+from warpcheck.execution.clock import Clock
 from warpcheck.model.trial import Outcome, Status, Symptom
 from warpcheck.model.vocabulary import Kind
 
@@ -136,3 +137,18 @@ def test_a_pool_with_a_least_size_is_searched_in_full(write, check):
     assert (result.verdict, result.tally.counts["judged"]) == ("pass", 100)
     assert "the reference does not accept the case" not in result.tally.reasons
     assert 1 in result.tally.sizes["rows"]
+
+
+def test_a_timed_search_that_judges_next_to_nothing_says_so(explore, monkeypatch):
+    calls, made = itertools.count(), []
+    monkeypatch.setattr(Clock, "seconds_left", property(lambda _: 1500 - len(made)))
+    log = explore(SPACE, lambda case: made.append(case) or (next(calls) > 20 and REJECTED), budget=1)
+    assert "cases could be judged" in log.problems[0]
+
+
+def test_a_question_that_the_space_rules_out_gets_that_answer(explore):
+    def series(log):
+        log.note((yield from ask(log, log.baseline.case.resized(n=-1))).reason)
+
+    phases = [*PHASES, Phase(name="asking", cases=lambda log: [series(log)])]
+    assert "the space rules it out" in explore(SPACE, lambda _: False, phases=phases, cases=50).notes

@@ -1,11 +1,14 @@
 """An accepted fault stays accepted, and hides no other."""
 
+import random
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import warpcheck as wc
+from warpcheck.model.trial import Diagnostics, Outcome, Status, Symptom
+from warpcheck.model.vocabulary import Kind
 from warpcheck.store import failures
 
 ROW_SUMS = """
@@ -59,3 +62,57 @@ def test_a_failure_with_fewer_conditions_than_the_accepted_one_is_new(explore):
     saved = [replace(known, accepted="known")]
     assert not explore(space, lambda case: min(case.dims.values()) > 20, saved=saved, seed=2).is_red
     assert explore(space, lambda case: case.dims["n"] > 20, saved=saved).is_red
+
+
+SQUARE = wc.Space(dims={"m": 64, "n": 64}, inputs={"x": wc.tensor("m n")})
+
+
+def failing(kind=Kind.MISMATCH, ratio=1e6, mild=False):
+    place = {"output": "out", "shape": (1,), "axes": ("n",), "wrong": 1, "first": (0,), "worst": (0,)}
+    diagnostics = Diagnostics(**place, got=2, expected=1, bound=1 / ratio, ratio=ratio, reference_error=None)
+    return Outcome(Status.FAILED, symptom=Symptom(kind, "wrong", diagnostics, mild=mild))
+
+
+def accepted(log):
+    return [replace(finding, accepted="known") for finding in log.findings]
+
+
+def odd_and_long(case):
+    return case.dims["n"] > 32 and case.dims["n"] % 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (
+            lambda case: case.dims["n"] > 20 and failing(Kind.PRECISION, 2, mild=True),
+            lambda case: case.dims["n"] > 100 and failing(),
+        ),
+        (
+            lambda case: case.dims["n"] > 20 and failing(),
+            lambda case: case.dims["n"] > 20 and case.layouts and failing(Kind.CRASH),
+        ),
+        (
+            lambda case: case.dims["n"] % 32 == 31 and failing(),
+            lambda case: odd_and_long(case) and case.values and failing(),
+        ),
+        (
+            lambda case: case.dims["n"] % 32 == 31 and failing(),
+            lambda case: odd_and_long(case) and case.layouts and failing(ratio=50),
+        ),
+    ],
+    ids=["behind a warning", "another symptom", "values at odd sizes", "a layout at odd sizes"],
+)
+def test_an_acceptance_hides_no_other_fault(explore, old, new):
+    saved = accepted(explore(SQUARE, old, cases=120))
+    assert saved and not explore(SQUARE, old, saved=saved, seed=2).is_red
+    assert explore(SQUARE, lambda case: new(case) or old(case), saved=saved).is_red
+
+
+def test_an_unsteady_failure_that_was_fixed_covers_no_other(explore):
+    chance = random.Random(1).random
+    found = accepted(explore(SQUARE, lambda case: case.dims["n"] > 20 and chance() < 0.7, cases=60))
+    saved = [finding for finding in found if not finding.is_steady][:1]
+    assert (
+        saved and explore(SQUARE, lambda case: case.dtype == "float16" and chance() < 0.6, saved=saved).is_red
+    )

@@ -94,6 +94,11 @@ class Explorer:
             quota = max(quota, self._log.judged + quota / 4) / self._log.ordinary.effort
         if not self._run_until(filler, quota, _PROPOSALS_PER_JUDGED_CASE * quota + _PROPOSALS_TO_LEARN):
             verdicts.report_shortfall(self._log, math.ceil(quota))
+        elif (
+            quota == math.inf
+            and self._log.missed > _PROPOSALS_PER_JUDGED_CASE * self._log.judged + _PROPOSALS_TO_LEARN
+        ):
+            verdicts.report_shortfall(self._log, self._log.judged + self._log.missed)
 
     def _series(self, when: When) -> list[tuple[Phase, Series]]:
         found = []
@@ -115,7 +120,7 @@ class Explorer:
 
     def _turn(self, series: Series) -> Generator[Proposal, None, bool]:
         for proposal in series:
-            if self._log.rules.admits(proposal.case):
+            if proposal.is_question or self._log.rules.admits(proposal.case):
                 yield proposal
                 if not proposal.is_question:
                     return True

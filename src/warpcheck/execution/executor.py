@@ -111,8 +111,10 @@ class Executor:
         ):
             return replicated
         whole = self._comparison.run(program, budget, case)
+        if replicated is not None and not whole.judged:
+            return replicated
         if whole.reason == TOO_LARGE:
-            return replicated or self._replicated(case, budget, strict=False) or whole
+            return self._replicated(case, budget, strict=False) or whole
         if whole.passed and replicated is not None and replicated.failed_badly:
             # What goes wrong only now and then is no effect of the repeated values.
             again = self._replicated(case, budget, strict=True)

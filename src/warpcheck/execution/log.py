@@ -57,13 +57,13 @@ class Log:
         """The probes that cannot or must not run, each with its reason."""
         self.total = 0
         """How many trials there have been."""
-        self._baseline: Baseline | None = None
-        self._traits = Traits()
+        self.baseline: Baseline | None = None
+        self.traits = Traits()
         self._first: list[Trial] = []
         self._recent: deque[Trial] = deque()
         self._latest: dict[tuple[str, Budget], Trial] = {}
         self._counted: set[str] = set()
-        self._failures: dict[tuple[str, Kind | None], Trial | None] = {}
+        self._failures: dict[tuple[str, Kind | None, bool], Trial | None] = {}
 
     def __iter__(self) -> Iterator[Trial]:
         """The trials that it keeps, oldest first."""
@@ -73,7 +73,7 @@ class Log:
         (self._first if len(self._first) < _KEPT_TRIALS else self._recent).append(trial)
         self._latest[trial.case.key, trial.budget] = trial
         self.total += 1
-        self._traits |= trial.traits
+        self.traits |= trial.traits
         if trial.symptom is not None:
             self._failures.setdefault(_whatever_its_seed(trial), trial)
         if len(self._recent) > _KEPT_TRIALS:
@@ -120,17 +120,6 @@ class Log:
         if text not in self.notes:
             self.notes.append(text)
 
-    def set_baseline(self, baseline: Baseline) -> None:
-        self._baseline = baseline
-
-    @property
-    def baseline(self) -> Baseline | None:
-        return self._baseline
-
-    @property
-    def traits(self) -> Traits:
-        return self._traits
-
     @property
     def accepted(self) -> list[Finding]:
         return [finding for finding in self.known if finding.accepted]
@@ -138,7 +127,7 @@ class Log:
     @property
     def has_run(self) -> bool:
         """Whether the kernel was built, and the device could run it."""
-        return not self._traits.build_failed and any(each.status is not Status.UNSUPPORTED for each in self)
+        return not self.traits.build_failed and any(each.status is not Status.UNSUPPORTED for each in self)
 
     @property
     def is_red(self) -> bool:
@@ -150,14 +139,18 @@ class Log:
         return self.tally.counts["judged"] - self.tally.counts["replayed"]
 
     @property
+    def missed(self) -> int:
+        return self.tally.counts["skipped"] + self.tally.counts["refused"]
+
+    @property
     def ordinary(self) -> Budget:
-        return self._baseline.ordinary if self._baseline else ORDINARY
+        return self.baseline.ordinary if self.baseline else ORDINARY
 
     @property
     def large(self) -> Budget:
-        return self._baseline.large if self._baseline else LARGE[self.settings.device]
+        return self.baseline.large if self.baseline else LARGE[self.settings.device]
 
 
-def _whatever_its_seed(trial: Trial) -> tuple[str, Kind | None]:
+def _whatever_its_seed(trial: Trial) -> tuple[str, Kind | None, bool]:
     """Examining a failure tries other seeds, whose failures must not each be examined in turn."""
-    return replace(trial.case, seed=0).key, trial.kind
+    return replace(trial.case, seed=0).key, trial.kind, trial.failed_badly

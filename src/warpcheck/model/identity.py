@@ -13,6 +13,8 @@ from warpcheck.model.probes.registry import probe_of
 from warpcheck.model.trial import Symptom
 from warpcheck.model.vocabulary import Kind, Reach, Severity, Trigger
 
+MILD, SEEN_ONCE = "(mild)", "(seen once)"
+"""Marks in a warning's id, so that it never takes the id, and so the place, of a failure."""
 _TRIGGERS = {
     "dims": Trigger.SIZE, "dtype": Trigger.DTYPE, "layouts": Trigger.LAYOUT, "values": Trigger.VALUES,
     "choices": Trigger.CONFIG, "weights": Trigger.WEIGHTS, "loss": Trigger.CONFIG, "config": Trigger.CONFIG,
@@ -32,6 +34,12 @@ def finding_id(
     apart = [kind, reach is Reach.EXTREME] if reach is Reach.EXTREME or not named else []
     identity = json.dumps([target, variant, named, sorted(involved), apart])
     return hashlib.sha256(identity.encode()).hexdigest()[:6]
+
+
+def is_mild(finding: Finding) -> bool:
+    """Whether it could only ever warn. Its id says so."""
+    about = finding.target, finding.case.variant, finding.kind, finding.reach, finding.triggers
+    return any(finding.id == finding_id(*about, (*finding.involved, mark)) for mark in (MILD, SEEN_ONCE))
 
 
 def trigger_of(case: Case, factor: Factor, kind: Kind) -> Trigger | None:
@@ -118,7 +126,7 @@ def covers(accepted: Finding, other: Finding, *, tied: Collection[str] = (), is_
     # What a failure that comes and goes seems to need is chance.
     are_unsteady = not accepted.is_steady and not other.is_steady
     is_alike = ((accepted.id == other.id or is_named_otherwise) and is_no_smaller) or are_unsteady
-    return is_alike and _stands_for(accepted, other)
+    return is_alike and is_mild(accepted) <= is_mild(other) and _stands_for(accepted, other)
 
 
 def rank(finding: Finding) -> tuple[object, ...]:

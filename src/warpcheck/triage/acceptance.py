@@ -11,6 +11,9 @@ from warpcheck.triage.experiments import Experiments, hangs_on_seed
 from warpcheck.triage.explanation import tied_sizes
 
 _SEEDS = 3
+_UNSTEADY_RUNS = 30
+# In float32, one term of a shorter sum stands far out of the bound.
+_SHORTEST_TO_HIDE_A_TERM = 256
 
 
 def accepting(finding: Finding, executor: Executor, trial: Trial) -> Finding | None:
@@ -24,7 +27,7 @@ def accepting(finding: Finding, executor: Executor, trial: Trial) -> Finding | N
             and misfit(experiments.rules, old.case) is None
             and covers(old, finding, tied=_tied(old, experiments), is_luck=_is_luck(old, trial, experiments))
         )
-        if is_covered and not _is_fixed(old, executor):
+        if is_covered and not _is_fixed(old, finding, executor):
             return old
     return None
 
@@ -44,10 +47,16 @@ def _is_luck(old: Finding, trial: Trial, experiments: Experiments) -> bool:
     assert baseline is not None
     factors, is_lucky = factors_of(old, baseline), hangs_on_seed(trial, case)
     sizes = {each.name: max(baseline.dims[each.name], 1) for each in factors if each.group == "dims"}
+    more = {each.group for each in case.differences(baseline) if each not in factors}
     if not sizes:
-        more = set(case.differences(baseline)) - set(factors)
-        return is_lucky and all(each.group in ("dims", "grads") for each in more)
-    if not is_lucky and not experiments.fails(experiments.only(case, factors)):
+        return is_lucky and more <= {"dims", "grads"}
+    is_there = any(
+        each.failed_badly for each in experiments.with_seeds(experiments.only(case, factors), _SEEDS)
+    )
+    may_hide = "16" in case.dtype or max(case.dims[name] for name in sizes) >= _SHORTEST_TO_HIDE_A_TERM
+    if not is_there and not (
+        is_lucky and may_hide and more <= {"dims", "grads", "values", "weights", "dtype"}
+    ):
         return False
     moved = case.resized(**{n: own << ((case.dims[n] - 1) // own).bit_length() for n, own in sizes.items()})
     trials = list(experiments.with_seeds(moved, _SEEDS))
@@ -56,14 +65,17 @@ def _is_luck(old: Finding, trial: Trial, experiments: Experiments) -> bool:
     return is_gone or (is_lucky and any(each.failed_badly for each in alone))
 
 
-def _is_fixed(old: Finding, executor: Executor) -> bool:
+def _is_fixed(old: Finding, new: Finding, executor: Executor) -> bool:
     """Once its own case passes, another failure with the same triggers is a new fault."""
     log = executor.log
     can_run = (
         probe_of(old.case).only_on in (None, log.settings.device) and misfit(log.rules, old.case) is None
     )
-    if not can_run or not old.is_steady or old.kind is Kind.NO_KERNEL:
+    if not can_run or old.kind is Kind.NO_KERNEL:
         return False
+    if not old.is_steady:
+        runs = (executor.trial(old.case, log.large, again=True) for _ in range(_UNSTEADY_RUNS))
+        return old.id != new.id and all(each.passed for each in runs)
     # A refusal only fails at a promised size, which the shrunk case may have left.
     for case in filter(None, (old.case, old.nearest_case)):
         if executor.trial(case, log.large).status not in (Status.PASSED, Status.REFUSED):

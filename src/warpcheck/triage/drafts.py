@@ -7,7 +7,7 @@ from warpcheck.execution.executor import Executor
 from warpcheck.formats.base import Subject
 from warpcheck.inputs.reach import reach_of
 from warpcheck.model.finding import Finding
-from warpcheck.model.identity import finding_id
+from warpcheck.model.identity import MILD, finding_id
 from warpcheck.model.trial import Trial
 from warpcheck.model.vocabulary import Kind, Reach, Severity, Trigger
 from warpcheck.triage import wording
@@ -64,8 +64,7 @@ class Drafts:
             )
         reach = reach_of(log.rules, reduced.nearest)
         involved = tuple(factor.name for factor in why.blamed if factor.name)
-        # A warning must never take the id, and so the place, of a failure.
-        marks = (*involved, "(mild)") if symptom.mild else involved
+        marks = (*involved, MILD) if symptom.mild else involved
         finding = replace(
             self.plain(replace(trial, symptom=symptom), reach, why.triggers, marks),
             involved=involved,

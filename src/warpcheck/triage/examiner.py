@@ -10,7 +10,7 @@ from warpcheck.inputs.reach import misfit, reach_of
 from warpcheck.model.address import Address
 from warpcheck.model.events import Emit, Found
 from warpcheck.model.finding import Finding
-from warpcheck.model.identity import factors_of, has_same_symptom, repeats
+from warpcheck.model.identity import SEEN_ONCE, factors_of, has_same_symptom, repeats
 from warpcheck.model.probes.registry import earlier_of
 from warpcheck.model.trial import Trial
 from warpcheck.model.vocabulary import Kind, Reach, Severity, Trigger
@@ -146,6 +146,9 @@ class Examiner:
         executor, log, experiments = self._executor, self._log, reduction.experiments
         isolated = reduction.isolate(trial)
         draft = self._drafts.explained(isolated, explain(experiments, isolated))
+        is_other_symptom = not has_same_symptom(draft, self._drafts.plain(trial, draft.reach))
+        if draft.accepted and is_other_symptom and not reduction.keep_kind:
+            return self._pursue(trial, replace(reduction, keep_kind=True))
         if self._is_repeat(draft):
             return isolated
         if not claim(log.settings, self._address, draft):
@@ -202,7 +205,7 @@ class Examiner:
         log, (again, runs) = self._log, recurrence(self._executor, trial)
 
         def draft(*, mild: bool) -> Finding:
-            marks = ["(seen once)"] if mild else []
+            marks = [SEEN_ONCE] if mild else []
             plain = self._drafts.plain(trial, reach_of(log.rules, trial.case), (Trigger.SCHEDULE,), marks)
             plain = replace(plain, title=f"{plain.title} in some runs", recurs=(again + 1, runs + 1))
             return self._drafts.graded(plain, trial, mild=mild)

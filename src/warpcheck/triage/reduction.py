@@ -83,7 +83,9 @@ class Reduction:
     def adopt(self, reduced: Reduced, case: Case) -> Reduced | None:
         """Takes a case that is known to be small, if it still fails in the same way."""
         trial = self._still_failing(reduced.trial, case, reduced.needed, 1, may_grow_plain=True)
-        return Reduced(trial, reduced.needed, self._nearer(reduced.nearest, case)) if trial else None
+        changes = case.differences(self.experiments.baseline or case)
+        needed = tuple(factor for factor in reduced.needed if factor in changes)
+        return Reduced(trial, needed, self._nearer(reduced.nearest, case)) if trial else None
 
     def promote(self, reduced: Reduced, *, only_small: bool) -> Reduced:
         """Looks for the same failure at sizes that the kernel promises."""

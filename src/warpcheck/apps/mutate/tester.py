@@ -1,5 +1,6 @@
 """A process like the searcher, which runs the gate on a target's own source and then on each mutant."""
 
+import re
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -37,6 +38,11 @@ class Tester:
             raise WarpcheckError(
                 f"{subject.name} passes no case as it is, so its mutants show nothing: {reason}"
             )
+        self._accepted = [replace(each, accepted="the original has it too") for each in self.findings]
+        # A red run keeps quiet about some problems, which every mutant's run would then report.
+        is_red = any(executor.log.is_red for executor in self.original.executors)
+        as_mutant = self.check(Tampering()).run(self._accepted) if is_red else self.result
+        self._own_problems = set(map(_without_counts, as_mutant.problems))
         self.mutants = [mutant for source in sources for mutant in mutants_of(source)]
         if not self.mutants:
             raise WarpcheckError(
@@ -55,9 +61,11 @@ class Tester:
         """The gate runs as if the original's own findings were accepted, and stops once it is red."""
         found: list[Found] = []
         check, started = self.check(Tampering(edit=mutant.edit), found.append), self._clock.now
-        result = check.run([replace(each, accepted="the original has it too") for each in self.findings])
+        result = check.run(self._accepted)
         result.findings = distinct(each.finding for each in found if not each.finding.accepted)
-        result.problems = [problem for problem in result.problems if problem not in self.result.problems]
+        result.problems = [
+            each for each in result.problems if _without_counts(each) not in self._own_problems
+        ]
         fate = _fate(result, has_run=any(executor.log.has_run for executor in check.executors))
         trials = [trial for executor in check.executors for trial in executor.log]
         # A caught mutant is timed to its first failure that the original lacks.
@@ -72,6 +80,10 @@ class Tester:
             return replace(tried, message=next(iter(result.problems), ""))
         first = result.findings[0]
         return replace(tried, kind=first.kind, case=first.case, message=first.message)
+
+
+def _without_counts(problem: str) -> str:
+    return re.sub(r"[\d,]+", "", problem.partition(":")[0])
 
 
 def _fate(result: Result, *, has_run: bool) -> Fate:

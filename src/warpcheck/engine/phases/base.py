@@ -62,7 +62,7 @@ class Phase:
 def ask(
     log: Log, case: Case, budget: Budget | None = None, *, again: bool = False, afresh: bool = False
 ) -> Generator[Proposal, None, Trial]:
-    """`trial = yield from ask(log, case)`, for a case that the space admits."""
+    """Use as `trial = yield from ask(log, case)`."""
     yield Proposal(case, budget, is_question=True, again=again, afresh=afresh)
     trial = log.latest(case, budget)
     assert trial is not None

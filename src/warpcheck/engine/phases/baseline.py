@@ -89,7 +89,7 @@ def _settle(log: Log, nominal: Case) -> Series:
     room = yield from _room_around(log, found)
     ordinary, large = log.ordinary.at_least(room), log.large.at_least(room)
     trial = yield from ask(log, replace(found.case, grads=()), ordinary)
-    log.set_baseline(Baseline(trial, frozenset(insisted), frozenset(breaks), ordinary, large))
+    log.baseline = Baseline(trial, frozenset(insisted), frozenset(breaks), ordinary, large)
 
 
 def _find_passing(log: Log, nominal: Case) -> Generator[Proposal, None, Trial | None]:

@@ -11,7 +11,7 @@ from warpcheck.inputs.reach import misfit
 from warpcheck.model.budget import NETWORK
 from warpcheck.model.case import Case
 from warpcheck.model.finding import Finding
-from warpcheck.model.identity import covers
+from warpcheck.model.identity import covers, is_mild
 from warpcheck.model.probes.registry import probe_of
 from warpcheck.model.trial import Status, Symptom, Trial
 from warpcheck.model.vocabulary import Kind
@@ -91,7 +91,7 @@ def replayed(executor: Executor, subject: Subject, saved: SavedFailure) -> Findi
         lines=symptom.lines,
         device=log.settings.device_label,
     )
-    accepted = old.accepted if covers(old, finding) else None
+    accepted = old.accepted if covers(old, finding) and is_mild(old) <= symptom.mild else None
     severity = severity_of(
         subject, log.settings, old.reach, old.triggers, mild=symptom.mild, accepted=bool(accepted)
     )
