@@ -40,6 +40,16 @@ def test_memory_is_poisoned_and_only_own_launches_count():
         assert target.tolist() == [2.0] * 37
 
 
+def test_own_launches_can_be_left_out_while_those_of_pytorch_run():
+    device = open_device("cuda")
+    for skip in (True, False):
+        device.begin(Conditions(skip_launches=skip))
+        source, target = ones(37) * 2, torch.zeros(37, device="cuda")
+        probes.call("copy", source, target, 37, 0)
+        assert device.finish(None) == Observation(launches=1)
+        assert (source.sum(), target.sum()) == (74, 0 if skip else 74)
+
+
 @pytest.mark.parametrize(("guard", "shift"), [("after", 1), ("before", -1)])
 def test_a_read_outside_a_tensor_faults(guard, shift):
     seen, _ = observed(

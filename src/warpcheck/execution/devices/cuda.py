@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import torch
 
@@ -44,17 +45,25 @@ class CudaDevice:
         watched = None if is_under_sanitizer() else watch_launches(f"libcupti.so.{cuda_major()}")
         self._counts_launches = watched is not None
         self._report = watched or LaunchReport()
+        self._skips_launches = False
         self._side_stream: torch.cuda.Stream | None = None
 
     def begin(self, conditions: Conditions) -> None:
         self._driver.take_last_error()
         self._report.clear()
+        self._skips_launches = conditions.skip_launches
+        if conditions.skip_launches:
+            self._report.replacement = self._driver.empty_kernel
+            is_replacing = self._driver.accepts_an_empty_grid()
+            self._report.clear()
+            self._report.replacement = self._driver.empty_kernel if is_replacing else None
         if self.memory:
             self.memory.begin(conditions.guard)
 
     def finish(self, error: BaseException | None) -> Observation:
         # Copy first: our own call of cudaGetLastError would count as the kernel checking for errors.
         report = LaunchReport.from_buffer_copy(self._report)
+        self._report.replacement = None
         last_error = self._driver.take_last_error()
         # An error that is still there after being cleared is sticky: the context cannot recover.
         sticky_error = self._driver.synchronize() and self._driver.synchronize()
@@ -72,7 +81,10 @@ class CudaDevice:
             memory_failure=(self.memory.failure() if self.memory else None) or memory_failure,
             overrun_size=self.memory.finish() if self.memory and not sticky_error else None,
         )
-        return observe(signs, self._driver.describe)
+        seen = observe(signs, self._driver.describe)
+        if self._skips_launches and report.replaced_launches < report.own_launches:
+            return replace(seen, unsupported="this kernel's launches cannot be left out here")
+        return seen
 
     @contextmanager
     def busy_side_stream(self) -> Iterator[None]:

@@ -1,8 +1,11 @@
 """Direct calls to the CUDA runtime, for where torch would raise or has no such function."""
 
 import ctypes
+from functools import cached_property
 
 import torch
+
+_EMPTY_KERNEL = b".version 6.3\n.target sm_75\n.address_size 64\n.visible .entry nothing() { ret; }\n"
 
 
 class Driver:
@@ -22,6 +25,18 @@ class Driver:
 
     def describe(self, code: int) -> str:
         return self._runtime.cudaGetErrorString(code).decode()
+
+    @cached_property
+    def empty_kernel(self) -> ctypes.c_void_p:
+        """Null where it cannot be loaded."""
+        module, function = ctypes.c_void_p(), ctypes.c_void_p()
+        if not self._driver.cuModuleLoadData(ctypes.byref(module), _EMPTY_KERNEL):
+            self._driver.cuModuleGetFunction(ctypes.byref(function), module, b"nothing")
+        return function
+
+    def accepts_an_empty_grid(self) -> bool:
+        """The driver refuses such a launch, unless something has put another in its place."""
+        return not self._driver.cuLaunchKernel(self.empty_kernel, *[0] * 7, None, None, None)
 
     def delay(self, stream: torch.cuda.Stream, seconds: float) -> None:
         """Stall a stream with a host function, which leaves the GPU free for other workers."""

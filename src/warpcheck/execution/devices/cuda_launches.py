@@ -9,6 +9,8 @@ class LaunchReport(ctypes.Structure):
     _fields_ = (
         ("own_launches", ctypes.c_int64),
         ("unattributed_launches", ctypes.c_int64),
+        ("replaced_launches", ctypes.c_int64),
+        ("replacement", ctypes.c_void_p),
         ("launch_error", ctypes.c_int),
         ("error_reached_torch", ctypes.c_bool),
         ("out_of_memory", ctypes.c_bool),

@@ -52,6 +52,15 @@ struct DriverLaunch {
   const void* function;
   DriverConfiguration configuration;
 };
+struct DriverAttributes {
+  DriverConfiguration configuration;
+  void* attributes;
+  unsigned count;
+};
+struct ConfiguredDriverLaunch {
+  const DriverAttributes* configuration;
+  const void* function;
+};
 
 enum class Call { kOther, kLaunch, kConfiguredLaunch, kGraphLaunch, kErrorQuery, kAllocation };
 
@@ -59,6 +68,8 @@ enum class Call { kOther, kLaunch, kConfiguredLaunch, kGraphLaunch, kErrorQuery,
 struct Report {
   int64_t own_launches;
   int64_t unattributed_launches;
+  int64_t replaced_launches;
+  const void* replacement;  // While this is set, it runs in place of each of the user's kernels.
   int launch_error;  // From a launch of the user's, until the user's code asks for it.
   bool error_reached_torch;
   bool out_of_memory;
@@ -144,11 +155,33 @@ void record(Domain domain, Call call, const CallbackData& data) {
   }
 }
 
+// The driver reads its arguments again after this callback.
+void replace_launch(Call call, const void* parameters) {
+  if (find_caller().owner != Owner::kUser) return;
+  const DriverConfiguration one_thread{
+      {{1, 1, 1}, {1, 1, 1}}, 0, configuration_of(kDriver, call, parameters).stream};
+  void* writable = const_cast<void*>(parameters);
+  thread_local DriverAttributes plain;
+  plain = {one_thread, nullptr, 0};
+  if (call == Call::kLaunch) {
+    *static_cast<DriverLaunch*>(writable) = {report.replacement, one_thread};
+  } else {
+    *static_cast<ConfiguredDriverLaunch*>(writable) = {&plain, report.replacement};
+  }
+  std::lock_guard lock(report_mutex);
+  ++report.replaced_launches;
+}
+
 void on_call(void*, Domain domain, uint32_t id, const CallbackData* data) {
+  const Call call = calls[domain][id];
+  const bool is_launch = call == Call::kLaunch || call == Call::kConfiguredLaunch;
+  if (report.replacement && is_launch && domain == kDriver && !data->is_exit) {
+    replace_launch(call, data->parameters);
+  }
   // The runtime calls the driver, and one launch must count once.
   thread_local int depth = 0;
   depth += data->is_exit ? -1 : 1;
-  if (data->is_exit && depth == 0) record(domain, calls[domain][id], *data);
+  if (data->is_exit && depth == 0) record(domain, call, *data);
 }
 
 }  // namespace
