@@ -1,11 +1,13 @@
 """Judges a batch of one implementation's cases in a child process, and in another after a CUDA fault."""
 
+import math
 import multiprocessing
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Executor, ProcessPoolExecutor
+from typing import NamedTuple
 
 import torch
 
@@ -18,6 +20,8 @@ from warpcheck.model.trial import Status
 from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.precision import choose_plain_backends
 
+_LONGEST_REFUSAL = 400
+
 
 def _new_process() -> Executor:
     context = multiprocessing.get_context("forkserver")
@@ -28,30 +32,48 @@ def _new_process() -> Executor:
 class Runner(threading.local):
     """Each thread that uses it has a process of its own."""
 
-    def __init__(self, new_process: Callable[[], Executor] = _new_process) -> None:
-        self._new_process = new_process
+    def __init__(self, new_process: Callable[[], Executor] = _new_process, end: float = math.inf) -> None:
+        """No case begins after `end`, by `time.monotonic`."""
+        self._new_process, self._end = new_process, end
         self._process: Executor | None = None
 
-    def judge(self, batch: Row) -> Row:
+    def judge(self, batch: Row) -> Row | None:
+        """None if the time ran out before it began."""
+        if time.monotonic() >= self._end:
+            return None
         counts: Counter[str] = Counter()
+        refusals: Counter[str] = Counter()
         failures, began = [], time.monotonic()
         left: list[Case] | None = None
         while True:
             process = self._process or self._new_process()
             # A process that crashed or raised is not used again.
             self._process = None
-            more_counts, more_failures, left = process.submit(_judge, batch, left).result()
-            counts.update(more_counts)
-            failures += more_failures
+            part = process.submit(_judge, batch, left, self._end).result()
+            counts.update(part.counts)
+            refusals.update(part.refusals)
+            failures += part.failures
+            left = part.left
             if left is None:
                 break
             process.shutdown()
         self._process = process
-        return batch | {"counts": counts, "failures": failures, "seconds": round(time.monotonic() - began, 1)}
+        seconds = round(time.monotonic() - began, 1)
+        return batch | {"counts": counts, "failures": failures, "refusals": refusals, "seconds": seconds}
 
 
-def _judge(batch: Row, cases: list[Case] | None) -> tuple[Counter[str], list[Row], list[Case] | None]:
-    """The counts, the failures and, after a crash, the cases that are left. Given none, it draws them."""
+class _Part(NamedTuple):
+    """What one process made of a batch."""
+
+    counts: Counter[str]
+    failures: list[Row]
+    refusals: Counter[str]
+    left: list[Case] | None = None
+    """After a crash, the cases that it did not reach."""
+
+
+def _judge(batch: Row, cases: list[Case] | None, end: float) -> _Part:
+    """Given no cases, it draws them."""
     torch.set_num_threads(1)
     choose_plain_backends()
     if batch["set"] == "compiled":
@@ -59,11 +81,17 @@ def _judge(batch: Row, cases: list[Case] | None) -> tuple[Counter[str], list[Row
     entry = next(entry for entry in SETS[batch["set"]]() if entry.name == batch["name"])
     trial = Trial(entry, batch["device"])
     counts: Counter[str] = Counter()
+    refusals: Counter[str] = Counter()
     failures = []
     if cases is None:
         cases = trial.cases(batch["cases"], batch["seed"])
     for done, case in enumerate(cases, 1):
+        if time.monotonic() >= end:
+            counts["cut off"] = len(cases) - done + 1
+            break
         outcome = trial.run(case)
+        if outcome.status is Status.REFUSED:
+            refusals[outcome.reason[:_LONGEST_REFUSAL]] += 1
         symptom = outcome.symptom
         counts["warned" if symptom and symptom.mild else outcome.status.name.lower()] += 1
         counts["judged"] += outcome.judged
@@ -73,5 +101,5 @@ def _judge(batch: Row, cases: list[Case] | None) -> tuple[Counter[str], list[Row
         if symptom and not symptom.mild:
             failures.append({"case": to_json(case), "ratio": symptom.ratio, "message": symptom.message})
             if symptom.kind is Kind.CRASH:
-                return counts, failures, cases[done:]
-    return counts, failures, None
+                return _Part(counts, failures, refusals, cases[done:])
+    return _Part(counts, failures, refusals)

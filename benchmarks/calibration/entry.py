@@ -18,6 +18,8 @@ class Entry:
     reference: Callable[..., Any]
     kernel: Callable[..., Any]
     space: wc.Space
+    needs: tuple[str, ...] = ()
+    """The modules that the kernel imports when it is called, and that warpcheck does not depend on."""
 
 
 def space(dims: Mapping[str, Any], where: tuple[str, ...] = (), **inputs: Any) -> wc.Space:

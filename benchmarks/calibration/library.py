@@ -69,12 +69,16 @@ def on_the_gpu() -> list[Entry]:
     ]
 
 
-def compiled() -> list[Entry]:
+def prepare_to_compile() -> None:
     # Past its limit on recompiling, torch would run the eager operator, which is the reference itself.
     torch._dynamo.config.fail_on_recompile_limit_hit = True
     torch._dynamo.config.recompile_limit = _MOST_COMPILES
     # The engine keeps the graph after a backward pass.
     importlib.import_module("torch._functorch.config").donated_buffer = False
+
+
+def compiled() -> list[Entry]:
+    prepare_to_compile()
     return [
         Entry(f"compiled/{name}", function, _compile(function), inputs)
         for name, (function, inputs) in OPERATORS.items()

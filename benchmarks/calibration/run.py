@@ -5,47 +5,55 @@ what `--out` holds, and the table covers all of that file.
 """
 
 import argparse
+import math
+import time
 import traceback
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 
 from benchmarks.calibration.batch import Runner
+from benchmarks.calibration.entry import Entry
 from benchmarks.calibration.library_faults import known_fault
-from benchmarks.calibration.sets import SETS
+from benchmarks.calibration.sets import NEED_A_GPU, SETS
 from benchmarks.rows import Row, append_row, read_rows
 
 _BATCH = 500
 _BATCH_KEYS = ("set", "name", "device", "seed", "cases")
-_SHOWN = ("judged", "failed", "false", "warned", "refused", "rejected")
+_SHOWN = ("judged", "failed", "false", "warned", "refused", "rejected", "cut off")
+
+
+def chosen(options: argparse.Namespace) -> list[tuple[str, Entry]]:
+    entries = ((group, entry) for group in options.sets for entry in SETS[group]())
+    return [(group, entry) for group, entry in entries if any(part in entry.name for part in options.only)]
 
 
 def batches(options: argparse.Namespace) -> list[Row]:
-    names = [(group, entry.name) for group in options.sets for entry in SETS[group]()]
+    names = [(group, entry.name) for group, entry in chosen(options)]
     done = {tuple(row[key] for key in _BATCH_KEYS) for row in read_rows(options.out)}
     wanted = (
         (group, name, options.device, options.seed + start * 1000, min(_BATCH, options.cases - start))
         for start in range(0, options.cases, _BATCH)
         for group, name in names
-        if any(part in name for part in options.only)
     )
     return [dict(zip(_BATCH_KEYS, batch, strict=True)) for batch in wanted if batch not in done]
 
 
 def measure(options: argparse.Namespace) -> int:
     """Returns the number of batches that could not be judged."""
-    runner, lost = Runner(), 0
+    runner, lost = Runner(end=time.monotonic() + options.seconds), 0
     with ThreadPoolExecutor(options.jobs) as threads:
         try:
             asked = {threads.submit(runner.judge, batch): batch for batch in batches(options)}
             for done in as_completed(asked):
-                if (error := done.exception()) is None:
-                    append_row(options.out, done.result())
-                else:
+                if (error := done.exception()) is not None:
                     print(asked[done], *traceback.format_exception(error), sep="\n", flush=True)
                     lost += 1
+                elif (row := done.result()) is not None:
+                    append_row(options.out, row)
         finally:
             threads.shutdown(cancel_futures=True)
     return lost
@@ -66,6 +74,8 @@ def report(rows: list[Row]) -> None:
             recipe = {key: value for key, value in failure["case"].items() if value}
             print(f"{row['name']} on {row['device']}, {failure['ratio']:.3g} times: {failure['message']}")
             print(f"  {recipe}")
+        for reason, count in Counter(row.get("refusals")).most_common(1):
+            print(f"{row['name']} on {row['device']} refused {count:,} cases: {reason}")
     for group, own in (*groups.items(), ("all", rows)):
         counts = sum((Counter(row["counts"]) for row in own), Counter())
         counts["false"] = sum(len(false_alarms(row)) for row in own)
@@ -85,11 +95,23 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", default=[""], help="parts of implementations' names")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument(
+        "--seconds",
+        type=float,
+        default=math.inf,
+        help="begin no case after this time. A batch that it cuts off keeps its row, and is not run again",
+    )
     options = parser.parse_args()
+    needed = {module for _, entry in chosen(options) for module in entry.needs}
+    if missing := sorted(module for module in needed if find_spec(module) is None):
+        parser.error(
+            f"cannot import {', '.join(missing)}. The 16-bit sets need the packages triton, einops, fla-core "
+            "and liger-kernel: install them, or choose other implementations with --only"
+        )
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("there is no GPU")
-    if {"cuda", "compiled"} & set(options.sets) and options.device != "cuda":
-        parser.error("PyTorch's sets need --device cuda: on the CPU both sides may be the same code")
+    if NEED_A_GPU & set(options.sets) and options.device != "cuda":
+        parser.error("libraries' kernels need --device cuda: on the CPU both sides may be the same code")
     lost = measure(options)
     rows = read_rows(options.out)
     report(rows)

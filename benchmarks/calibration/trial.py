@@ -9,6 +9,7 @@ import torch
 
 import warpcheck as wc
 from benchmarks.calibration.entry import Entry
+from benchmarks.calibration.sixteen_bit import spaces
 from warpcheck.inputs.layouts import lay_out
 from warpcheck.inputs.menu import menu_of
 from warpcheck.inputs.noise import derive_seed
@@ -37,8 +38,10 @@ class Trial:
         self.nominal = Case(dims=self._rules.nominal, dtype="float32")
 
     def cases(self, count: int, seed: int) -> list[Case]:
-        """Half are float32, and a third have gradients."""
+        """Half are float32, and a third have gradients, unless the kernel is for 16 bits only."""
         rules = self._rules
+        if rules.dtypes == spaces.DTYPES:
+            return spaces.promised_cases(rules, count, derive_seed(seed, self._entry.name))
         strategy = cases_around(rules, self.nominal, menu_of(rules))
         dtypes = ("float32", "float16", "float32", "bfloat16", "float32", "float64", "float32", "bfloat16")
         return [
