@@ -95,6 +95,7 @@ _REAL = {
     "ties": Family("a few whole numbers, often tied", lambda d: d.noise.whole(-2, 3)),
     "constant": Family("one value throughout", lambda d: d.noise.full(0.3 + d.noise.one(64) / 37)),
     "zeros": Family("only zeros", lambda d: d.noise.full(0)),
+    "close": Family("different values from 1 to 1.03", lambda d: 1 + d.noise.uniform() / 32),
     "nan": Family("a NaN", lambda d: _sprinkled(d, 0, np.nan, _usual_real(d)), extreme=True),
     "inf": Family("an infinity", lambda d: _sprinkled(d, 0, np.inf, _usual_real(d)), extreme=True),
     "minus-inf": Family("-inf", lambda d: _sprinkled(d, 0.1, -np.inf, _usual_real(d)), extreme=True),

@@ -31,6 +31,8 @@ class Call:
     weights: Mapping[str, torch.Tensor] = field(default_factory=dict)
     """By the reference's names. The others keep the reference's initial values."""
     upstream: Mapping[str, torch.Tensor] = field(default_factory=dict)
+    is_evaluating: bool = False
+    """Whether the module is in evaluation mode, and not as it was built."""
     instance: int = 0
     """The calls of one program that have the same number can use the same module."""
 

@@ -41,6 +41,8 @@ class Symptom:
     lines: tuple[str, ...] = ()
     mild: bool = False
     """Only ever a warning, as is an excess that a long serial sum explains."""
+    share: float = 1.0
+    """How large the error is beside the output, from 0 to 1."""
 
     @property
     def ratio(self) -> float:

@@ -10,6 +10,8 @@ class Kind(StrEnum):
 
     MISMATCH = "mismatch"
     PRECISION = "precision"
+    BIAS = "bias"
+    ROUNDING = "rounding"
     NON_FINITE = "non-finite"
     WRONG_OUTPUT = "wrong-output"
     OUT_OF_BOUNDS = "out-of-bounds"

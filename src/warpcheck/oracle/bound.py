@@ -4,20 +4,23 @@ The bound is a sum of terms that each cost further runs of the reference. Each s
 output inside an early stage's bound is inside the whole bound, and the later runs are saved.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Protocol
 
 import torch
 
+from warpcheck.oracle.arithmetic import Arithmetic
 from warpcheck.oracle.equal_sums import EqualSums
 from warpcheck.oracle.nudge import Nudge, Thorough
+from warpcheck.oracle.order import Unordered
 from warpcheck.oracle.outputs import Outputs, finite, is_inexact
+from warpcheck.oracle.pooling import pool
 from warpcheck.oracle.precision import U32, unit_roundoff, widened
 from warpcheck.oracle.rounding import Rounding
+from warpcheck.oracle.trace import Origin
 
-LONGEST_COUNTED_SUM = 16_384
 _BASE_ROUNDINGS = 64
 _HALF_ROUNDINGS = 8
 _REFERENCE_ERRORS = 4
@@ -29,57 +32,36 @@ _CLOSE_RATIO = 2
 _DOUBTFUL_RATIOS = (1000, 32, 4)
 _LONGEST_CHUNK = 256
 _LEAST_SHARE = 1 / 8
+# Large inputs that give an element less than this share of its size do not count as reaching it.
+_LEAST_REACH = 2**-10
 
 
 class Reference(Protocol):
     """One case's reference runs."""
 
     truth: Outputs
+    dtypes: dict[str, torch.dtype]
+    """Of the native outputs, whose 8-bit floats are given as float32."""
+
+    @property
+    def unordered(self) -> Unordered | None: ...
 
     def native(self) -> Outputs:
         """In the case's own dtypes."""
+
+    def origins(self) -> dict[str, Origin]:
+        """None of them where the run cannot be followed."""
+
+    def has_large_inputs(self) -> bool: ...
 
     def nudged(self, nudge: Nudge, rounding: Rounding | None) -> Outputs | None:
         """As `truth`, with nudged inputs. None where the reference rejects those."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Arithmetic:
-    """What a right kernel's rounding may be like in one case."""
-
-    unit: float
-    """The roundoff of its sums."""
-    half_unit: float
-    """The roundoff of its 16-bit or TF32 values, or 0."""
-    longest_axis: int
-    recurrence: int = 0
-    """The steps of the reference's loop over an axis, or 0."""
-    smallest_operand: float = 0
-    """float16's smallest normal number, where the kernel may use float16."""
-    has_usual_values: bool = True
-    tolerance: tuple[float, float] | None = None
-    """A target's own rtol and atol."""
-    is_declared: bool = True
-    """Whether the space promises these inputs. If not, the target's tolerance can only widen the bound."""
-
-    @property
-    def counted_terms(self) -> int:
-        return min(self.longest_axis, LONGEST_COUNTED_SUM)
-
-    @property
-    def roundings(self) -> float:
-        return _BASE_ROUNDINGS + self.counted_terms / 2
-
-
-def pool(values: torch.Tensor) -> torch.Tensor:
-    """Raise each element to the largest RMS among the rows, columns and other lines that contain it."""
-    if not values.numel():
-        return values
-    pooled = squares = values.square()
-    for axis, size in enumerate(values.shape):
-        if size > 1:
-            pooled = torch.maximum(pooled, squares.mean(axis, keepdim=True))
-    return pooled.sqrt()
+def common_factor(error: torch.Tensor, truth: torch.Tensor) -> float:
+    """The share of the truth that fits the error best."""
+    truth = finite(truth)
+    return float(finite((error * truth).sum() / truth.square().sum()))
 
 
 class Bound:
@@ -91,20 +73,53 @@ class Bound:
         self._sensitivity: Outputs = {}
         self._unsure: Outputs = {}
         self._selections: Outputs = {}
+        self._factors: defaultdict[str, list[float]] = defaultdict(list)
+        self._apart: Outputs = {}
+        """The elements that no large input reaches."""
+        self._exact: set[str] = set()
         self.pairs = 0
         self.may_jump = False
         self.longest_sum = arithmetic.longest_axis
-
-    def stages(self) -> Iterator[None]:
+        # Finding out costs a run, which is not worth it for a short axis, or for one that is looped over.
+        self._is_summed = arithmetic.longest_axis <= max(_BASE_ROUNDINGS, 2 * arithmetic.recurrence)
+        self._terms = dict.fromkeys(self.truth, arithmetic.counted_terms * self._is_summed)
+        self.stages = self._stages()
         """Yields each time that `of` has a wider bound to give."""
+
+    def finish(self) -> None:
+        for _ in self.stages:
+            pass
+
+    def native(self, label: str) -> torch.Tensor:
+        return self._reference.native()[label]
+
+    def hold_exact(self, labels: Iterable[str]) -> None:
+        """Those that only copy, select and compare inputs get no room for rounding."""
+        for label in () if self._arithmetic.may_round_inputs else labels:
+            truth = self.truth[label]
+            is_unrounded = is_inexact(truth) and torch.equal(
+                finite(self.native(label).to(truth)), finite(truth)
+            )
+            if is_unrounded and self._reference.origins().get(label, Origin(0, False)).is_exact:
+                self._exact.add(label)
+
+    def _stages(self) -> Iterator[None]:
         yield
-        for label, out in self._reference.native().items():
+        rules, reference = self._arithmetic, self._reference
+        for label, out in reference.native().items():
             self.reference_error[label] = self._change(label, out)
+        if reference.has_large_inputs():
+            self._apart = self._beyond_large_inputs()
         yield
-        rules = self._arithmetic
+        if not self._is_summed:
+            unknown = Origin(rules.counted_terms)
+            self._terms = {
+                k: min(reference.origins().get(k, unknown).terms, unknown.terms) for k in self.truth
+            }
+            yield
         # A quarter of the bound: enough to cross any discontinuity that rounding could cross.
-        size = (rules.roundings * rules.unit + _HALF_ROUNDINGS * rules.half_unit) / 4
-        self._measure([Nudge(size, seed) for seed in range(_NUDGES)], {}, _NUDGES)
+        size = _relative(max(self._terms.values()), rules.unit, rules.half_unit) / 4
+        self._measure([self._nudge(size, seed) for seed in range(_NUDGES)], {}, _NUDGES)
         yield
         steps = min(rules.recurrence, _LONGEST_CHUNK)
         thorough = Thorough(
@@ -113,9 +128,37 @@ class Bound:
         squares: Outputs = {}
         # Opposite nudges come in pairs, so that one of the two crosses a tie.
         for self.pairs in range(1, _MOST_PAIRS + 1):
-            pair = [Nudge(sign * size, _NUDGES + self.pairs, thorough) for sign in (1, -1)]
+            pair = [self._nudge(sign * size, _NUDGES + self.pairs, thorough) for sign in (1, -1)]
             self._measure(pair, squares, 2 * self.pairs)
             yield
+
+    def _nudge(self, size: float, seed: int, thorough: Thorough | None = None) -> Nudge:
+        return Nudge(size, seed, thorough, keeps_comparisons=not self._arithmetic.may_round_inputs)
+
+    def _beyond_large_inputs(self) -> Outputs:
+        # A zero has no size of its own to be judged by.
+        apart = {label: truth != 0 for label, truth in self.truth.items() if is_inexact(truth)}
+        for seed in range(2):
+            outputs = (
+                self._reference.nudged(Nudge(_LEAST_REACH, seed, inward=True, only_large=True), None) or {}
+            )
+            for label, truth in ((label, self.truth[label]) for label in apart):
+                if label not in outputs or outputs[label].shape != truth.shape:
+                    return {}
+                apart[label] &= (outputs[label].to(truth) - truth).abs() <= _LEAST_REACH**2 * truth.abs()
+        return apart
+
+    def factor_sensitivity(self, label: str) -> float:
+        """How far the whole output's common factor moves, for each unit of a nudge."""
+        return float(torch.tensor(self._factors[label] or [torch.inf]).square().mean().sqrt())
+
+    def is_swamped(self, label: str) -> bool:
+        """Whether some elements may have any value, or jump to other places."""
+        jumps = (
+            self._selections.get(label, torch.zeros(())).norm()
+            > _LEAST_SHARE * finite(self.truth[label]).norm()
+        )
+        return bool(jumps or (self._unsure[label] & self.truth[label].isfinite()).any())
 
     def could_grow(self, times: float) -> bool:
         """Whether the remaining stages have any real chance of widening the bound so much."""
@@ -171,12 +214,17 @@ class Bound:
         rules, stored = self._arithmetic, unit_roundoff(dtype)
         unit = max(rules.unit, min(stored, U32))
         half_unit = max(rules.half_unit, stored if stored > U32 else 0)
-        relative = rules.roundings * unit + _HALF_ROUNDINGS * half_unit
+        if label in self._exact:
+            return torch.full_like(self.truth[label].real, _flushed(unit))
+        # All outputs share one size of nudge, and each one's bound must cover the jumps that it crosses.
+        relative = _relative(
+            max(self._terms.values()) if self.may_jump else self._terms[label], unit, half_unit
+        )
         bound = self.scale(label) * relative + _underflow(dtype, unit)
         if label in self._selections:
             bound += self._selections[label] * (1 + relative)
         if label in self.reference_error:
-            bound += _REFERENCE_ERRORS * pool(self.reference_error[label])
+            bound += _REFERENCE_ERRORS * pool(self.reference_error[label], self._apart.get(label))
         return bound
 
     def _change(self, label: str, out: torch.Tensor, *, is_modelled: bool = False) -> torch.Tensor:
@@ -219,6 +267,11 @@ class Bound:
             for label in self.truth.keys() & outputs.keys():
                 change = self._change(label, outputs[label], is_modelled=rounding is not None) / nudge.size
                 squares[label] = squares.get(label, 0) + change.square()
+                truth, out = self.truth[label], outputs[label]
+                if self._arithmetic.half_unit and truth.is_floating_point() and out.shape == truth.shape:
+                    self._factors[label].append(
+                        common_factor(finite(out.to(truth) - truth), truth) / nudge.size
+                    )
                 if rounding is not None and rounding.may_jump:
                     self._note_selections(label, outputs[label])
             if rounding is not None:
@@ -226,7 +279,7 @@ class Bound:
                 self.may_jump |= rounding.may_jump
         for label, total in squares.items():
             # An output that is always zero may have only zeros on its lines, so pooling needs a floor.
-            sensitivity = pool((total / count).sqrt()).clamp(min=(total.mean() / count).sqrt() * _LEAST_SHARE)
+            sensitivity = pool((total / count).sqrt(), self._apart.get(label), _LEAST_SHARE)
             self._sensitivity[label] = torch.maximum(sensitivity, self._sensitivity.get(label, sensitivity))
 
 
@@ -240,9 +293,17 @@ def _tied(out: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
     return tied
 
 
+def _relative(terms: int, unit: float, half_unit: float) -> float:
+    return (_BASE_ROUNDINGS + terms / 2) * unit + _HALF_ROUNDINGS * half_unit
+
+
+def _flushed(unit: float) -> float:
+    """What flushing the arithmetic's own subnormals to zero loses."""
+    return torch.finfo(torch.float32 if unit >= U32 else torch.float64).smallest_normal * _BASE_ROUNDINGS
+
+
 def _underflow(dtype: torch.dtype, unit: float) -> float:
-    """A few steps of the output's subnormals, or what flushing the arithmetic's own to zero loses."""
-    flushed = torch.finfo(torch.float32 if unit >= U32 else torch.float64).smallest_normal * _BASE_ROUNDINGS
+    """That, or a few steps of the output's subnormals."""
     if not (dtype.is_floating_point or dtype.is_complex):
-        return flushed
-    return max(flushed, 4 * torch.finfo(dtype).smallest_normal * torch.finfo(dtype).eps)
+        return _flushed(unit)
+    return max(_flushed(unit), 4 * torch.finfo(dtype).smallest_normal * torch.finfo(dtype).eps)

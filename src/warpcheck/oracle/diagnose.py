@@ -9,8 +9,10 @@ from torch.nn.functional import adaptive_max_pool1d, adaptive_max_pool2d
 from warpcheck.inputs.layouts import POISON
 from warpcheck.model.trial import Diagnostics, Symptom
 from warpcheck.model.vocabulary import Kind, Precision
-from warpcheck.oracle.bound import Arithmetic, Bound, pool
+from warpcheck.oracle.arithmetic import Arithmetic
+from warpcheck.oracle.bound import Bound
 from warpcheck.oracle.outputs import is_gradient, is_inexact
+from warpcheck.oracle.pooling import pool
 from warpcheck.oracle.precision import HALF_UNITS, U32
 from warpcheck.oracle.sums import has_equal_terms, serial_drift
 

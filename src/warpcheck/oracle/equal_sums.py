@@ -8,6 +8,7 @@ from warpcheck.oracle.nudge import Nudge, Thorough
 from warpcheck.oracle.outputs import is_inexact
 from warpcheck.oracle.rounding import Rounding
 from warpcheck.oracle.sums import terms_added
+from warpcheck.oracle.trace import tensors_in
 
 _SUMS = frozenset({
     "sum", "mean", "var", "std", "var_mean", "std_mean", "linalg_vector_norm", "mm", "bmm", "addmm",
@@ -24,16 +25,11 @@ class EqualSums(Rounding):
         self._longest, self._turn = longest, turn
         self.drifted = 0
 
-    def __torch_dispatch__(
-        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        name = func.overloadpacket.__name__.removesuffix("_")
-        with torch._C.DisableTorchFunction():
-            result = self._run(func, name, args, kwargs or {})
-            if name in _SUMS:
-                for sums in filter(is_inexact, result if type(result) is tuple else (result,)):
-                    self._drift(sums, name, args)
-            return result
+    def operate(self, func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = self._run(func, name, args, kwargs)
+        for sums in filter(is_inexact, tensors_in(result) if name in _SUMS else ()):
+            self._drift(sums, name, args)
+        return result
 
     def _drift(self, sums: torch.Tensor, name: str, args: tuple[Any, ...]) -> None:
         equal = torch.zeros_like(sums, dtype=torch.bool)

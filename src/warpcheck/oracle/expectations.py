@@ -22,7 +22,7 @@ from warpcheck.model.case import ABSENT, INITIAL, Case
 from warpcheck.model.space import Rules
 from warpcheck.model.target import Target
 from warpcheck.model.vocabulary import Precision, Reach
-from warpcheck.oracle.bound import Arithmetic
+from warpcheck.oracle.arithmetic import Arithmetic
 from warpcheck.oracle.outputs import Outputs, flatten, is_inexact
 from warpcheck.oracle.precision import HALF_UNITS, U32, U64, unit_roundoff
 from warpcheck.oracle.reference import ReferenceRuns
@@ -62,6 +62,7 @@ class Expectations:
         self._precision, self._has_gpu = precision, has_gpu
         self._needs_gpu = False
         self._forms_accepted: set[str] = set()
+        self._smooth_forms: set[str] = set()
         self._built: dict[str, Callable[..., Any]] = {}
         self._may_hold_results = frozenset(
             name for name, part in rules.tensors.items() if inputs_are_results and not part.scratch
@@ -135,6 +136,7 @@ class Expectations:
                 may_hold_results=self._may_hold_results,
                 device=device,
                 fix_randomness=self.draws_random_numbers,
+                smooth_forms=self._smooth_forms,
             )
             promised = call.case.dtype in self.rules.dtypes
             limit = budget.reference
@@ -216,6 +218,12 @@ class Expectations:
             return True
         return _same_kind_or(saved, made) is saved and torch.allclose(saved, made, rtol=1e-2, equal_nan=True)
 
+    def _coarser_promise(self, dtype: str) -> torch.dtype | None:
+        promised = [torch_dtype(name) for name in self.rules.dtypes]
+        coarser = torch.float32 if torch.float32 in promised else max(promised, key=unit_roundoff)
+        is_finer = unit_roundoff(torch_dtype(dtype)) < unit_roundoff(coarser)
+        return coarser if is_finer and dtype not in self.rules.dtypes else None
+
     def _arithmetic(self, call: Call, model: Callable[..., Any], runs: ReferenceRuns) -> Arithmetic:
         inputs = [value for value in call.arguments.values() if isinstance(value, torch.Tensor)]
         weights = named_weights(model)
@@ -233,6 +241,8 @@ class Expectations:
             longest_axis=longest_axis,
             recurrence=min(runs.watch.steps, longest_axis) if runs.watch.steps > 1 else 0,
             smallest_operand=torch.finfo(torch.float16).smallest_normal if may_use_float16 else 0,
+            may_round_inputs=HALF_UNITS[self._precision] > max(units),
+            promised_dtype=self._coarser_promise(call.case.dtype),
             has_usual_values=set(call.case.values.values()) <= {USUAL, ABSENT}
             and call.case.weights == INITIAL,
             tolerance=None if rtol is None or atol is None else (rtol, atol),

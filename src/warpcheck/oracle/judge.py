@@ -1,15 +1,20 @@
 """Decides whether a kernel's outputs are right."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import torch
 
 from warpcheck.model.trial import Outcome, Status, Symptom
 from warpcheck.model.vocabulary import Kind
-from warpcheck.oracle.bound import Arithmetic, Bound, Reference
+from warpcheck.oracle.arithmetic import Arithmetic
+from warpcheck.oracle.bias import biased
+from warpcheck.oracle.bound import Bound, Reference
 from warpcheck.oracle.diagnose import diagnose
-from warpcheck.oracle.outputs import Outputs, is_gradient, is_inexact, surely_finite
+from warpcheck.oracle.order import in_order_of
+from warpcheck.oracle.outputs import Outputs, computable, finite, is_gradient, is_inexact, surely_finite
+from warpcheck.oracle.precision import unit_roundoff
 
 # A kernel may write a huge number in place of a mask's infinity.
 _LEAST_MASK = 1e4
@@ -21,12 +26,30 @@ def judge(
     """`inputs` are the call's tensors. The case proves nothing if returning one of them would pass."""
     if (problem := _structure_problem(got, reference)) is not None:
         return _failed(Symptom(Kind.WRONG_OUTPUT, problem))
+    got = {label: out.to(reference.truth[label].device) for label, out in computable(got).items()}
+    if reference.unordered is not None:
+        got = in_order_of(reference.truth, got, reference.unordered)
+    outcome, dtype = _judge_values(got, reference, arithmetic, inputs), arithmetic.promised_dtype
+    if dtype is None or outcome.symptom is None or outcome.symptom.mild:
+        return outcome
+    if _judge_values(got, reference, arithmetic.in_dtype(dtype), inputs).failed_badly:
+        return outcome
+    diagnostics, name = outcome.symptom.diagnostics, str(dtype).removeprefix("torch.")
+    message = (
+        f"{diagnostics.output if diagnostics else 'it'} is only as accurate as in {name}, which it promises"
+    )
+    return _failed(replace(outcome.symptom, kind=Kind.PRECISION, message=message, mild=True))
+
+
+def _judge_values(
+    got: Outputs, reference: Reference, arithmetic: Arithmetic, inputs: Sequence[torch.Tensor]
+) -> Outcome:
     bound = Bound(reference, arithmetic)
-    got = {label: got[label].to(truth.device) for label, truth in bound.truth.items()}
-    errors = {label: _error(out, bound.truth[label]) for label, out in got.items()}
+    errors = {label: _error(got[label], truth) for label, truth in bound.truth.items()}
+    bound.hold_exact(label for label, error in errors.items() if bool(error.any()))
     allowed: Outputs = {}
-    outside = list(got)
-    for _ in bound.stages():
+    outside = list(errors)
+    for _ in bound.stages:
         allowed |= {label: bound.of(label, got[label].dtype) for label in outside}
         outside = [label for label in outside if bool((errors[label] > allowed[label]).any())]
         if not outside or not bound.could_grow(max(_ratio(errors[name], allowed[name]) for name in outside)):
@@ -35,14 +58,25 @@ def judge(
     for label in outside:
         if _only_overflowed(got[label], errors[label] > allowed[label], reference):
             return Outcome(Status.REJECTED, "the reference overflows in this dtype")
-        symptoms.append(diagnose(label, got[label], errors[label], bound, arithmetic, inputs))
+        symptom = diagnose(label, got[label], errors[label], bound, arithmetic, inputs)
+        symptoms.append(
+            replace(symptom, share=_share(got[label], bound.truth[label], errors[label], allowed[label]))
+        )
+    for label, out in got.items() if arithmetic.tolerance is None else ():
+        unit = max(arithmetic.half_unit, unit_roundoff(out.dtype))
+        # Tensor cores truncate to TF32, so a kernel that may round its inputs has a bias by right.
+        is_short = (
+            arithmetic.half_unit and not arithmetic.may_round_inputs and not _is_quantized(label, reference)
+        )
+        if is_short and label not in outside and (bias := biased(label, out, bound, unit)) is not None:
+            symptoms.append(bias)
     if symptoms:
         return _failed(min(symptoms, key=lambda symptom: symptom.mild))
     masks: Outputs = {}
     if not all(map(surely_finite, bound.truth.values())):
         masks = _masks(bound.truth, reference) if arithmetic.has_usual_values else {}
-        if (symptom := _lost_mask(got, masks) or _lost_non_finite(got, bound, reference, inputs)) is not None:
-            return _failed(symptom)
+        if (lost := _lost_mask(got, masks) or _lost_non_finite(got, bound, reference, inputs)) is not None:
+            return _failed(lost)
     proves_nothing = cache(lambda label: _proves_nothing(bound.truth[label], allowed[label], inputs))
     if not masks and all(map(proves_nothing, bound.truth)):
         return Outcome(Status.VACUOUS, "a wrong answer would have passed too", is_blank=True)
@@ -57,11 +91,11 @@ def _failed(symptom: Symptom) -> Outcome:
 def _structure_problem(got: Outputs, reference: Reference) -> str | None:
     if got.keys() != reference.truth.keys():
         return f"it returns {', '.join(got) or 'nothing'}; the reference returns {', '.join(reference.truth)}"
-    for label, expected in reference.native().items():
+    for label in reference.native():
         if got[label].shape != reference.truth[label].shape:
             return f"{label} has shape {tuple(got[label].shape)}, not {tuple(reference.truth[label].shape)}"
-        if got[label].dtype != expected.dtype:
-            return f"{label} is {got[label].dtype}, not {expected.dtype}"
+        if got[label].dtype != reference.dtypes[label]:
+            return f"{label} is {got[label].dtype}, not {reference.dtypes[label]}"
     return None
 
 
@@ -69,6 +103,18 @@ def _error(got: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
     if not is_inexact(truth):
         return (got != truth).double()
     return (got.to(truth.dtype) - truth).abs().nan_to_num(torch.inf, torch.inf)
+
+
+def _share(got: torch.Tensor, truth: torch.Tensor, error: torch.Tensor, allowed: torch.Tensor) -> float:
+    """The largest wrong element's error, over the output's largest value."""
+    if not is_inexact(truth):
+        return 1.0
+    largest = max(float(finite(each.abs()).max()) for each in (got, truth))
+    return min(float(error.where(error > allowed, 0).max()) / (largest or 1), 1.0)
+
+
+def _is_quantized(label: str, reference: Reference) -> bool:
+    return reference.dtypes[label].itemsize == 1
 
 
 def _ratio(error: torch.Tensor, allowed: torch.Tensor) -> float:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import torch
 
+from warpcheck.oracle.pooling import large_elements
+
 _OFF_ZERO = 1e-30
 _NOISE_AT_A_TIME = 2**12
 # Kernels that work in log space hold their gates above about 1e-30.
@@ -40,14 +42,20 @@ class Nudge:
     seed: int
     thorough: Thorough | None = None
     inward: bool = False
+    only_large: bool = False
+    """Whether it moves only the values that stand far above the others of their tensor."""
+    keeps_comparisons: bool = False
+    """Whether untouched inputs still compare as they did."""
     _generators: dict[torch.device, torch.Generator] = field(default_factory=dict)
     _spare: dict[torch.device, torch.Tensor] = field(default_factory=dict)
 
     def turned_inward(self) -> "Nudge":
-        return Nudge(self.size, 2 * self.seed + (self.size < 0), inward=True)
+        return Nudge(
+            self.size, 2 * self.seed + (self.size < 0), inward=True, keeps_comparisons=self.keeps_comparisons
+        )
 
     def moved(self, tensor: torch.Tensor) -> torch.Tensor:
-        change = self.noise(tensor)
+        change = self.noise(tensor) * large_elements(tensor) if self.only_large else self.noise(tensor)
         if self.inward:
             return tensor * (1 - change.abs())
         if self.thorough is None or not tensor.numel():

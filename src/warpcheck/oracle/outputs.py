@@ -19,9 +19,6 @@ def flatten(result: Any, label: str = "out") -> Outputs:
         # A subclass can put off its work until it is read, or answer comparisons as it likes.
         if type(result) not in (torch.Tensor, torch.nn.Parameter):
             raise OddOutput(f"{label} is a {type(result).__name__}, not a plain tensor")
-        # torch can neither compare nor subtract 8-bit floats.
-        if result.is_floating_point() and result.itemsize == 1:
-            result = result.float()
         return {label: result if result.layout is torch.strided else result.to_dense()}
     if isinstance(result, bool | int | float | complex):
         return {label: torch.tensor(result, dtype=torch.float64 if isinstance(result, float) else None)}
@@ -33,6 +30,13 @@ def flatten(result: Any, label: str = "out") -> Outputs:
     if result is None:
         return {}
     raise OddOutput(f"{label} is a {type(result).__name__}, not a tensor")
+
+
+def computable(outputs: Outputs) -> Outputs:
+    """torch can neither compare nor subtract 8-bit floats."""
+    return {
+        k: out.float() if out.is_floating_point() and out.itemsize == 1 else out for k, out in outputs.items()
+    }
 
 
 def gradient_label(name: str) -> str:

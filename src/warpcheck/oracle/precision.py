@@ -6,6 +6,7 @@ import warnings
 import torch
 
 from warpcheck.model.vocabulary import Precision
+from warpcheck.oracle.fft import use_precise_ffts
 
 U32 = 2.0**-24
 U64 = 2.0**-53
@@ -24,6 +25,7 @@ def widened(tensor: torch.Tensor, wide: torch.dtype = torch.float64) -> torch.dt
 
 def choose_plain_backends() -> None:
     _turn_tf32_off()
+    use_precise_ffts()
     # oneDNN has a record of crashing at odd sizes, and picks its code by the processor.
     torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
     # Without oneDNN, torch would use NNPACK, whose Winograd convolutions are ten times less exact.

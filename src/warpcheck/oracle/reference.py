@@ -1,8 +1,9 @@
 """Runs the reference on one case: in float64, in the case's own dtypes, and with nudged inputs."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -16,8 +17,10 @@ from warpcheck.model.budget import Cost
 from warpcheck.model.case import WEIGHTS
 from warpcheck.model.target import Target
 from warpcheck.oracle.nudge import Nudge
+from warpcheck.oracle.order import Unordered
 from warpcheck.oracle.outputs import (
     Outputs,
+    computable,
     flatten,
     gradient_label,
     gradients,
@@ -26,8 +29,10 @@ from warpcheck.oracle.outputs import (
     overwritable,
     written_outputs,
 )
+from warpcheck.oracle.pooling import large_elements
 from warpcheck.oracle.precision import widened
 from warpcheck.oracle.rounding import Rounding, UnfusedAttention
+from warpcheck.oracle.trace import Decisions, OperatorMode, Origin, Pinned, Trace
 from warpcheck.oracle.watch import Watch
 
 
@@ -39,6 +44,14 @@ def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
         yield
     finally:
         torch.set_default_dtype(before)
+
+
+@contextmanager
+def _within(modes: Sequence[OperatorMode]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for mode in modes:
+            stack.enter_context(mode)
+        yield
 
 
 def _is_whole(tensor: torch.Tensor) -> bool:
@@ -64,8 +77,12 @@ class ReferenceRuns:
         may_hold_results: frozenset[str],
         device: torch.device,
         fix_randomness: bool,
+        smooth_forms: set[str],
     ) -> None:
-        """Whole values in the arguments `labels` are labels or masks. The kernel has the weights `shared`."""
+        """Whole values in the arguments `labels` are labels or masks. The kernel has the weights `shared`.
+
+        `smooth_forms` collects the sorts of call in which the reference compares no untouched inputs.
+        """
         self._target, self._new_model, self._call = target, new_model, call
         self._labels, self._log_gates, self._shared = labels, log_gates, shared
         self._may_hold_results = may_hold_results
@@ -73,6 +90,11 @@ class ReferenceRuns:
         self._dtype = torch_dtype(call.case.dtype)
         self._native: Outputs | Exception | None = None
         self._dtype_is_promised = False
+        self._smooth_forms = smooth_forms
+        absent = [name for name, value in call.arguments.items() if value is None]
+        self._form = repr((call.case.choices, call.case.grads, absent, call.is_evaluating))
+        self.dtypes: dict[str, torch.dtype] = {}
+        """Of the native outputs."""
         self.wide = torch.float64
         self.truth: Outputs = {}
         self.upstream: Outputs = {}
@@ -86,16 +108,17 @@ class ReferenceRuns:
         self._dtype_is_promised = dtype_is_promised
         try:
             self.watch = Watch(limit, promote=True)
-            self.truth = self._run(self.wide, watch=self.watch)
+            self.truth = computable(self._run(self.wide, watch=self.watch))
         except Exception:
             self.wide, self.watch = torch.float32, Watch(limit, promote=False)
-            self.truth = self._run(self.wide, watch=self.watch)
+            self.truth = computable(self._run(self.wide, watch=self.watch))
 
     def prepare_native(self) -> None:
         """Keeps any error for `native` to raise."""
         if self._native is None:
             try:
-                self._native = self._run_natively()
+                outputs = self._run_natively()
+                self._native, self.dtypes = computable(outputs), {k: out.dtype for k, out in outputs.items()}
             except Exception as error:
                 self._native = error
 
@@ -115,12 +138,39 @@ class ReferenceRuns:
                 raise
             # PyTorch lacks some 16-bit operations, such as most FFTs.
             single = self._run(torch.float32, in_layout=True)
-            return {k: v.to(self._dtype) if v.is_floating_point() else v for k, v in single.items()}
+            return {k: v.to(self._dtype) if v.dtype is torch.float32 else v for k, v in single.items()}
+
+    @property
+    def unordered(self) -> Unordered | None:
+        return self.watch.unordered
+
+    def origins(self) -> dict[str, Origin]:
+        return self._traced[0]
+
+    def has_large_inputs(self) -> bool:
+        given = filter(is_inexact, (*self._call.arguments.values(), *self.upstream.values()))
+        return any(bool(large_elements(values).any()) for values in given)
 
     def nudged(self, nudge: Nudge, rounding: Rounding | None) -> Outputs | None:
+        modes: list[OperatorMode] = [rounding] if rounding else []
+        if nudge.keeps_comparisons and self._form not in self._smooth_forms and self._traced[1]:
+            modes.append(Pinned(self._traced[1], nudge))
+        outputs = self._run_again(nudge, modes)
+        return outputs and computable(outputs)
+
+    @cached_property
+    def _traced(self) -> tuple[dict[str, Origin], Decisions]:
+        trace = Trace()
+        outputs = self._run_again(None, [trace]) or {}
+        decisions = {name: calls for name, calls in trace.decisions.items() if any(calls)}
+        if outputs and not trace.decisions:
+            self._smooth_forms.add(self._form)
+        return {label: trace.origin(out) for label, out in outputs.items()}, decisions
+
+    def _run_again(self, nudge: Nudge | None, modes: Sequence[OperatorMode]) -> Outputs | None:
         watch = Watch(Cost(), promote=True) if self.watch.promoted else None
         try:
-            return self._run(self.wide, nudge=nudge, watch=watch, rounding=rounding)
+            return self._run(self.wide, nudge=nudge, watch=watch, modes=modes)
         except Exception:
             return None
 
@@ -130,7 +180,7 @@ class ReferenceRuns:
         *,
         nudge: Nudge | None = None,
         watch: Watch | None = None,
-        rounding: Rounding | None = None,
+        modes: Sequence[OperatorMode] = (),
         in_layout: bool = False,
     ) -> Outputs:
         case = self._call.case
@@ -156,9 +206,9 @@ class ReferenceRuns:
             if self._fix_randomness:
                 self.draws = stack.enter_context(fixed_randomness(case.seed))
             stack.enter_context(watch or nullcontext())
-            if rounding is not None:
+            if nudge is not None and nudge.thorough is not None:
                 stack.enter_context(UnfusedAttention())
-                stack.enter_context(rounding)
+            stack.enter_context(_within(modes))
             outputs = flatten(model(*passed))
         self.written |= {name for name, tensor in given.items() if tensor._version != versions[name]}
         if not self.truth:
@@ -170,7 +220,7 @@ class ReferenceRuns:
         if leaves:
             upstream = self._upstream_for(outputs, nudge)
             if upstream:
-                with rounding or nullcontext():
+                with _within(modes):
                     outputs |= gradients([outputs[name] for name in upstream], [*upstream.values()], leaves)
             if upstream and nudge is not None and nudge.thorough is not None:
                 flows = [outputs[label].detach() * values for label, values in upstream.items()]
@@ -223,5 +273,7 @@ class ReferenceRuns:
                 short = self._dtype if self._dtype.itemsize == 2 else torch.float32
                 dtype = torch.complex64 if outputs[label].is_complex() else short
                 self.upstream[label] = make_upstream(case, label, tuple(outputs[label].shape), dtype)
+                if self.unordered and self.unordered.holds(label, outputs[label]):
+                    self.upstream[label] = self.unordered.levelled(self.upstream[label])
         upstream = {label: values.to(outputs[label]) for label, values in self.upstream.items()}
         return {label: nudge.moved(values) for label, values in upstream.items()} if nudge else upstream

@@ -13,12 +13,11 @@ from torch._decomp import decomposition_table
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import multi_head_attention_forward, scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from warpcheck.oracle.nudge import Nudge, rms
 from warpcheck.oracle.outputs import finite, is_inexact
-from warpcheck.oracle.precision import U32
 from warpcheck.oracle.sums import terms_added
+from warpcheck.oracle.trace import OperatorMode, tensors_in
 
 # An intermediate result is nudged less than an input, whose nudge stands for a whole chain of roundings.
 _SHARE = 0.25
@@ -77,7 +76,7 @@ class UnfusedAttention(TorchFunctionMode):
             return func(*args, **(kwargs or {}))
 
 
-class Rounding(TorchDispatchMode):
+class Rounding(OperatorMode):
     """One run under a thorough nudge, and what it showed of the reference."""
 
     def __init__(self, nudge: Nudge) -> None:
@@ -91,34 +90,23 @@ class Rounding(TorchDispatchMode):
         # The backward pass of a matrix product makes two.
         self._last_products: deque[tuple[torch.Tensor, ...]] = deque(maxlen=2)
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Otherwise torch imports its compiler, which takes seconds."""
-        return False
-
-    def __torch_dispatch__(
-        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        name, kwargs = func.overloadpacket.__name__.removesuffix("_"), kwargs or {}
-        with torch._C.DisableTorchFunction():
-            if func.is_view or not any(map(is_inexact, args)):
-                return func(*args, **kwargs)
-            self._arithmetic_left -= name in ("add", "mul")
-            if self._arithmetic_left < 0 and name in ("add", "mul"):
-                return func(*args, **kwargs)
-            # An in-place operation would overwrite it.
-            first = args[0].clone() if name in _TIMES_ERROR or name in _SOFTMAXES else None
-            result = self._run(func, name, args, kwargs)
-            parts = [
-                part for part in (result if type(result) is tuple else (result,)) if torch.is_tensor(part)
-            ]
-            if parts and parts[0].numel():
-                self._smear(name, args, parts[0])
-                self.longest_sum = max(self.longest_sum, terms_added(name, args, parts[0]))
-                self.may_jump |= name.startswith(_JUMPS) or not all(map(_is_smooth, parts))
-                for part in filter(_is_smooth, parts[:1] if name == "log_sigmoid_forward" else parts):
-                    self._move(name, part, first)
-            return result
+    def operate(self, func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not any(map(is_inexact, args)):
+            return func(*args, **kwargs)
+        self._arithmetic_left -= name in ("add", "mul")
+        if self._arithmetic_left < 0 and name in ("add", "mul"):
+            return func(*args, **kwargs)
+        # An in-place operation would overwrite it.
+        first = args[0].clone() if name in _TIMES_ERROR or name in _SOFTMAXES else None
+        result = self._run(func, name, args, kwargs)
+        parts = tensors_in(result)
+        if parts and parts[0].numel():
+            self._smear(name, args, parts[0])
+            self.longest_sum = max(self.longest_sum, terms_added(name, args, parts[0]))
+            self.may_jump |= name.startswith(_JUMPS) or not all(map(_is_smooth, parts))
+            for part in filter(_is_smooth, parts[:1] if name == "log_sigmoid_forward" else parts):
+                self._move(name, part, first)
+        return result
 
     def _run(self, func: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: Any) -> Any:
         if name == "exp" and self._about.log_space and not args[0].is_complex() and args[0].numel():
@@ -150,11 +138,6 @@ class Rounding(TorchDispatchMode):
             weight = args[1 if name == "convolution" else 2]
             taps = weight.numel() / result.shape[1]
             result.add_(noise(result) * (_SHARE * taps**0.5 * rms(args[0]) * rms(weight)))
-        elif name in ("_fft_r2c", "_fft_c2r") and result.is_cpu and self._about.unit < U32:
-            # MKL's FFT error can grow with the length. In float64 no more precise run would reveal it.
-            length = max(each.shape[axis] for each in (args[0], result) for axis in args[1])
-            size = finite(result.abs().square().mean(args[1], keepdim=True).sqrt())
-            result.addcmul_(size, noise(result), value=length * self._about.unit / abs(self.nudge.size))
 
     def _uncancelled_squares(self, tensor: torch.Tensor) -> torch.Tensor:
         """An element of a matrix product may be small by chance, while the rounding of its terms is not."""
@@ -181,7 +164,9 @@ class Rounding(TorchDispatchMode):
             # Equal arguments give equal errors, which a sum does not average out.
             result.add_(noise(result.new_empty(())), alpha=_COMMON_ROUNDINGS * rounding)
         elif name in _ARITHMETIC and not result.is_complex():
-            result.addcmul_(finite(result * result.frac().bool()), noise(result), value=_SHARE)
+            # What is kept between two products may be kept in float16.
+            size = finite(result.abs() + self._about.smallest_operand) * result.frac().bool()
+            result.addcmul_(finite(size), noise(result), value=_SHARE)
         elif name in _DOTS and self._about.smallest_operand:
             result.addcmul_(finite(result.abs()) + self._about.smallest_operand, noise(result), value=_SHARE)
         elif name in _ARITHMETIC or name in _DOTS or name in _FUNCTIONS:

@@ -8,6 +8,23 @@ import numpy as np
 import torch
 
 _MATRIX_PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "addmm": 1, "baddbmm": 1}
+_REDUCTIONS = (
+    "sum",
+    "mean",
+    "var",
+    "std",
+    "var_mean",
+    "std_mean",
+    "linalg_vector_norm",
+    "logsumexp",
+    "prod",
+    "dot",
+)
+# With the position of the argument that names the axis.
+_ALONG_AN_AXIS = {
+    "_softmax": 1, "_safe_softmax": 1, "_log_softmax": 1, "cumsum": 1, "cumprod": 1, "logcumsumexp": 1,
+    "_softmax_backward_data": 2, "_log_softmax_backward_data": 2,
+}  # fmt: skip
 _MOST_TERMS_TRIED = 2**24
 
 
@@ -23,6 +40,19 @@ def terms_added(name: str, arguments: tuple[Any, ...], result: torch.Tensor) -> 
         )
     first = arguments[0]
     return first.numel() // result.numel() if isinstance(first, torch.Tensor) else 1
+
+
+def roundings_in(func: Any, name: str, arguments: tuple[Any, ...], result: torch.Tensor) -> int:
+    """Like `terms_added`, for any operation. One that is not known may add up all that it is given."""
+    if torch.Tag.pointwise in func.tags:
+        return 1
+    if name in _ALONG_AN_AXIS and result.dim():
+        return result.shape[arguments[_ALONG_AN_AXIS[name]]]
+    if name == "native_layer_norm":
+        return math.prod(arguments[1])
+    if name in _MATRIX_PRODUCTS or name in _REDUCTIONS or name.startswith("convolution"):
+        return terms_added(name, arguments, result)
+    return max(each.numel() for each in (*arguments, result) if isinstance(each, torch.Tensor))
 
 
 def serial_drift(tensors: Sequence[torch.Tensor], terms: int) -> float:

@@ -14,6 +14,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from warpcheck.model.budget import Cost
+from warpcheck.oracle.order import Unordered
 from warpcheck.oracle.work import foreseen_work
 
 _WIDER = {
@@ -74,6 +75,7 @@ class Watch(TorchFunctionMode):
         self.steps = 0
         """How many slices were taken, one at a time, as a loop over an axis does."""
         self.promoted = False
+        self.unordered: Unordered | None = None
         self._limit = limit
         self._promote = promote
 
@@ -92,6 +94,14 @@ class Watch(TorchFunctionMode):
                 args = tuple(map(self._wider, args))
                 kwargs = {key: self._wider(value) for key, value in kwargs.items()}
         result = func(*args, **kwargs)
+        if name == "topk":
+            given = dict(zip(("input", "k", "dim", "largest", "sorted"), args, strict=False), **kwargs)
+            if not given.get("sorted", True) and (shape := tuple(result[0].shape)):
+                self.unordered = Unordered(shape, given.get("dim", -1) % len(shape))
+        elif (
+            name in ("sort", "argsort") and self.unordered and args and args[0].shape == self.unordered.shape
+        ):
+            self.unordered = None
         if isinstance(result, torch.Tensor):
             self.operations += 1
             self._spend(result.numel())

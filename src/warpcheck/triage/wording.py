@@ -17,6 +17,8 @@ from warpcheck.model.vocabulary import Kind
 _KINDS = {
     Kind.MISMATCH: "wrong values",
     Kind.PRECISION: "too little precision",
+    Kind.BIAS: "a common factor in the values",
+    Kind.ROUNDING: "one-sided rounding",
     Kind.NON_FINITE: "NaN or Inf in the wrong places",
     Kind.WRONG_OUTPUT: "the wrong sort of output",
     Kind.OUT_OF_BOUNDS: "an access out of bounds",

@@ -25,6 +25,7 @@ from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.outputs import (
     OddOutput,
     Outputs,
+    computable,
     differs,
     flatten,
     gradient_label,
@@ -217,8 +218,9 @@ def _copies(outputs: Outputs) -> Outputs:
 
 
 def _require_unchanged(slot: _Slot) -> None:
-    for label, output in slot.returned.items():
-        if not allclose(output, slot.copies[label], rtol=0, atol=0, equal_nan=True):
+    copies = computable(slot.copies)
+    for label, output in computable(slot.returned).items():
+        if not allclose(output, copies[label], rtol=0, atol=0, equal_nan=True):
             raise Seen(Symptom(Kind.MISMATCH, f"the second call overwrote {label} of the first"))
 
 

@@ -86,10 +86,12 @@ class _Exporter:
 
 def _bounded(expectation: Expectation) -> dict[str, Bounded]:
     bound, native = Bound(expectation.runs, expectation.arithmetic), expectation.runs.native()
-    for _ in bound.stages():
-        pass
+    bound.hold_exact(native)
+    bound.finish()
     return {
-        label: Bounded(truth.cpu(), bound.of(label, native[label].dtype).cpu(), native[label].dtype)
+        label: Bounded(
+            truth.cpu(), bound.of(label, native[label].dtype).cpu(), expectation.runs.dtypes[label]
+        )
         for label, truth in bound.truth.items()
     }
 

@@ -1,0 +1,113 @@
+"""Judges a 16-bit output's errors together. Each may be inside its bound, and all lean the same way."""
+
+import torch
+
+from warpcheck.model.trial import Symptom
+from warpcheck.model.vocabulary import Kind
+from warpcheck.oracle.bound import Bound, common_factor
+from warpcheck.oracle.outputs import finite
+from warpcheck.oracle.precision import unit_roundoff
+
+ROUNDOFFS_IN_A_FACTOR = 3
+_FEWEST_VALUES = 64
+_MOST_ELEMENTS = 2**18
+_SIGMAS = 6
+# The errors of an output that is more sensitive than this may be alike without being wrong.
+_MOST_CONDITION = 10
+_AGREEMENT, _FEWEST_TELLING = 0.97, 16
+_BINS, _FEWEST_IN_A_BIN = 16, 16
+_FURTHEST_STEPS = 4
+# Rounding one way gives a mean error of half a step.
+_LEAST_LEAN, _MOST_DOUBT = 0.35, 0.05
+
+
+def biased(label: str, got: torch.Tensor, bound: Bound, unit: float) -> Symptom | None:
+    """`unit` is the roundoff that the output is held to."""
+    truth = bound.truth[label]
+    if got.numel() < _FEWEST_VALUES or not got.is_floating_point():
+        return None
+    error = finite(got.to(truth.dtype) - truth)
+    factor = common_factor(error, truth)
+    if abs(factor) > ROUNDOFFS_IN_A_FACTOR * unit and _stands_out(factor, error, label, bound, unit):
+        size = f"{abs(factor):.2%} too {'large' if factor > 0 else 'small'}"
+        limit = f"{abs(factor) / unit:.1f} roundoffs, and {ROUNDOFFS_IN_A_FACTOR} are allowed"
+        return Symptom(Kind.BIAS, f"{label} is {size} as a whole: that is {limit}", share=abs(factor))
+    if unit_roundoff(got.dtype) == unit and (way := _one_way(got, truth, bound.native(label))) is not None:
+        message = f"{label} is rounded {way} and not to the nearest value, a bias of {factor:+.2%}"
+        return Symptom(Kind.ROUNDING, message, share=unit)
+    return None
+
+
+def _stands_out(factor: float, error: torch.Tensor, label: str, bound: Bound, unit: float) -> bool:
+    """From the factors that chance, the reference's own rounding and its sensitivity could give."""
+    truth = finite(bound.truth[label])
+    sample = truth.flatten()[:_MOST_ELEMENTS]
+    different = len(sample.abs().unique())
+    if different < _FEWEST_VALUES:
+        return False
+    own = common_factor(finite(bound.native(label).to(truth) - truth), truth)
+    excess = min(abs(factor), abs(factor - own)) - ROUNDOFFS_IN_A_FACTOR * unit
+    if excess < 0 or 0 < factor < own or own < factor < 0:
+        return False
+    bound.finish()
+    chance = float(((error - factor * truth) * truth).norm() / truth.square().sum())
+    # Equal values have equal errors, which do not average out.
+    doubt = max(chance, unit * bound.factor_sensitivity(label)) * (len(sample) / different) ** 0.5
+    is_steady = bound.scale(label).norm() <= _MOST_CONDITION * truth.norm()
+    return bool(is_steady) and excess > _SIGMAS * doubt and not bound.is_swamped(label)
+
+
+def _one_way(got: torch.Tensor, truth: torch.Tensor, native: torch.Tensor) -> str | None:
+    """A rounded scale gives errors that follow the value. Those of one-sided rounding follow the step."""
+    about, dtype = torch.finfo(got.dtype), got.dtype
+    got, truth, native = (each.flatten()[:_MOST_ELEMENTS].to(truth) for each in (got, truth, native))
+    usable = (truth.abs() >= about.smallest_normal) & (truth.abs() < about.max / 2) & got.isfinite()
+    got, truth, native = got[usable], truth[usable], finite(native[usable])
+    nearest = truth.to(dtype).to(truth)
+    if int((got != nearest).sum()) < _FEWEST_TELLING:
+        return None
+    halves, exponents = torch.frexp(truth.abs())
+    mantissas, steps = 2 * halves, torch.ldexp(torch.full_like(truth, about.eps / 2), exponents)
+    # Each pair of binades is cut into bins, since a rounded offset looks the same as a lean within one.
+    bins = ((exponents % 2 + mantissas - 1) * (_BINS // 2)).long()
+    for outward, (less, more) in ((truth.sign(), ("towards zero", "away from zero")), (1, ("down", "up"))):
+        kernel, *right = (outward * (each - truth) / steps for each in (got, nearest, native))
+        for sign, way in ((-1, less), (1, more)):
+            if _always_past(sign * kernel, truth, mantissas) and not _always_past(
+                sign * right[1], truth, mantissas
+            ):
+                return way
+        lean, doubt = _lean(kernel, mantissas, bins)
+        if doubt <= _MOST_DOUBT and abs(lean) >= _LEAST_LEAN:
+            others = (_lean(each, mantissas, bins)[0] for each in right)
+            if all(abs(lean - other) >= _LEAST_LEAN for other in others):
+                return less if lean < 0 else more
+    return None
+
+
+def _always_past(errors: torch.Tensor, truth: torch.Tensor, mantissas: torch.Tensor) -> bool:
+    """Whether the errors, in steps, are just those of a precise result that is rounded one way."""
+    # No rounded scale moves a small mantissa this far.
+    telling = (errors > 0.75) & (errors < 0.98) & (mantissas < 1.4)
+    agrees = float(((errors > -0.02) & (errors < 1.02)).float().mean()) >= _AGREEMENT
+    return (
+        agrees
+        and len(torch.frexp(truth[telling].abs()).exponent.unique()) > 1
+        and len(truth[telling].abs().unique()) >= _FEWEST_TELLING
+    )
+
+
+def _lean(errors: torch.Tensor, mantissas: torch.Tensor, bins: torch.Tensor) -> tuple[float, float]:
+    """The part of the mean error, in steps, that no factor explains, and its standard error."""
+    kept = (errors - errors.median()).abs() <= _FURTHEST_STEPS
+    errors, mantissas, bins = errors[kept], mantissas[kept], bins[kept]
+    counts = bins.bincount(minlength=_BINS)
+    if int(counts.min()) < _FEWEST_IN_A_BIN:
+        return 0, torch.inf
+    means, places = (bins.bincount(each, _BINS) / counts for each in (errors, mantissas))
+    spread = places - places.mean()
+    slope = (means * spread).sum() / spread.square().sum()
+    misfit = (means - means.mean() - slope * spread).square().sum() / (_BINS - 2)
+    variance = torch.maximum(misfit, (errors.var() / counts).mean())
+    doubt = (variance * places.square().mean() / spread.square().sum()).sqrt()
+    return float(means.mean() - slope * places.mean()), float(doubt)

@@ -1,0 +1,42 @@
+"""Spreads a sampled error over the elements that could share it."""
+
+import torch
+
+# A value this many times the usual size of its tensor's is large.
+_LARGE = 16
+_USUAL_QUANTILE = 2 / 3
+_MOST_SAMPLED = 4093
+
+
+def pool(values: torch.Tensor, apart: torch.Tensor | None = None, floor: float = 0) -> torch.Tensor:
+    """Raise each element to the largest RMS among the rows, columns and other lines that contain it.
+
+    The elements `apart` see only each other. None stays below `floor` times the RMS of all that it sees.
+    """
+    if not values.numel():
+        return values
+    squares = values.square()
+
+    def mean(axis: int | None) -> torch.Tensor:
+        every = squares.mean(axis, keepdim=True)
+        if apart is None:
+            return every
+        own = (squares * apart).sum(axis, keepdim=True) / apart.sum(axis, keepdim=True).clamp(min=1)
+        return torch.where(apart, own.minimum(every), every)
+
+    pooled = torch.maximum(squares, mean(None) * floor**2) if floor else squares
+    for axis, size in enumerate(values.shape):
+        if size > 1:
+            pooled = torch.maximum(pooled, mean(axis))
+    return pooled.sqrt()
+
+
+def large_elements(tensor: torch.Tensor) -> torch.Tensor:
+    """Those that stand far above the tensor's other values, zeros aside."""
+    sizes = tensor.detach().abs()
+    sample = sizes.flatten()
+    sample = sample[:: len(sample) // _MOST_SAMPLED + 1]
+    sample = sample[sample > 0]
+    if not len(sample):
+        return torch.zeros_like(sizes, dtype=torch.bool)
+    return sizes > _LARGE * sample.kthvalue(max(int(len(sample) * _USUAL_QUANTILE), 1)).values
