@@ -61,6 +61,29 @@ def test_a_product_that_was_deleted_is_made_again():
     assert cache.cached("key", writes(b"second")).read_bytes() == b"second"
 
 
+@pytest.mark.parametrize("name", ["*/product", "*/product.gch", "result"])
+@pytest.mark.parametrize("damage", [lambda data: data[:-2], lambda data: bytes(len(data)), lambda _: b"7"])
+def test_an_entry_with_any_damaged_file_is_made_again(name, damage):
+    def make(folder):
+        (folder / "product.gch").write_bytes(b"beside it")
+        return writes(b"first")(folder)
+
+    (file,) = cache.cached("key", make).parents[1].glob(name)
+    file.write_bytes(damage(file.read_bytes()))
+    assert cache.cached("key", writes(b"second")).read_bytes() == b"second"
+
+
+def test_a_kernel_passes_after_every_library_and_header_was_cut_short(command, empty_cache):
+    command("warpcheck", "init", ".")
+    for _ in range(2):
+        ran = command("warpcheck", "check", "fuzz/rms_norm.py", "--cases", "3", "--device", "emulator")
+        assert ran.returncode == 0, ran.stdout + ran.stderr
+        products = [*empty_cache.rglob("*.so"), *empty_cache.rglob("*.gch")]
+        assert len(products) == 3
+        for product in products:
+            os.truncate(product, 3000)
+
+
 def test_a_source_s_failure_is_remembered_for_a_while(monkeypatch):
     for make in (fails(BrokenKernel("no good")), writes(b"")):
         with pytest.raises(BrokenKernel, match="no good"):

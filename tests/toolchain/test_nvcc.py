@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.util
+import os
 import shutil
 from pathlib import Path
 
@@ -46,6 +47,12 @@ def test_a_library_builds_with_its_local_header(tmp_path):
     (tmp_path / "a b.cu").write_text('#include "answer.cuh"\nextern "C" int answer() { return kAnswer; }')
     library = build(BuildRequest(sources=(file_source(tmp_path / "a b.cu"),)), NvccToolchain())
     assert ctypes.CDLL(str(library)).answer() == 42
+
+
+def test_a_truncated_library_is_built_again(empty_cache):
+    request = BuildRequest(sources=(Source("a.cu", 'extern "C" int answer() { return 42; }'),))
+    os.truncate(build(request, NvccToolchain()), 3000)
+    assert ctypes.CDLL(str(build(request, NvccToolchain()))).answer() == 42
 
 
 def test_a_rejected_source_is_reported_at_the_user_s_line(tmp_path):

@@ -2,6 +2,7 @@
 
 Each key has a folder. A build works in a fresh subfolder and counts only once `result` names its
 product, so a builder that is killed leaves nothing that another could mistake for a library.
+`result` also holds a checksum of each of the build's files, and an entry that fails one is built again.
 """
 
 import contextlib
@@ -11,6 +12,7 @@ import os
 import shutil
 import tempfile
 import time
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -27,6 +29,8 @@ FAILURE_SECONDS = 120
 # An entry used this recently may be open in a compiler, or about to be loaded.
 IN_USE_SECONDS = 600
 
+# Keeps releases that share a cache from taking each other's entries for damaged ones.
+_FORMAT = "2"
 _REMEMBERED = {error.__name__: error for error in (BrokenKernel, Unsupported)}
 
 
@@ -60,7 +64,7 @@ def cached(key: str, make: Callable[[Path], Path]) -> Path:
 
     The folder never moves, so what is built may refer to it. `make` may use the cache for other keys.
     """
-    entry = cache_root() / "builds" / digest(key)
+    entry = cache_root() / "builds" / digest(_FORMAT, key)
     if product := _finished(entry):
         return product
     limit = size_limit()
@@ -91,6 +95,8 @@ def evict(limit: int) -> None:
 
 def _make(entry: Path, make: Callable[[Path], Path]) -> Path:
     shutil.rmtree(entry, ignore_errors=True)
+    if entry.is_file():
+        entry.unlink()
     entry.mkdir(exist_ok=True)
     folder = Path(tempfile.mkdtemp(dir=entry, prefix="b"))
     try:
@@ -100,19 +106,33 @@ def _make(entry: Path, make: Callable[[Path], Path]) -> Path:
         (entry / "failure").write_text(json.dumps([kind.__name__, str(error)]))
         raise
     # Others read the result without the lock, so it must appear whole.
-    (entry / "draft").write_text(str(product.relative_to(entry)))
+    checksums = {
+        str(path.relative_to(entry)): _checksum(path) for path in folder.rglob("*") if path.is_file()
+    }
+    (entry / "draft").write_text(json.dumps([str(product.relative_to(entry)), checksums]))
     (entry / "draft").replace(entry / "result")
     return product
 
 
 def _finished(entry: Path) -> Path | None:
     try:
-        product = entry / (entry / "result").read_text()
-    except (OSError, ValueError):
+        product, checksums = json.loads((entry / "result").read_text())
+        if product not in checksums or any(_checksum(entry / name) != checksums[name] for name in checksums):
+            return None
+    except (OSError, ValueError, TypeError):
         return None
     with contextlib.suppress(OSError):  # A read-only cache still serves what it holds.
         os.utime(entry)
-    return product if product != entry and product.exists() else None
+    return entry / product
+
+
+def _checksum(path: Path) -> int:
+    """CRC-32, since a precompiled header has hundreds of megabytes."""
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(2**18):
+            total = zlib.crc32(block, total)
+    return total
 
 
 def _raise_recent_failure(entry: Path) -> None:
@@ -120,10 +140,11 @@ def _raise_recent_failure(entry: Path) -> None:
     try:
         age = time.time() - record.stat().st_mtime
         kind, message = json.loads(record.read_text())
-    except (OSError, ValueError):
+        error = _REMEMBERED[kind](message)
+    except (OSError, ValueError, TypeError, KeyError):
         return
     if age < FAILURE_SECONDS:
-        raise _REMEMBERED[kind](message)
+        raise error
 
 
 def require_writable(folder: Path) -> None:
