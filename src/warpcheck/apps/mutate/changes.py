@@ -3,10 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 
-from warpcheck.apps.mutate.code import Code
-
-Change = tuple[int, int, str]
-"""The first and last token, and what replaces them."""
+from warpcheck.apps.mutate import narrow
+from warpcheck.apps.mutate.code import REAL_TYPES, Change, Code
 
 _OFF_BY_ONE = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
 _OTHER_INDEX = {"threadIdx": "blockIdx", "blockIdx": "threadIdx", "blockDim": "gridDim"}
@@ -15,8 +13,8 @@ _OTHER_FUNCTION = {"fmaxf": "fminf", "fminf": "fmaxf", "max": "min", "min": "max
 _BARRIERS = ("__syncthreads", "__syncwarp", "__threadfence", "__threadfence_block")
 _LOWEST = ("INFINITY", "FLT_MAX", "DBL_MAX", "CUDART_INF_F", "HUGE_VALF")
 _WHOLE_TYPES = re.compile(r"u?int\d*(_t)?|unsigned|long|size_t|ptrdiff_t|index_t")
-_REAL_TYPES = ("float", "double", "scalar_t", "acc_t", "accscalar_t")
 _ZERO, _ONE = re.compile(r"0\.?0*f?"), re.compile(r"1\.0*f?")
+_REAL_NUMBER = re.compile(r"((?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][+-]?\d+)?)([fF]?)")
 # Keeps float16's 11 bits, and needs no header.
 _NARROWED = "__uint_as_float((__float_as_uint({}) + 0x1000) & ~0x1fffu)"
 
@@ -50,7 +48,7 @@ def index(code: Code, at: int) -> Iterator[Change]:
 
 def stride(code: Code, at: int) -> Iterator[Change]:
     last = code.operand_end(at + 1) if code.operator(at) == "*" and code.is_binary(at) else None
-    if last is None or code.text(last + 1) == "=" or code.text(at - 1) in (*_REAL_TYPES, "T", "const"):
+    if last is None or code.text(last + 1) == "=" or code.text(at - 1) in (*REAL_TYPES, "T", "const"):
         return
     before = [code.text(each) for each in range(code.statement_start(at), at)]
     is_subscript = before.count("[") > before.count("]")
@@ -80,27 +78,17 @@ def initial_value(code: Code, at: int) -> Iterator[Change]:
 def accumulator(code: Code, at: int) -> Iterator[Change]:
     if code.text(at) == "double" and code.text(at + 1).isidentifier() and code.text(at + 2) == "=":
         yield at, at, "float"
-    last = (
-        code.operand_end(at) if code.text(at - 1) in (";", "{", "}", ")") or code[at - 1].directive else None
-    )
-    if last is None or (sign := code.operator(last + 1)) not in ("=", "+=") or not _is_real(code, at):
-        return
-    end = next((each for each in code.level(last + 1) if code.text(each) == ";"), None)
-    if end is not None and not any(code.text(each) == "," for each in code.level(last + 1) if each < end):
-        name, value = code.written(at, last), code.written(last + 1 + len(sign), end - 1)
-        if sign == "+=":
-            yield at, end - 1, f"{name} = {_NARROWED.format(f'{name} + ({value})')}"
-        elif any(code.text(each) == code.text(at) for each in range(last + 2, end)):
-            yield at, end - 1, f"{name} = {_NARROWED.format(value)}"
+    if update := code.running_value(at):
+        last, name, value = update
+        yield at, last, f"{name} = {_NARROWED.format(value)}"
 
 
-def _is_real(code: Code, name: int) -> bool:
-    """By the nearest declaration before it."""
-    for at in reversed(code.find(code.text(name))):
-        if at < name and code[at].directive is None and code.is_declared(at):
-            words = [code.text(each) for each in range(code.statement_start(at), at)]
-            return any(word in _REAL_TYPES for word in words[:3])
-    return False
+def constant(code: Code, at: int) -> Iterator[Change]:
+    """Leaves out epsilons and stand-ins for infinity, and a 1 that is no operand."""
+    found = _REAL_NUMBER.fullmatch(code.text(at))
+    is_operand = bool({code.text(at - 1), code.text(at + 1)} & set("+-*/"))
+    if found and 1e-3 <= (value := float(found[1])) <= 1e4 and (value != 1 or is_operand):
+        yield at, at, f"{round(value * 1.02, 9)}{found[2]}"
 
 
 def arithmetic(code: Code, at: int) -> Iterator[Change]:
@@ -126,5 +114,8 @@ def rounded_down(code: Code, at: int) -> Iterator[Change]:
 CHANGES: dict[str, Callable[[Code, int], Iterator[Change]]] = {
     "bound": bound, "guard": guard, "index": index, "stride": stride, "barrier": barrier,
     "initial-value": initial_value, "accumulator": accumulator, "arithmetic": arithmetic, "atomic": atomic,
-    "grid": rounded_down,
+    "grid": rounded_down, "constant": constant, "rounding": narrow.rounding, "scale": narrow.scale,
+    "narrow-sum": narrow.narrow_sum,
 }  # fmt: skip
+IN_HEADERS = ("rounding", "scale")
+"""Conversions tend to lie in a shared header. Most of its other code is some other kernel's."""

@@ -5,15 +5,21 @@ from collections.abc import Iterator
 
 from warpcheck.toolchain.lexer import Tokens, directives
 
+Change = tuple[int, int, str]
+"""The first and last token, and what replaces them."""
+
+REAL_TYPES = ("float", "double", "scalar_t", "acc_t", "accscalar_t")
 _LINE = re.compile(r'[ \t]*#line (\d+) "(.*)"\r?\n')
 _NOT_TYPES = frozenset({"return", "else", "do", "case"})
 _CHECKS = re.compile(r"assert|CHECK|printf", re.IGNORECASE)
 
 
 class Code(Tokens):
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, *, has_16_bits: bool = False) -> None:
         super().__init__(source)
         self.source = source
+        self.has_16_bits = has_16_bits
+        """Whether a template's element type may be a 16-bit one."""
         self._marks = [mark for line in directives(source) if (mark := _LINE.match(source, line.start()))]
 
     def span(self, first: int, last: int) -> tuple[int, int]:
@@ -96,6 +102,33 @@ class Code(Tokens):
             and self.text(start) not in _NOT_TYPES
             and self.text(name - 1) not in (".", "->")
         )
+
+    def is_real(self, name: int) -> bool:
+        """By the nearest declaration before it."""
+        for at in reversed(self.find(self.text(name))):
+            if at < name and self[at].directive is None and self.is_declared(at):
+                words = [self.text(each) for each in range(self.statement_start(at), at)]
+                return any(word in REAL_TYPES for word in words[:3])
+        return False
+
+    def assignment(self, at: int) -> tuple[int, str, int] | None:
+        """Of a statement that is one `=` or `+=`: its left side's end, the sign, and its own end."""
+        starts = self.text(at - 1) in (";", "{", "}", ")") or self[at - 1].directive
+        left = self.operand_end(at) if starts else None
+        if left is None or (sign := self.operator(left + 1)) not in ("=", "+="):
+            return None
+        end = next((each for each in self.level(left + 1) if self.text(each) in (";", ",")), 0)
+        return (left, sign, end - 1) if end and self.text(end) == ";" else None
+
+    def running_value(self, at: int) -> tuple[int, str, str] | None:
+        """Of a statement that updates a real number from itself: its last token, the name, and the value."""
+        if (found := self.assignment(at)) is None or not self.is_real(at):
+            return None
+        left, sign, last = found
+        name, value = self.written(at, left), self.written(left + 1 + len(sign), last)
+        if sign == "+=":
+            return last, name, f"{name} + ({value})"
+        return (last, name, value) if self.text(at) in map(self.text, range(left + 2, last + 1)) else None
 
     def _body_after(self, at: int) -> range | None:
         for each in self.level(at):

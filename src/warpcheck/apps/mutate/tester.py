@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from warpcheck.apps.mutate.mutants import mutants_of, stirred
+from warpcheck.apps.mutate.mutants import mutants_of_target, stirred
 from warpcheck.apps.mutate.processes import MutationRequest, Original
 from warpcheck.engine.check import TargetCheck
 from warpcheck.engine.searcher import load, spawner_for
@@ -30,14 +30,14 @@ class Tester:
             found: list[Found] = []
             self.original = self.check(Tampering(copy_to=Path(folder)), found.append)
             self.result = self.original.run()
-            sources = copied_sources(Path(folder))
+            sources, headers = copied_sources(Path(folder)), copied_sources(Path(folder), headers=True)
         self.findings = distinct(each.finding for each in found)
         if not any(executor.log.baseline for executor in self.original.executors):
             reason = next(iter(self.result.problems), "see `warpcheck check`")
             raise WarpcheckError(
                 f"{subject.name} passes no case as it is, so its mutants show nothing: {reason}"
             )
-        self.mutants = [mutant for source in sources for mutant in mutants_of(source)]
+        self.mutants = mutants_of_target(subject.name, sources, headers)
         if not self.mutants:
             raise WarpcheckError(
                 f"{subject.name} has no CUDA kernel to mutate. That needs `__global__` functions in the "
