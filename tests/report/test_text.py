@@ -60,6 +60,15 @@ def test_a_failure_reads_like_this(finding, format_1, monkeypatch):
     ]
 
 
+def test_no_line_is_a_workflow_command_however_it_is_wrapped(finding):
+    text = "::error::a\n\t::stop-commands::b\u2028::c:: ##[error]" + " ::error::d" * 30
+    result = result_with(text, finding)
+    result.tally.counts["judged"], result.tally.reasons[text] = 1, 1
+    shown = result_text(result)
+    assert "\\::error::d" in shown and "##[" not in shown
+    assert not any(line.lstrip().startswith("::") for line in shown.split("\n"))
+
+
 def test_html_has_the_same_tags_whatever_the_text(finding):
     def page(text):
         result = result_with(text, finding)

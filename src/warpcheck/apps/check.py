@@ -14,6 +14,7 @@ from warpcheck.engine.client import Search, start_server
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.result import RESULT_FORMAT
 from warpcheck.model.settings import Request
+from warpcheck.report.findings import plain_code
 
 
 def check(
@@ -46,4 +47,5 @@ def check(
         if search.explanation is None:
             raise WarpcheckError("\n".join(problems))
         text = search.explanation
-        print(json.dumps({"format": RESULT_FORMAT, "explanation": text}) if as_json else text.rstrip("\n"))
+        told = json.dumps({"format": RESULT_FORMAT, "explanation": text}) if as_json else text.rstrip("\n")
+        print(plain_code(told))

@@ -13,6 +13,7 @@ from warpcheck.execution.devices import open_device
 from warpcheck.model.errors import BrokenKernel, WarpcheckError
 from warpcheck.model.observation import Conditions, Observation
 from warpcheck.model.vocabulary import Verdict
+from warpcheck.report.findings import plain
 
 
 def run(script: str, conditions: Conditions) -> tuple[Observation, BaseException | None]:
@@ -42,7 +43,7 @@ def _verdict(seen: Observation, error: BaseException | None) -> tuple[Verdict, s
     if isinstance(error, BrokenKernel):
         return Verdict.FAIL, str(error)
     if error is not None:
-        traceback.print_exception(error)
+        print(plain("".join(traceback.format_exception(error))), end="", file=sys.stderr)
     return Verdict.PASS if error is None else Verdict.FAIL, None
 
 
@@ -52,7 +53,7 @@ def main(script: str, conditions: str) -> int:
     except WarpcheckError as error:
         verdict, message = Verdict.UNCHECKED, str(error)
     if message is not None:
-        print(f"warpcheck: {message}", file=sys.stderr, flush=True)
+        print(f"warpcheck: {plain(message)}", file=sys.stderr, flush=True)
     return verdict.exit_code
 
 

@@ -19,7 +19,7 @@ from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.settings import Settings
 from warpcheck.model.vocabulary import Verdict
 from warpcheck.report.export import client
-from warpcheck.report.findings import plain, shown_path
+from warpcheck.report.findings import plain, plain_code, shown_path
 from warpcheck.report.script import script_header
 from warpcheck.store import failures
 from warpcheck.store.files import write_atomically
@@ -66,7 +66,7 @@ def export(
                 write_atomically(folder / failures.SCRIPT, script.encode())
                 print(plain(shown_path(folder / failures.SCRIPT)))
             else:
-                sys.stdout.buffer.write(script.encode())
+                sys.stdout.buffer.write(plain_code(script).encode())
             if failures.SCRIPT_DATA in script:
                 complain(f"the script reads its longer tensors from {folder / failures.SCRIPT_DATA}")
     raise typer.Exit(verdict.exit_code)

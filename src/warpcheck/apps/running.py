@@ -1,6 +1,5 @@
 """What `check` and `replay` have in common: addresses from arguments, and requests run to an exit code."""
 
-import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,7 +18,7 @@ from warpcheck.model.settings import Request
 from warpcheck.model.vocabulary import Verdict
 from warpcheck.report.findings import plain, shorter_paths
 from warpcheck.report.results import result_text, results_json
-from warpcheck.report.terminal import progress, show
+from warpcheck.report.terminal import progress, show, show_json
 from warpcheck.store import runs
 
 INTERRUPTED = 130
@@ -54,7 +53,7 @@ def unchecked_on_error(as_json: bool, target: str) -> Iterator[None]:
     except WarpcheckError as error:
         if as_json:
             result = Result(target=target, device="", device_label="", seed=0, problems=[str(error)])
-            print(json.dumps(to_json(result)))
+            show_json(to_json(result))
         raise
 
 
@@ -72,7 +71,7 @@ def run_requests(requests: Sequence[Request], as_json: bool, earlier: Sequence[R
         was_interrupted = False
     results = merged_by_target(chain(earlier, *(search.results.values() for search in searches)))
     if as_json and results:
-        print(json.dumps(results_json(results)))
+        show_json(results_json(results))
     for result in results:
         if requests and not requests[0].replay:
             runs.record(requests[0].settings.reports, result)

@@ -23,6 +23,8 @@ def running_lines(script: Script, source: str | None, root: Path, imports: set[s
     if script.syntax_error is None and not _compiles(text):
         text = "\n".join(map(ast.unparse, future_first(script.statements))) + "\n"
     is_quotable = "'''" not in text and text.replace("\n", "").replace("\t", "").isprintable()
+    # A CI log would obey these, where the script is printed.
+    is_quotable = is_quotable and not re.search(r"(?m)^\s*::|##\[", text)
     imports.add("import tempfile")
     quoted = f"r'''{text}'''" if is_quotable else repr(text)
     return [

@@ -15,12 +15,23 @@ from warpcheck.model.vocabulary import Trigger
 _CONTROL_CHARACTERS = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+# GitHub's runner obeys `::name::` after any white space at the start of a line, and `##[name]` anywhere.
+_BEFORE_A_COMMAND = re.compile(r"^[^\S\n]*(?=::)|##(?=\[)", re.MULTILINE)
 _MOST_MESSAGE_LINES = 25
 
 
 def plain(text: str) -> str:
-    """Users' text must not steer a terminal, or break the XML or HTML around it."""
-    return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Users' text must not steer a terminal or a CI log, or break the XML or HTML around it.
+
+    Applying it twice does no harm, and whatever breaks lines anew must apply it again.
+    """
+    escaped = _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
+    return _BEFORE_A_COMMAND.sub(r"\g<0>\\", escaped)
+
+
+def plain_code(code: str) -> str:
+    """As `plain`, for JSON or Python whose strings must keep their values."""
+    return code.replace("##[", r"##\u005b")
 
 
 def shown_path(path: str | Path) -> str:
@@ -96,9 +107,9 @@ def _error_rows(error: Diagnostics, dtype: str) -> list[tuple[str, str]]:
 def finding_text(finding: Finding) -> str:
     found = rows(finding)
     width = max(len(name) for name, _ in found) + 3
-    lines = [plain(f"{label(finding)} {finding.target}: {finding.title}    {tags(finding)}"), ""]
+    lines = [f"{label(finding)} {finding.target}: {finding.title}    {tags(finding)}", ""]
     for name, text in found:
         for place, line in enumerate(text.splitlines()):
             lines.append(f"  {'' if place else name:{width}}{line}")
     command = saved_command("replay", finding)
-    return "\n".join([*lines, *(["", f"  {plain(command)}"] if command else [])])
+    return plain("\n".join([*lines, *(["", f"  {command}"] if command else [])]))

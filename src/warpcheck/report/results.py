@@ -87,7 +87,7 @@ def summary_text(result: Result, *, coverage: bool = True) -> str:
     lines += [
         f"  {name:{_LABEL_WIDTH}}" + text.replace("\n", f"\n{indent}") for name, text in message_rows(result)
     ]
-    return "\n".join(lines)
+    return plain("\n".join(lines))
 
 
 def result_text(result: Result, *, coverage: bool = True) -> str:

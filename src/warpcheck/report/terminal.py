@@ -1,5 +1,6 @@
 """Colour and progress for a terminal. Output that goes to a file or a pipe gets neither."""
 
+import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from warpcheck.model.events import Event, Found, Progress
-from warpcheck.report.findings import plain
+from warpcheck.report.findings import plain, plain_code
 
 _SECONDS_BEFORE_A_LINE, _SECONDS_BETWEEN_LINES = 15, 30
 _STYLES = {
@@ -20,10 +21,14 @@ _STYLES = {
 
 
 def show(text: str) -> None:
-    styled = Text(text)
+    styled = Text(plain(text))
     for pattern, style in _STYLES.items():
         styled.highlight_regex(pattern, style)
     Console(soft_wrap=True).print(styled)
+
+
+def show_json(data: object) -> None:
+    print(plain_code(json.dumps(data)))
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """`warpcheck mutate`."""
 
-import json
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -20,7 +19,7 @@ from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.events import Progress
 from warpcheck.model.mutants import Fate
 from warpcheck.model.settings import Request
-from warpcheck.report.terminal import progress, show
+from warpcheck.report.terminal import progress, show, show_json
 
 
 def mutate(
@@ -61,7 +60,7 @@ def mutate(
     elif summary.tried and summary.counts.keys() == {Fate.UNBUILT}:
         summary.add(WarpcheckError(f"no mutant could be built: {summary.tried[0].message}"))
     if as_json:
-        print(json.dumps(summary.to_json()))
+        show_json(summary.to_json())
     elif summary.tried:
         show(summary.text())
     for problem in summary.problems:

@@ -10,7 +10,7 @@ from warpcheck.model.json import to_json
 from warpcheck.model.mutants import Fate, Tried
 from warpcheck.model.settings import Settings
 from warpcheck.model.vocabulary import Verdict
-from warpcheck.report.findings import plain, shorter_paths
+from warpcheck.report.findings import shorter_paths
 
 _MISSED = (Fate.SURVIVED, Fate.WARNED)
 
@@ -87,4 +87,4 @@ def _survivor(tried: Tried) -> list[str]:
         f"  + {mutant.after}",
         *([f"  only a warning: {tried.message}"] if tried.fate is Fate.WARNED else []),
     ]
-    return [*map(plain, lines), ""]
+    return [*lines, ""]

@@ -1,6 +1,5 @@
 """`warpcheck sweep`."""
 
-import json
 import shlex
 import sys
 from contextlib import ExitStack, closing, nullcontext, suppress
@@ -22,8 +21,8 @@ from warpcheck.execution.devices import choose_device
 from warpcheck.formats.batches import LeftOut, find_pairs
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.result import RESULT_FORMAT
-from warpcheck.report.findings import plain, shown_path
-from warpcheck.report.terminal import show
+from warpcheck.report.findings import shown_path
+from warpcheck.report.terminal import show, show_json
 
 _OWN_SWEEP = "a file of JSON records needs a sweep of its own"
 
@@ -97,7 +96,7 @@ def _conclude(work: Coordinator, total: int, earlier: int, left_out: LeftOut, as
         about = {"format": RESULT_FORMAT, "device": settings.device, "seed": settings.seed}
         counts = {"results": results, "kernels": total, "resumed": earlier, "left_out": left_out.count}
         unfinished = {"verdict": "unchecked"} if done < total and not summary.verdicts["fail"] else {}
-        print(json.dumps(about | counts | {"interrupted": done < total} | summary.to_json() | unfinished))
+        show_json(about | counts | {"interrupted": done < total} | summary.to_json() | unfinished)
     else:
         device = "the emulator" if settings.device == "emulator" else settings.device_label
         word = summary.verdict.upper() if done >= total else "INTERRUPTED"
@@ -113,7 +112,7 @@ def _conclude(work: Coordinator, total: int, earlier: int, left_out: LeftOut, as
             lines += [f"  {_OWN_SWEEP}"] * bool(left_out.records)
         folder = shlex.quote(str(Path(results).parent))
         lines += [f"  rows in {results}; to browse them: warpcheck report {folder}"]
-        show("\n".join(map(plain, "\n".join(lines).split("\n"))))
+        show("\n".join(lines))
     if done < total:
         complain("the sweep was interrupted. The same command resumes it.")
     raise Exit(INTERRUPTED if done < total else summary.verdict.exit_code)
