@@ -217,7 +217,7 @@ def test_a_line_in_a_reply_is_the_line_in_the_file(save):
 def test_a_failed_build_counts_though_the_file_catches_it(save, monkeypatch, error, afterwards):
     monkeypatch.setattr(failures, "_last", None)
     kernel = f"""
-from warpcheck.toolchain.activity import recording_failure
+from warpcheck.toolchain.failures import recording_failure
 from warpcheck.model import errors
 try:
     with recording_failure():
@@ -302,13 +302,29 @@ def test_explain_gives_a_file_of_targets_with_the_same_space(save):
         ("named.py", REFERENCE, False),
         ("imported.py", PAIR, True),
         ("__init__.py", "", False),
-        ("test_scan.py", TARGETS, False),
+        ("__init__.py", TARGETS, True),
+        ("test_scan.py", TARGETS, True),
+        ("test_scan.py", PAIR, True),
+        ("test_scan.py", REFERENCE + "from pair import ModelNew", False),
+        ("test_scan.py", "wc = pytest.importorskip('warpcheck')\nscan = wc.Target()", True),
+        ("test_scan.py", "import warpcheck as wc\ndef test_it(): wc.Target()", False),
+        ("test_scan.py", "import helpers\nsizes = helpers.sizes()", False),
+        ("scan.py", "from helpers import *\nscans = list(map(make, [3]))", True),
+        ("scan.py", "import package\nscan = package.again()", True),
+        ("scan.py", "from helpers import make\nclass Model: pass\nscan = make(Model)", True),
+        ("scan.py", "from package.inner import base\nscan = replace(base, kernel=abs)", True),
+        ("scan.py", "from package.inner import base", True),
+        ("scan.py", "from package import again\nfrom warpcheck import Target", False),
+        ("scan.py", "import warpcheck, installed\nscan = installed.make(kernel=f, reference=g)", True),
+        ("scan.py", "from boofuzz import Target\nscan = Target()", False),
         ("conftest.py", TARGETS, False),
         ("README.md", REPLY, False),
         ("notes.txt", "Nothing here.", False),
     ],
 )
 def test_which_files_are_part_of_the_gate(save, name, text, expected):
-    save("import warpcheck as wc\ndef make(n): return wc.Target()", "helpers.py")
+    save("import warpcheck as wc\ndef make(n): return wc.Target()\ndef sizes(): pass", "helpers.py")
+    save("from .inner import again", "src/package/__init__.py")
+    save("import helpers\ndef again(): return helpers.make(1)\nbase = again()", "src/package/inner.py")
     save("from imported import ModelNew\npair = wc.PairFile('fuzz/named.py')", "fuzz/user.py")
     assert is_gate_file(save(text, f"fuzz/{name}").file) is expected

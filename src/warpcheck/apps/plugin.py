@@ -5,8 +5,10 @@ pytest loads this in every project, so the gate itself is only imported for a ru
 
 from __future__ import annotations
 
+import re
 import secrets
 import sys
+from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 GATE_FOLDER = "fuzz"
 _TYPES: dict[str, Any] = {"budget": float, "cases": int, "seed": int}
 _ACTIONS = {"skip-probe": "append", "gradients": "store_true"}
+_TEST = re.compile(r"\bdef test|\bclass Test|\bTestCase\b|\bimport (\*|.*\b[tT]est)")
+_IS_OURS = pytest.StashKey[dict[Path, bool]]()
 _SHARED = pytest.StashKey[dict[str, Any]]()
 _SECONDS = pytest.StashKey[dict[str, float]]()
 _GATE: pytest.StashKey[Gate] = pytest.StashKey()
@@ -85,30 +89,60 @@ def pytest_configure_node(node: Any) -> None:
         node.workerinput["warpcheck_seconds"] = node.config.stash[_SECONDS]
 
 
-def _is_gate_file(path: Path, parent: pytest.Collector) -> bool:
-    root = parent.config.rootpath
-    folders = (
-        (root.name, *path.relative_to(root).parts[:-1]) if path.is_relative_to(root) else path.parts[:-1]
-    )
-    is_named = parent.session.isinitpath(path)
-    if GATE_FOLDER not in folders and not (is_named and b"def test" not in path.read_bytes()):
+def _is_gate_file(path: Path, session: pytest.Session) -> bool:
+    root = session.config.rootpath
+    folders = [each for each in path.parents if each.is_relative_to(root) or not path.is_relative_to(root)]
+    top = next((each for each in reversed(folders) if each.name == GATE_FOLDER), None)
+    if top is None and not session.isinitpath(path):
         return False
-    from warpcheck.formats.load import is_gate_file
+    from warpcheck.formats.load import is_gate_file, is_ours
 
-    return is_gate_file(path)
+    if (top is None and _has_tests(path)) or not is_gate_file(path):
+        return False
+    if is_ours(path):
+        return True
+    # It is damaged, or a fragment. Only its company tells it from another fuzzer's script or corpus.
+    known = session.stash.setdefault(_IS_OURS, {})
+    near = folders[: folders.index(top) + 1] if top else []
+    for folder in near if path.suffix == ".py" else near[:1]:
+        if folder not in known:
+            known[folder] = any(is_ours(file) for file in folder.iterdir() if file.is_file())
+        if known[folder]:
+            return True
+    return False
 
 
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    # pytest itself takes a Python file that the command line names, through the hook below.
-    is_taken = file_path.suffix == ".py" and parent.session.isinitpath(file_path)
-    is_ours = not is_taken and _is_gate_file(file_path, parent)
-    return _gate(parent.config).collector(file_path, parent) if is_ours else None
+def _has_tests(path: Path) -> bool:
+    from warpcheck.formats.running import text_of
+
+    return bool(_TEST.search(text_of(path)))
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    is_ours = parent.session.isinitpath(module_path) and _is_gate_file(module_path, parent)
-    return _gate(parent.config).collector(module_path, parent) if is_ours else None
+@pytest.hookimpl(wrapper=True)
+def pytest_collect_file(
+    file_path: Path, parent: pytest.Collector
+) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
+    others = yield
+    if not _is_gate_file(file_path, parent.session):
+        return others
+    # pytest would import the file in this process, so it gets only one that has tests for it.
+    is_test_file = any(map(file_path.match, parent.config.getini("python_files")))
+    if not (is_test_file and _has_tests(file_path)):
+        others = [each for each in others if not isinstance(each, pytest.Module)]
+    return [*others, _gate(parent.config).collector(file_path, parent)]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    """pytest passes over a link that leads nowhere."""
+    report = yield
+    if isinstance(collector, pytest.Directory) and report.passed and GATE_FOLDER in collector.path.parts:
+        for path in sorted(collector.path.glob("*.py")):
+            if not path.exists() and _is_gate_file(path, collector.session):
+                report.result.append(_gate(collector.config).collector(path, collector))
+    return report
 
 
 class _Results:

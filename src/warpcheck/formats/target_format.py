@@ -10,6 +10,7 @@ from typing import Any
 from warpcheck.formats.base import Format, Side, Subject
 from warpcheck.formats.exported import running_lines
 from warpcheck.formats.fences import parse
+from warpcheck.formats.makers import makes_target
 from warpcheck.formats.running import (
     blaming,
     compiled,
@@ -17,7 +18,6 @@ from warpcheck.formats.running import (
     make_importable,
     new_module,
     project_root,
-    text_of,
 )
 from warpcheck.formats.script import Script, read_script
 from warpcheck.model.address import Address
@@ -26,6 +26,7 @@ from warpcheck.model.target import Target
 
 IMPORTS_WARPCHECK = re.compile(r"^[ \t]*(from|import)\b.*\bwarpcheck\b", re.MULTILINE)
 MAKES_TARGET = re.compile(r"\bTarget\s*\(")
+_BY_USUAL_NAME = re.compile(r"^\w+ *= *(wc|warpcheck)\.Target\(", re.MULTILINE)
 _MAX_NESTING = 4
 _WITHOUT_WARPCHECK = """\
 try:
@@ -39,7 +40,12 @@ class TargetFormat(Format):
         return True
 
     def holds_kernel(self, path: Path, text: str) -> bool:
-        return not text.strip() or "\0" in text or _binds_target(text, path)
+        if isinstance(parse(text), SyntaxError):
+            if "\0" in text or MAKES_TARGET.search(text) or IMPORTS_WARPCHECK.search(text):
+                return True
+        elif not text.strip() or (_BY_USUAL_NAME.search(text) and not IMPORTS_WARPCHECK.search(text)):
+            return True
+        return makes_target(path, text)
 
     def import_folders(self, address: Address) -> list[Path]:
         # The root comes first: `fuzz/kernels.py` must not hide the project's `kernels`.
@@ -109,37 +115,6 @@ def _held(name: str, value: object, depth: int) -> Iterator[tuple[str, Target]]:
             # The name becomes a folder's, and must be the same in every process.
             word = re.sub(r"[^\w.]+", "_", str(getattr(key, "__name__", key))).strip("_")
             yield from _held(f"{name}-{word}", item, depth - 1)
-
-
-def _binds_target(text: str, path: Path) -> bool:
-    """Whether the module's own statements call `Target`, or call a local or imported function that does."""
-    if isinstance(tree := parse(text), SyntaxError):
-        return bool(MAKES_TARGET.search(text) or IMPORTS_WARPCHECK.search(text))
-    makers = {"Target"}
-    for node in tree.body:
-        if isinstance(node, ast.FunctionDef) and _called(node) & makers:
-            makers.add(node.name)
-        elif isinstance(node, ast.ImportFrom):
-            elsewhere = _makes_targets(node.module or "", path)
-            makers.update(a.asname or a.name for a in node.names if elsewhere or a.name == "Target")
-        elif isinstance(node, ast.Import):
-            makers.update(a.asname or a.name for a in node.names if _makes_targets(a.name, path))
-    run = [node for node in tree.body if not isinstance(node, ast.FunctionDef | ast.ClassDef)]
-    return any(_called(node) & makers for node in run)
-
-
-def _called(node: ast.AST) -> set[str]:
-    """Every name in the calls under `node`: `wc.Target(base)` gives `wc`, `Target` and `base`."""
-    calls = [call for call in ast.walk(node) if isinstance(call, ast.Call)]
-    named = [part for call in calls for part in (call.func, *call.args[:1])]
-    return {word for part in named for word in re.findall(r"\w+", ast.unparse(part))}
-
-
-def _makes_targets(module: str, importer: Path) -> bool:
-    if not module or module.partition(".")[0] == "warpcheck":
-        return False
-    files = (folder / f"{module.replace('.', '/')}.py" for folder in importer.absolute().parents)
-    return any(file.is_file() and MAKES_TARGET.search(text_of(file)) for file in files)
 
 
 def _needs_warpcheck() -> bool:
