@@ -35,7 +35,8 @@ def collected(command, *arguments):
 
 
 def test_a_target_in_a_test_file_is_checked_beside_its_tests(write, command):
-    write("fuzz/test_double.py", WRONG + "def test_plain(): pass")
+    write("fuzz/test_double.py", WRONG + "import at_the_root\ndef test_plain(): pass")
+    write("at_the_root.py", "")
     both = {"fuzz/test_double.py::part", "fuzz/test_double.py::test_plain"}
     assert collected(command) == collected(command, "fuzz/test_double.py") == both
     assert collected(command, "fuzz/test_double.py::test_plain") == {"fuzz/test_double.py::test_plain"}

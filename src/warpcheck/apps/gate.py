@@ -96,6 +96,11 @@ class Gate:
     def _claims(self) -> Path:
         return cache_root() / "claims" / self._run
 
+    def make_root_importable(self) -> None:
+        """A file's imports must work for its ordinary tests as they do for its targets."""
+        if str(self._root) not in sys.path:
+            sys.path.append(str(self._root))
+
     def collector(self, path: Path, parent: pytest.Collector) -> GateFile:
         file = GateFile.from_parent(parent, path=path)
         file.gate = self

@@ -127,9 +127,12 @@ def pytest_collect_file(
         return others
     # pytest would import the file in this process, so it gets only one that has tests for it.
     is_test_file = any(map(file_path.match, parent.config.getini("python_files")))
-    if not (is_test_file and _has_tests(file_path)):
+    gate = _gate(parent.config)
+    if is_test_file and _has_tests(file_path):
+        gate.make_root_importable()
+    else:
         others = [each for each in others if not isinstance(each, pytest.Module)]
-    return [*others, _gate(parent.config).collector(file_path, parent)]
+    return [*others, gate.collector(file_path, parent)]
 
 
 @pytest.hookimpl(wrapper=True)
