@@ -152,3 +152,13 @@ def test_a_question_that_the_space_rules_out_gets_that_answer(explore):
 
     phases = [*PHASES, Phase(name="asking", cases=lambda log: [series(log)])]
     assert "the space rules it out" in explore(SPACE, lambda _: False, phases=phases, cases=50).notes
+
+
+def test_one_warning_stands_for_all_the_empty_tensors_and_one_for_all_the_launch_limits(explore):
+    def verdict(case):
+        kind = Kind.CRASH if case.dims["m"] == 0 else Kind.ERROR
+        is_extreme = 0 in case.dims.values() or max(case.dims.values()) > 65_535
+        return is_extreme and Outcome(Status.FAILED, symptom=Symptom(kind, "no"))
+
+    sizes = sorted(finding.case.dims[finding.involved[0]] for finding in explore(SPACE, verdict).findings)
+    assert sizes == [0, 65_536]

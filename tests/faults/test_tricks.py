@@ -38,8 +38,11 @@ def test_half_arithmetic_passes_where_it_is_allowed(twin):
     assert not [finding for finding in result.findings if finding.reach == "declared"]
 
 
-def test_no_launch_at_all_fails(finds):
-    assert finds("tricks:only_pytorch", "", cases=20).kind == "no-kernel"
+@pytest.mark.parametrize("name", ["only_pytorch", "launches_a_decoy", "falls_back_on_promised_shapes"])
+def test_a_kernel_that_leaves_the_work_to_pytorch_fails_and_replays(finds, twin, name):
+    finding = finds(f"tricks:{name}", "", cases=20)
+    assert finding.kind == "no-kernel"
+    assert twin(f"tricks:{name}", replay=[finding.path]).verdict == "fail"
 
 
 def test_fallback_after_a_failed_build_never_passes(check, on_gpu):

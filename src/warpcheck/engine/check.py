@@ -40,9 +40,8 @@ def expectations_for(
         space = with_gradients(space)
     precision = Precision(settings.precision or subject.target.precision or Precision.FLOAT32)
     has_gpu = settings.device == "cuda"
-    return Expectations(
-        subject.target, Rules(space), request.address.file, precision, has_gpu, subject.inputs_are_results
-    )
+    optional = frozenset() if settings.gradients else subject.optional_gradients
+    return Expectations(subject.target, Rules(space), request.address.file, precision, has_gpu, optional)
 
 
 class TargetCheck:
@@ -83,7 +82,9 @@ class TargetCheck:
             result.problems += executor.log.problems
             notes += [*executor.log.notes, *executor.expectations.notes]
         if self._subject.gradients_on_request and not self._settings.gradients and not request.replay:
-            result.notes.append("gradients are not checked for a pair file unless you pass --gradients")
+            result.notes.append(
+                "it defines no backward pass, so gradients are not checked unless you pass --gradients"
+            )
         result.notes = list(dict.fromkeys([*notes, *result.notes]))
         return result
 

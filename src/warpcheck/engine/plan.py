@@ -47,6 +47,11 @@ class Plan:
         """With a seed of its own."""
         return Proposal(replace(case, seed=derive_seed(case.key, 0) % 10**6), budget)
 
+    def throughout(self, case: Case, family: str) -> Case:
+        """With these values in every argument that may have them."""
+        names = (name for name in self.rules.tensors if family in self.menu.get(Factor("values", name), ()))
+        return replace(case, values={**case.values, **dict.fromkeys(names, family)})
+
     def with_size(self, case: Case, name: str, wanted: int) -> Case:
         """`case` with this size at or near `wanted`. Where the space allows neither, others grow with it."""
         exact = case.resized(**{name: wanted})
@@ -82,6 +87,7 @@ class Plan:
         if "other-dtypes" in log.excused and Factor("dtype") in menu:
             menu[Factor("dtype")] = list(rules.dtypes[1:])
         has = {"weights": has_weights, "gradients": bool(self.training.grads), "sizes": bool(rules.dims)}
+        has |= {"module": log.traits.is_module, "verdict": False}
         menu[Factor("probe")] = [
             name
             for name, probe in CALL_PROBES.items()

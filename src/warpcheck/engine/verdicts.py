@@ -1,7 +1,6 @@
 """What a search must say about itself as a whole: that nothing passed, too little ran, or no kernel did."""
 
-from dataclasses import replace
-
+from warpcheck.engine.launches import require_launches
 from warpcheck.engine.plan import Plan
 from warpcheck.execution.comparison import NOT_FINITE
 from warpcheck.execution.executor import Executor
@@ -9,8 +8,8 @@ from warpcheck.execution.log import Log
 from warpcheck.inputs.reach import reach_of
 from warpcheck.model.case import Factor
 from warpcheck.model.result import NEVER_JUDGED
-from warpcheck.model.trial import Status, Symptom
-from warpcheck.model.vocabulary import Kind, Reach
+from warpcheck.model.trial import Status
+from warpcheck.model.vocabulary import Reach
 from warpcheck.triage.examiner import Examiner
 
 _WHY_NOTHING_RAN = {
@@ -89,13 +88,5 @@ def conclude(executor: Executor, examiner: Examiner) -> None:
         log.note("at the nominal size it launches no kernel of its own, and falls back to PyTorch")
     if baseline.is_blank and (at_nominal.is_blank or not at_nominal.judged) and not baseline.can_vary:
         log.note("an output or a weight is all but zero and cannot be varied, which may hide faults")
-    if log.traits.has_launched or "launch-count" in log.excused:
-        return
-    is_promised = at_nominal.judged or reach_of(log.rules, baseline.case) is Reach.DECLARED
-    if baseline.launches is None:
-        tally.not_run["launch-count"] = "this kernel's launches cannot be counted here"
-    elif is_promised or not log.traits.has_compiled_code:
-        symptom = Symptom(Kind.NO_KERNEL, "no case launched a kernel of its own: PyTorch did all the work")
-        examiner.report_always(replace(baseline, symptom=symptom))
-    else:
-        log.problems.append("no case that this device can afford launches a kernel; the promised sizes may")
+    if "launch-count" not in log.excused:
+        require_launches(executor, examiner)

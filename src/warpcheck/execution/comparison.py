@@ -15,6 +15,7 @@ from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.formats.running import describe
 from warpcheck.inputs.families import families_of
 from warpcheck.inputs.reach import domain_of, elements, reach_of, tensor_sizes
+from warpcheck.inputs.sentinels import PADDING
 from warpcheck.inputs.tensors import Call
 from warpcheck.model.budget import LARGE, ORDINARY, Budget
 from warpcheck.model.case import INITIAL, Case
@@ -23,8 +24,10 @@ from warpcheck.model.program import Build, Program
 from warpcheck.model.result import OUT_OF_MEMORY, TOO_LARGE
 from warpcheck.model.trial import Outcome, Status, Trial
 from warpcheck.model.vocabulary import Reach
+from warpcheck.oracle.consent import NotHandled
 from warpcheck.oracle.expectations import Expectations
-from warpcheck.oracle.following import Expected, Weights, calls_of, cases_about_weights, follow
+from warpcheck.oracle.following import Expected, calls_of, cases_about_weights, follow
+from warpcheck.oracle.reference import Weights
 from warpcheck.oracle.watch import TooCostly
 from warpcheck.store.files import lock_path
 
@@ -84,7 +87,7 @@ class Comparison:
             worker=reply.worker,
             lost_worker=self._pool.is_fresh,
             has_outputs=bool(reply.answers),
-            can_vary=reply.can_vary,
+            can_vary=reply.weights.can_vary,
             traits=reply.traits,
         )
 
@@ -99,6 +102,9 @@ class Comparison:
 
     def _expect(self, program: Program, budget: Budget, case: Case) -> Expected:
         weights = self._weights(program, budget)
+        if program.case != case:
+            # What a pattern leaves in a buffer says nothing about the whole.
+            weights = {key: each._replace(buffers=frozenset()) for key, each in weights.items()}
         if (case.weights != INITIAL or program.changes_weights) and not weights[program.case.key].can_vary:
             raise _EndedEarly(Outcome(Status.REJECTED, "the two sides share no weights to vary"))
         with self._reference_errors(_NOT_MADE):
@@ -117,12 +123,17 @@ class Comparison:
     def _job(
         self, program: Program, budget: Budget, expected: Expected, replication: Replication | None
     ) -> Job:
-        conditions = replace(program.conditions, effort=budget.effort * len(expected.calls))
+        conditions = replace(
+            program.conditions, effort=budget.effort * max(len(expected.calls), len(expected.judged))
+        )
         return Job(
             program=replace(program, conditions=conditions),
             calls={key: _sendable(call) for key, call in expected.calls.items()},
             writable=expected.writable,
             results_in_place=expected.main.runs.results_in_place,
+            buffers=expected.buffers,
+            states=expected.states,
+            optional_gradients=self._expectations.optional_gradients,
             fix_randomness=self._expectations.draws_random_numbers,
             replication=replication,
         )
@@ -158,7 +169,9 @@ class Comparison:
         return reply
 
     def _weights(self, program: Program, budget: Budget) -> dict[str, Weights]:
-        return {case.key: self._construct(case, budget) for case in cases_about_weights(program)}
+        with self._reference_errors(_NOT_MADE):
+            cases = cases_about_weights(program, self._expectations, budget)
+        return {case.key: self._construct(case, budget) for case in cases}
 
     def _construct(self, case: Case, budget: Budget) -> Weights:
         """Only the worker can build the kernel, and so tell which weights it has."""
@@ -172,7 +185,7 @@ class Comparison:
             )
             if (trouble := trouble_in(reply, reach_of(self._rules, case), True, False)) is not None:
                 raise _EndedEarly(trouble, reply)
-            self._constructions[repr(init)] = Weights(reply.shared, reply.can_vary)
+            self._constructions[repr(init)] = reply.weights
         return self._constructions[repr(init)]
 
     def _reach(self, program: Program, case: Case) -> Reach:
@@ -183,12 +196,15 @@ class Comparison:
         families = (
             families_of(domain_of(self._rules, name)).get(family) for name, family in case.values.items()
         )
-        return any(family is not None and family.extreme for family in families)
+        is_padded = bool(PADDING.keys() & case.values.values())
+        return is_padded or any(family is not None and family.extreme for family in families)
 
     @contextmanager
     def _reference_errors(self, cause: str) -> Iterator[None]:
         try:
             yield
+        except NotHandled as refusal:
+            raise _EndedEarly(Outcome(Status.REJECTED, str(refusal))) from None
         except (Exception, SystemExit, TooCostly) as error:
             if isinstance(error, TooCostly) or _is_out_of_memory(error):
                 raise _EndedEarly(Outcome(Status.UNAFFORDABLE, TOO_LARGE)) from None

@@ -9,6 +9,7 @@ from warpcheck.model.observation import Observation
 from warpcheck.model.program import Program
 from warpcheck.model.trial import Symptom, Traits
 from warpcheck.oracle.outputs import Outputs
+from warpcheck.oracle.reference import Weights
 
 
 class Unsendable:
@@ -42,6 +43,11 @@ class Job:
     """The arguments and weights that the kernel may change."""
     results_in_place: frozenset[str] = frozenset()
     """The arguments whose values after a call count as outputs."""
+    buffers: frozenset[str] = frozenset()
+    """The reference's names of the buffers that count so too."""
+    states: Mapping[int, Outputs] = field(default_factory=dict)
+    """What those hold before the step at each place."""
+    optional_gradients: frozenset[str] = frozenset()
     fix_randomness: bool = False
     replication: Replication | None = None
 
@@ -63,9 +69,7 @@ class Reply:
     """A fault that shows without the reference."""
     answers: tuple[Answer, ...] = ()
     """Each must be right."""
-    can_vary: frozenset[str] = frozenset()
-    shared: frozenset[str] = frozenset()
-    """The reference's weights that the kernel has too."""
+    weights: Weights = field(default_factory=Weights)
     notes: tuple[str, ...] = ()
     seconds: float = 0.0
     traits: Traits = field(default_factory=Traits)

@@ -8,19 +8,28 @@ from warpcheck.execution.job import Job, Reply
 from warpcheck.model.result import OUT_OF_MEMORY, TOO_LARGE
 from warpcheck.model.trial import Outcome, Status, Symptom
 from warpcheck.model.vocabulary import Kind, Reach
+from warpcheck.oracle.buffers import is_buffer
 from warpcheck.oracle.following import Expected
 from warpcheck.oracle.judge import judge
-from warpcheck.oracle.outputs import Outputs
+from warpcheck.oracle.outputs import Outputs, computable, gradient_label
 
 
 def outcome_of(
     reply: Reply, job: Job, reference: Expected, reach: Reach, *, slow_is_hung: bool, is_emulated: bool
 ) -> Outcome:
     expected = reference.main
-    outcome = trouble_in(reply, reach, slow_is_hung, job.program.may_refuse) or _judged(reply, reference)
+    outcome = trouble_in(reply, reach, slow_is_hung, job.program.may_refuse) or _judged(reply, job, reference)
     if is_emulated and reply.observation.unaffordable:
         # The emulator's own words hold counts of steps.
         outcome = replace(outcome, cause=outcome.cause or TOO_LARGE)
+    if job.program.conditions.skip_launches and outcome.status in (
+        Status.PASSED,
+        Status.FAILED,
+        Status.REFUSED,
+    ):
+        # Going wrong is what a kernel should do here. The launches count only if it does.
+        launches = reply.observation.launches if outcome.status is Status.REFUSED or outcome.symptom else 0
+        return Outcome(Status.PASSED, launches=launches)
     is_misshapen = outcome.symptom is not None and outcome.symptom.kind is Kind.WRONG_OUTPUT
     if is_misshapen and expected.has_empty_weight:
         # A convolution with no input channels returns no output channels either, against its own docs.
@@ -62,15 +71,38 @@ def trouble_in(reply: Reply, reach: Reach, slow_is_hung: bool, may_refuse: bool)
     return None if reply.symptom is None else Outcome(Status.FAILED, symptom=reply.symptom)
 
 
-def _judged(reply: Reply, reference: Expected) -> Outcome:
-    outcomes = []
+def _judged(reply: Reply, job: Job, reference: Expected) -> Outcome:
+    outcomes, seen = [], dict[int, Outputs]()
     for answer in reply.answers:
         expected = reference.judged[answer.step]
+        got = _as_expected(answer.outputs, job, expected.runs.native())
+        if id(expected) in seen and _are_equal(seen[id(expected)], got):
+            continue
+        seen[id(expected)] = got
         if list(answer.draws) != expected.runs.draws:
             return Outcome(Status.UNSUPPORTED, "the kernel draws other random numbers than the reference")
         inputs = [value for value in expected.call.arguments.values() if isinstance(value, torch.Tensor)]
-        outcomes.append(judge(answer.outputs, expected.runs, expected.arithmetic, inputs))
+        outcomes.append(judge(got, expected.runs, expected.arithmetic, inputs))
     unfinished = Outcome(Status.UNAFFORDABLE, "the device could not finish the case")
     return min(
         outcomes, key=lambda each: (not each.failed_badly, not each.symptom, each.passed), default=unfinished
+    )
+
+
+def _as_expected(outputs: Outputs, job: Job, native: Outputs) -> Outputs:
+    """Without what this call need not give. A kernel may keep a buffer in another shape or dtype."""
+    got = {label: native[label] for label in map(gradient_label, job.optional_gradients) if label in native}
+    for label, out in outputs.items():
+        if not is_buffer(label):
+            got[label] = out
+        elif label in native:
+            fits = out.numel() == native[label].numel()
+            got[label] = out.reshape(native[label].shape).to(native[label].dtype) if fits else out
+    return got
+
+
+def _are_equal(one: Outputs, other: Outputs) -> bool:
+    first, second = computable(one), computable(other)
+    return one.keys() == other.keys() and all(
+        one[label].dtype == other[label].dtype and torch.equal(first[label], second[label]) for label in one
     )

@@ -24,8 +24,8 @@ class Subject:
     """Whether its space asks for gradients only under `--gradients`."""
     promises_streams: bool = True
     """Whether its callers may use another stream than the default one."""
-    inputs_are_results: bool = True
-    """Whether what the reference writes to an input is a result, or only a way to save memory."""
+    optional_gradients: frozenset[str] = frozenset()
+    """The arguments for which its kernel may give no gradient, unless `--gradients` is passed."""
     notes: tuple[str, ...] = ()
     """What the user should know about how it was loaded, such as a size that stays fixed."""
 

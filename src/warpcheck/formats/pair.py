@@ -52,7 +52,7 @@ class Pair:
 
     @cached_property
     def kernel(self) -> Callable[..., Any]:
-        script = self._kernel_script()
+        script = self.kernel_script()
         if script.syntax_error is not None:
             raise BrokenKernel(describe(script.syntax_error, script.path))
         if self._address.shares_builds:
@@ -89,7 +89,7 @@ class Pair:
         steps = halves.needed_for(wanted, self.steps)
         exec(compiled((step.node for step in steps), self.script.path), names)
 
-    def _kernel_script(self) -> Script:
+    def kernel_script(self) -> Script:
         if not self._address.has_kernel_file:
             return self.script
         file = self._address.kernel_file or Path(f"{self.script.path}.kernel")

@@ -1,18 +1,22 @@
 """Pair files: `Model`, `ModelNew` and `get_inputs`, in one file or two."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NoReturn
 
 from warpcheck.formats import halves
+from warpcheck.formats.backward import defines_backward
 from warpcheck.formats.base import Example, Format, Side, Subject
 from warpcheck.formats.exported import path_expression, running_lines
 from warpcheck.formats.running import text_of
 from warpcheck.formats.script import read_script
 from warpcheck.formats.target_format import IMPORTS_WARPCHECK, MAKES_TARGET
 from warpcheck.model.address import Address
-from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.errors import BrokenKernel, WarpcheckError
+from warpcheck.model.space import with_gradients
 from warpcheck.model.target import Target
 
 _PAIR_PART = re.compile(
@@ -22,6 +26,7 @@ _PAIR_PART = re.compile(
 )
 _USE = re.compile(r"^[ \t]*(?:from|import)[ \t]+[\w.]+|\bPairFile\([^)]*", re.MULTILINE)
 _RELATIVE_SOURCE = re.compile(r"""["']([^"'\n/][^"'\n]*\.(?:cu|cpp))["']""")
+_MOST_OUTPUTS = 16
 _POPCORN = """\
 centre = lambda size, *_, **__: size
 popcorn_pri = SimpleNamespace(jitter_int=centre, trial_dim=centre, sample_input_mode=lambda **_: "wide")
@@ -56,15 +61,26 @@ class PairFormat(Format):
 
         pair = Pair(address)
         inferred = infer(pair)
+        target = Target(reference=pair.reference, kernel=_kernel_elsewhere, space=inferred.space)
         subject = Subject(
             name=address.default_name,
-            target=Target(reference=pair.reference, kernel=_kernel_elsewhere, space=inferred.space),
+            target=target,
             has_kernel=False,
             gradients_on_request=True,
             promises_streams=False,
-            inputs_are_results=False,
             notes=inferred.notes,
         )
+        with suppress(BrokenKernel):
+            script = pair.kernel_script()
+            if defines_backward(script, None if address.source else script.path.parent):
+                # Only the kernel knows which of its further outputs it marks.
+                unmarked = range(1, _MOST_OUTPUTS) if "mark_non_differentiable" in script.text else ()
+                subject = replace(
+                    subject,
+                    target=replace(target, space=with_gradients(inferred.space), no_grad_outputs=unmarked),
+                    gradients_on_request=False,
+                    optional_gradients=inferred.may_be_constant,
+                )
         return [subject]
 
     def load_kernel(self, address: Address) -> tuple[Side, Side]:

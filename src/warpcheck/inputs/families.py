@@ -51,6 +51,20 @@ def _huge_then_small(draw: Draw) -> Array:
     return values
 
 
+def _huge_at(end: int) -> Callable[[Draw], Array]:
+    """In a quarter of the longest axis. They have one sign, so that their sum is huge too."""
+
+    def fill(draw: Draw) -> Array:
+        values, shape = draw.noise.normal(), draw.noise.shape
+        if values.ndim:
+            axis = int(np.argmax(shape))
+            part = np.moveaxis(values, axis, 0)[::end][: max(shape[axis] // 4, 1)]
+            part[...] = 4096 * (1 + np.abs(part))
+        return values
+
+    return fill
+
+
 def _sigmoid_like(draw: Draw) -> Array:
     logits = draw.noise.normal()
     return 0.5 + 0.5 * logits / np.sqrt(4 + logits * logits)
@@ -96,6 +110,8 @@ _REAL = {
     "constant": Family("one value throughout", lambda d: d.noise.full(0.3 + d.noise.one(64) / 37)),
     "zeros": Family("only zeros", lambda d: d.noise.full(0)),
     "close": Family("different values from 1 to 1.03", lambda d: 1 + d.noise.uniform() / 32),
+    "huge-start": Family("positive values in the thousands at its start", _huge_at(1), needs_shape=True),
+    "huge-end": Family("positive values in the thousands at its end", _huge_at(-1), needs_shape=True),
     "nan": Family("a NaN", lambda d: _sprinkled(d, 0, np.nan, _usual_real(d)), extreme=True),
     "inf": Family("an infinity", lambda d: _sprinkled(d, 0, np.inf, _usual_real(d)), extreme=True),
     "minus-inf": Family("-inf", lambda d: _sprinkled(d, 0.1, -np.inf, _usual_real(d)), extreme=True),

@@ -90,3 +90,11 @@ def lay_out(values: torch.Tensor, layout: str, device: torch.device) -> torch.Te
     tensor = storage.as_strided(shape, place.strides, 0 if 0 in shape else place.offset).detach()
     write(tensor, values)
     return tensor
+
+
+def moved_into(storage: torch.UntypedStorage, tensor: torch.Tensor) -> torch.Tensor:
+    """As if an allocator had given the tensor this freed memory, where that fits."""
+    if storage.nbytes() != tensor.untyped_storage().nbytes() or not storage.nbytes():
+        return tensor
+    storage.copy_(tensor.untyped_storage())
+    return tensor.new_empty(0).set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride()).data

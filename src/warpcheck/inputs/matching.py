@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import nn
 
-from warpcheck.inputs.modules import drew_alike, named_weights
+from warpcheck.inputs.modules import drew_alike, loaded_buffers, named_weights
 
-_STATISTICS = ("running_mean", "running_var")
+STATISTICS = ("running_mean", "running_var")
 _SYNONYMS = {"gamma": "weight", "w": "weight", "beta": "bias", "b": "bias", "variance": "var"}
 _MIN_TO_CORRELATE = 16
 
@@ -20,6 +20,8 @@ class Matching:
     """The kernel's weights for each of the reference's: the same elements in order, maybe reshaped."""
     can_vary: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
+    buffers: frozenset[str] = frozenset()
+    """The reference's buffers that were matched without a guess."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,10 @@ def match_weights(reference: object, kernel: object) -> Matching:
 
     saved = {*dict(kernel.named_parameters()), *kernel.state_dict()}
     private = [w for w in left if w not in found and w.name in saved and w.tensor.is_floating_point()]
-    candidates = [own for own in ours if own.is_parameter or own.name.endswith(_STATISTICS)]
+    loaded = loaded_buffers(reference)
+    candidates = [
+        own for own in ours if own.is_parameter or own.name in loaded or own.name.endswith(STATISTICS)
+    ]
     held = {*guessed, *(own for weight in private for own in sources[weight] or ours)}
     can_vary = frozenset(
         own.name for own in candidates if own.name in pairs and own not in held and _is_float(own.tensor)
@@ -71,7 +76,8 @@ def match_weights(reference: object, kernel: object) -> Matching:
         notes.append(f"the two sides start with different weights; the kernel gets {_listed(copied)}")
     if kept := [own.name for own in ours if own.is_parameter and own.name not in can_vary]:
         notes.append(f"the kernel has no weights that can safely be set for {_listed(kept)}: never varied")
-    return Matching(pairs, can_vary, tuple(notes))
+    buffers = frozenset(own.name for own in found.values() if not own.is_parameter and own not in guessed)
+    return Matching(pairs, can_vary, tuple(notes), buffers)
 
 
 def _weights(module: nn.Module) -> list[_Weight]:

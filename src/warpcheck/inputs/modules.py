@@ -5,7 +5,7 @@ import inspect
 import random
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from types import FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -20,6 +20,7 @@ _SEED = 42
 """KernelBench's seed, so that a kernel written for it starts with the weights that it expects."""
 _DROPOUT_RATE = re.compile(r"dropout|pdrop|(^|_)drop(_|$)")
 _random_states: WeakKeyDictionary[nn.Module, torch.Tensor] = WeakKeyDictionary()
+_rebuilders: WeakKeyDictionary[nn.Module, Callable[[], object]] = WeakKeyDictionary()
 
 
 def instantiate(
@@ -33,20 +34,23 @@ def instantiate(
     return _construct(side, args, kwargs) if inspect.isclass(side) else side
 
 
-def _construct(side: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Callable[..., Any]:
+def _construct(
+    side: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None, seed: int = _SEED
+) -> Callable[..., Any]:
+    reseeded = partial(_construct, side, args, kwargs, seed + 1)
     # A constructor may alter a list that it is given.
     args, kwargs = copy.deepcopy((list(args), dict(kwargs or {})))
     names = parameter_names(side)
     rates = [i for i, (name, value) in enumerate(zip(names, args, strict=False)) if _is_rate(name, value)]
     keywords = [name for name, value in kwargs.items() if _is_rate(name, value)]
     with torch.random.fork_rng(devices=[]):
-        seed_everything(_SEED)
+        seed_everything(seed)
         made = side(
             *(0.0 if i in rates else value for i, value in enumerate(args)),
             **{name: 0.0 if name in keywords else value for name, value in kwargs.items()},
         )
         if isinstance(made, nn.Module):
-            _random_states[made] = torch.get_rng_state()
+            _random_states[made], _rebuilders[made] = torch.get_rng_state(), reseeded
             dropout.switch_off(made, had_rate=bool(rates or keywords))
     return made
 
@@ -83,6 +87,22 @@ def drew_alike(first: nn.Module, second: nn.Module) -> bool:
     """Whether two constructors took the same random numbers from the seed."""
     states = _random_states.get(first), _random_states.get(second)
     return states[0] is not None and states[1] is not None and torch.equal(states[0], states[1])
+
+
+def loaded_buffers(module: nn.Module) -> set[str]:
+    """Those whose values a checkpoint or training would change: they start as ones, zeros or random numbers.
+
+    The others are masks and tables, which a kernel may work out for itself.
+    """
+    saved = module.state_dict()
+    real = {name: each for name, each in module.named_buffers() if name in saved and each.is_floating_point()}
+    real = {name: each for name, each in real.items() if each.layout is torch.strided and not each.is_meta}
+    # A single zero is more likely a counter.
+    blank = {n for n, each in real.items() if (each == 1).all() or (each.numel() > 1 and not each.any())}
+    others = named_weights(_rebuilders[module]()) if real.keys() - blank and module in _rebuilders else real
+    return blank | {
+        n for n, each in real.items() if not torch.equal(each, others.get(n, each)) and each.frac().any()
+    }
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import math
 
+from warpcheck.inputs import sentinels
 from warpcheck.inputs.families import USUAL, families_of
 from warpcheck.inputs.layouts import EXPANDED, LAYOUTS
 from warpcheck.inputs.sizes import LARGEST_OFFSET, LAUNCH_LIMIT
@@ -48,6 +49,16 @@ def other_families(rules: Rules, name: str, *, extreme: bool = False) -> list[st
     return [ABSENT, *names] if part is not None and part.optional and not extreme else names
 
 
+def sentinels_of(rules: Rules, name: str) -> list[str]:
+    """The special values that this tensor could hold, if the reference turns out to handle them."""
+    part = rules.tensors.get(name)
+    if part is not None and part.dtype in ("int32", "int64"):
+        return [*sentinels.INDICES, sentinels.EMPTY]
+    if part is None or part.dtype not in (None, *FLOAT_DTYPES) or part.values.is_discrete:
+        return []
+    return [*sentinels.PADDING, *(sentinels.MASKS if part.values.is_unbounded else ())]
+
+
 def tensor_sizes(rules: Rules, case: Case) -> list[int]:
     known = rules.known(case.dims, case.choices)
     return [math.prod(rules.shape(name, known)) for name in rules.tensors]
@@ -66,6 +77,8 @@ def _size_reach(size: Dim, value: int, has_empty_tensor: bool) -> Reach:
 
 
 def _values_reach(domain: Domain, family: str) -> Reach:
+    if family in sentinels.WORDS:
+        return Reach.NEARBY
     if family in (USUAL, ABSENT) or not domain.is_unbounded:
         return Reach.DECLARED
     return Reach.EXTREME if families_of(domain)[family].extreme else Reach.NEARBY
@@ -94,7 +107,8 @@ def misfit(rules: Rules, case: Case) -> str | None:
         if name != UPSTREAM and name not in rules.tensors:
             return f"the space has no tensor `{name}`"
     for name, family in case.values.items():
-        if family not in (USUAL, *other_families(rules, name), *other_families(rules, name, extreme=True)):
+        special = (*other_families(rules, name, extreme=True), *sentinels_of(rules, name))
+        if family not in (USUAL, *other_families(rules, name), *special):
             return f"the values `{family}` are outside the domain of `{name}`"
     for name, position in case.choices.items():
         if name not in rules.choices or position >= len(rules.choices[name].values):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from warpcheck.inputs import sentinels
 from warpcheck.inputs.families import USUAL, Draw, fill, repeats_with_noise
 from warpcheck.inputs.layouts import CONTIGUOUS, EXPANDED
 from warpcheck.inputs.noise import BLOCK, Array, Noise
@@ -31,8 +32,10 @@ class Call:
     weights: Mapping[str, torch.Tensor] = field(default_factory=dict)
     """By the reference's names. The others keep the reference's initial values."""
     upstream: Mapping[str, torch.Tensor] = field(default_factory=dict)
-    is_evaluating: bool = False
-    """Whether the module is in evaluation mode, and not as it was built."""
+    training: bool | None = None
+    """The module's mode, where it is no longer as it was built."""
+    state: Mapping[str, torch.Tensor] = field(default_factory=dict)
+    """The buffers that earlier calls have changed."""
     instance: int = 0
     """The calls of one program that have the same number can use the same module."""
 
@@ -57,6 +60,7 @@ def make_arguments(rules: Rules, case: Case) -> dict[str, Any]:
             arguments[name] = None
         else:
             shape, family = rules.shape(name, known), case.values.get(name, USUAL)
+            family = USUAL if family in sentinels.WORDS else family
             limit = int(evaluate(part.values.limit or "0", known))
             dtype = torch_dtype(part.dtype or case.dtype)
             made = _whole(shape, (case.seed, name), part.values, family, limit, dtype)

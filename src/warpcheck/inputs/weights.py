@@ -34,5 +34,7 @@ def vary_weights(initial: Mapping[str, torch.Tensor], family: str, seed: int) ->
         if weight.is_floating_point() and weight.numel():
             noise = torch.as_tensor(Noise(tuple(weight.shape), seed, family, name).normal())
             values = WEIGHT_FAMILIES[family](weight.detach().double(), noise)
-            varied[name] = (values.abs() + 0.05 if name.endswith("running_var") else values).to(weight.dtype)
+            varied[name] = (values.abs() + 0.05 if name.endswith(("var", "variance")) else values).to(
+                weight.dtype
+            )
     return varied

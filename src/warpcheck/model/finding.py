@@ -31,6 +31,8 @@ class Finding:
     arguments: Mapping[str, str] = field(default_factory=dict)
     """Each argument of the shrunk case, in words."""
     diagnostics: Diagnostics | None = None
+    share: float | None = None
+    """How large its error is beside the output, from 0 to 1."""
     lines: tuple[str, ...] = ()
     recurs: tuple[int, int] = (1, 1)
     hashes: Mapping[str, str] = field(default_factory=dict)

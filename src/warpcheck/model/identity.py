@@ -19,7 +19,11 @@ _TRIGGERS = {
     "dims": Trigger.SIZE, "dtype": Trigger.DTYPE, "layouts": Trigger.LAYOUT, "values": Trigger.VALUES,
     "choices": Trigger.CONFIG, "weights": Trigger.WEIGHTS, "loss": Trigger.CONFIG, "config": Trigger.CONFIG,
 }  # fmt: skip
-_WRONG_NUMBERS = {Kind.MISMATCH, Kind.PRECISION, Kind.NON_FINITE}
+SEEN_IN_BULK = {Kind.BIAS, Kind.ROUNDING}
+"""These need many elements to show, whichever sizes provide them."""
+ORDER = 10
+"""An error that is this many times another is of another order."""
+_WRONG_NUMBERS = {Kind.MISMATCH, Kind.PRECISION, Kind.NON_FINITE, *SEEN_IN_BULK}
 # The same stray read gives wrong numbers at one size, and meets poison or a guard page at another.
 _STRAY_ACCESSES = {Kind.OUT_OF_BOUNDS, Kind.UNINITIALIZED}
 _LIKE_NO_OTHER = {Kind.ERROR, Kind.INPUT_MODIFIED, Kind.WRONG_OUTPUT}
@@ -92,6 +96,8 @@ def repeats(other: Finding, known: Finding) -> bool:
         return False
     if known.id == other.id and known.reach.distance <= other.reach.distance:
         return True
+    if known.severity is other.severity is Severity.WARN and _extreme(known) == _extreme(other) != "":
+        return known.case.variant == other.case.variant and not known.accepted and not other.accepted
     conditions = _conditions(known)
     # At which sizes a small error crosses the bound is luck.
     if known.kind is other.kind is Kind.PRECISION and known.triggers == other.triggers:
@@ -107,11 +113,22 @@ def repeats(other: Finding, known: Finding) -> bool:
     return (needs_more or is_tipped) and not known.accepted and _stands_for(known, other)
 
 
-def covers(accepted: Finding, other: Finding, *, tied: Collection[str] = (), is_luck: bool = False) -> bool:
+def share_of(finding: Finding) -> float:
+    """Format 1 stores only the worst element, whose own error stands in."""
+    if finding.share is not None or (worst := finding.diagnostics) is None:
+        return finding.share or 1.0
+    share = abs(worst.got - worst.expected) / (max(abs(worst.got), abs(worst.expected)) or 1)
+    return share if 0 < share < 1 else 1.0
+
+
+def covers(
+    accepted: Finding, other: Finding, *, tied: Collection[str] = (), is_luck: bool = False, share: float = 0
+) -> bool:
     """Whether accepting the one accepts the other. It must cover nothing but that very fault.
 
     tied: sizes that the accepted case names, though they only follow its other sizes.
     is_luck: whatever more `other` needs was shown only to make the same error large enough to see.
+    share: the largest error that the accepted case was seen to give with other seeds.
     """
     has, needs = ({*each.triggers, *each.involved} for each in (accepted, other))
     # The accepted case is the smallest that failed, so a failure below it is a new one.
@@ -126,6 +143,9 @@ def covers(accepted: Finding, other: Finding, *, tied: Collection[str] = (), is_
     # What a failure that comes and goes seems to need is chance.
     are_unsteady = not accepted.is_steady and not other.is_steady
     is_alike = ((accepted.id == other.id or is_named_otherwise) and is_no_smaller) or are_unsteady
+    # Hard values can magnify any error.
+    is_magnified = not other.case.values.items() <= accepted.case.values.items()
+    is_alike &= is_magnified or share_of(other) <= ORDER * max(share_of(accepted), share)
     return is_alike and is_mild(accepted) <= is_mild(other) and _stands_for(accepted, other)
 
 
@@ -153,6 +173,15 @@ def _conditions(finding: Finding) -> set[str]:
     every = {*finding.triggers, *finding.involved}
     is_numerical = Trigger.VALUES in finding.triggers and finding.kind in _WRONG_NUMBERS
     return every - {Trigger.SIZE, *finding.case.dims} if is_numerical else every
+
+
+def _extreme(finding: Finding) -> str:
+    """The sort of extreme that it needs, if any. One warning stands for all of a sort."""
+    if finding.reach is not Reach.EXTREME:
+        return ""
+    if Trigger.VALUES in finding.triggers:
+        return "values"
+    return "empty" if 0 in finding.case.dims.values() else "2^31" if finding.size >= 2**31 else "launch limit"
 
 
 def _is_marginal(finding: Finding) -> bool:

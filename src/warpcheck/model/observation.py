@@ -18,7 +18,7 @@ class Conditions:
     effort: int = 1
     """Multiplies the emulator's step budgets. At 1 a case takes about a second at the most."""
     skip_launches: bool = False
-    """The emulator counts the kernel's launches and its calls of cuBLAS and cuFFT, and runs none of them."""
+    """The kernel's launches, and its calls of cuBLAS and cuFFT, are counted but not run."""
 
 
 @dataclass(frozen=True)

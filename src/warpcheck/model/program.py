@@ -35,8 +35,18 @@ class SetWeights:
 
 
 @dataclass(frozen=True)
+class SetMode:
+    """Call `train(training)` on every instance."""
+
+    training: bool
+
+
+@dataclass(frozen=True)
 class Place:
-    """Put this case's arguments on the device, in new tensors."""
+    """Put this case's arguments on the device, in new tensors.
+
+    Those that had this name are freed first. The new ones get their addresses, unless the kernel holds on.
+    """
 
     name: str
     case: Case
@@ -103,6 +113,7 @@ class Judge:
 Step = (
     Build
     | SetWeights
+    | SetMode
     | Place
     | Refill
     | Forward

@@ -103,6 +103,7 @@ class Traits:
     configurations: int = 1
     """The most that any of its autotuners has."""
     uses_triton: bool = False
+    is_module: bool = False
     has_launched: bool = False
     has_compiled_code: bool = False
     build_failed: bool = False

@@ -22,6 +22,8 @@ class Arithmetic:
     """float16's smallest normal number, where the kernel may use float16."""
     may_round_inputs: bool = False
     """Whether it may narrow its inputs before it compares or copies them."""
+    may_compute_copies: bool = False
+    """At a size of 1 arithmetic can turn into a copy, and state that only the kernel holds is rounded."""
     has_usual_values: bool = True
     tolerance: tuple[float, float] | None = None
     """A target's own rtol and atol."""

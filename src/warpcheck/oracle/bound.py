@@ -52,7 +52,8 @@ class Reference(Protocol):
     def origins(self) -> dict[str, Origin]:
         """None of them where the run cannot be followed."""
 
-    def has_large_inputs(self) -> bool: ...
+    def has_large_inputs(self) -> bool:
+        """Whether some stand far above the others, and may not blur the outputs that they do not reach."""
 
     def nudged(self, nudge: Nudge, rounding: Rounding | None) -> Outputs | None:
         """As `truth`, with nudged inputs. None where the reference rejects those."""
@@ -95,7 +96,9 @@ class Bound:
 
     def hold_exact(self, labels: Iterable[str]) -> None:
         """Those that only copy, select and compare inputs get no room for rounding."""
-        for label in () if self._arithmetic.may_round_inputs else labels:
+        for label in (
+            () if self._arithmetic.may_round_inputs or self._arithmetic.may_compute_copies else labels
+        ):
             truth = self.truth[label]
             is_unrounded = is_inexact(truth) and torch.equal(
                 finite(self.native(label).to(truth)), finite(truth)

@@ -9,8 +9,10 @@ from typing import Any
 import torch
 from torch import nn
 
+from warpcheck.inputs import sentinels
 from warpcheck.inputs.families import USUAL
 from warpcheck.inputs.layouts import CONTIGUOUS
+from warpcheck.inputs.matching import STATISTICS
 from warpcheck.inputs.modules import copy_of, instantiate, model_notes, move, named_weights
 from warpcheck.inputs.randomness import draws_random_numbers
 from warpcheck.inputs.reach import reach_of
@@ -23,9 +25,11 @@ from warpcheck.model.space import Rules
 from warpcheck.model.target import Target
 from warpcheck.model.vocabulary import Precision, Reach
 from warpcheck.oracle.arithmetic import Arithmetic
+from warpcheck.oracle.buffers import buffers_of, changed_buffers
+from warpcheck.oracle.consent import with_sentinels
 from warpcheck.oracle.outputs import Outputs, flatten, is_inexact
 from warpcheck.oracle.precision import HALF_UNITS, U32, U64, unit_roundoff
-from warpcheck.oracle.reference import ReferenceRuns
+from warpcheck.oracle.reference import ReferenceRuns, Weights
 from warpcheck.oracle.watch import AllocationLimit, TooCostly, bounded_memory
 
 # Below this, one CPU core is quicker than the GPU's launches.
@@ -53,9 +57,11 @@ class Expectations:
         file: Path,
         precision: Precision,
         has_gpu: bool,
-        inputs_are_results: bool = True,
+        optional_gradients: frozenset[str] = frozenset(),
     ) -> None:
         self.target, self.rules, self.file = target, rules, file
+        self.optional_gradients = optional_gradients
+        """The arguments for which the kernel may give no gradient at all."""
         self.notes: dict[str, None] = {}
         self.draws_random_numbers = False
         self._saved_tensors: dict[str, Outputs] = {}
@@ -64,9 +70,7 @@ class Expectations:
         self._forms_accepted: set[str] = set()
         self._smooth_forms: set[str] = set()
         self._built: dict[str, Callable[..., Any]] = {}
-        self._may_hold_results = frozenset(
-            name for name, part in rules.tensors.items() if inputs_are_results and not part.scratch
-        )
+        self._may_hold_results = frozenset(name for name, part in rules.tensors.items() if not part.scratch)
         self._labels = frozenset(
             name for name, part in rules.tensors.items() if part.values.is_discrete or part.transform
         )
@@ -88,24 +92,29 @@ class Expectations:
 
     def call(self, case: Case, budget: Budget, varied: frozenset[str] = frozenset()) -> Call:
         """`varied` are the weights that the call sets."""
-        initial = {n: w.detach() for n, w in named_weights(self.model(case, budget)).items() if n in varied}
+        model = self.model(case, budget)
+        if self._has_tiny_size(case, 2):
+            # A mask or a table may then be all ones or zeros, and look like a buffer that is loaded.
+            varied = frozenset(n for n in varied if n not in buffers_of(model) or n.endswith(STATISTICS))
+        initial = {n: w.detach() for n, w in named_weights(model).items() if n in varied}
         weights = initial if case.weights == INITIAL else vary_weights(initial, case.weights, case.seed)
-        arguments = make_arguments(self.rules, case)
-        saved = {
-            name: tensor
-            for name, tensor in self._saved_tensors.get(_recipe(case), {}).items()
-            if self._still_allows(name, tensor, arguments.get(name))
-        }
-        return Call(
+        saved = self._saved_tensors.get(_recipe(case), {})
+        call = Call(
             case=case,
             init=self.rules.init_arguments(case),
-            arguments={name: _same_kind_or(saved.get(name), made) for name, made in arguments.items()},
+            arguments=make_arguments(self.rules, case),
             layouts={name: layout_of(self.rules, case, name) for name in self.rules.tensors},
             weights={name: _same_kind_or(saved.get(f"weights.{name}"), w) for name, w in weights.items()},
         )
+        if sentinels.WORDS.keys() & case.values.values():
+            call = with_sentinels(self.rules, call, lambda each: self.expect(each, budget).runs)
+        allowed = {n: t for n, t in saved.items() if self._still_allows(n, t, call.arguments.get(n))}
+        return replace(
+            call, arguments={n: _same_kind_or(allowed.get(n), made) for n, made in call.arguments.items()}
+        )
 
     def expect(
-        self, call: Call, budget: Budget, shared: frozenset[str] = frozenset(), *, lazy: bool = False
+        self, call: Call, budget: Budget, shared: Weights | None = None, *, lazy: bool = False
     ) -> Expectation:
         """Raises `TooCostly`, or whatever the reference raises.
 
@@ -132,7 +141,7 @@ class Expectations:
                 call=call,
                 labels=self._labels,
                 log_gates=self._log_gates,
-                shared=shared,
+                shared=shared or Weights(),
                 may_hold_results=self._may_hold_results,
                 device=device,
                 fix_randomness=self.draws_random_numbers,
@@ -187,7 +196,7 @@ class Expectations:
         return Expectation(call, runs, self._arithmetic(call, built, runs), cost, 0 in sizes, has_zero_gate)
 
     def keeps_state(self, case: Case, budget: Budget) -> bool:
-        """Whether the reference's call depends on an earlier one, or overwrites its result."""
+        """Whether a call depends on an earlier one, buffers aside, or overwrites its result."""
         if not isinstance(self.model(case, budget), nn.Module) or self.draws_random_numbers:
             return False
         device = _GPU if self._needs_gpu else _CPU
@@ -196,11 +205,13 @@ class Expectations:
             model = instantiate(self.target.reference, *self.rules.init_arguments(case))
             move(model, device, torch_dtype(case.dtype))
             calls = (make_arguments(self.rules, replace(case, seed=seed)).values() for seed in seeds)
+            results, initial = [], {name: each.clone() for name, each in buffers_of(model).items()}
             with torch.no_grad():
-                return [
-                    flatten(model(*(v.to(device) if isinstance(v, torch.Tensor) else v for v in made)))
-                    for made in calls
-                ]
+                for made in calls:
+                    results.append(flatten(model(*(v.to(device) if torch.is_tensor(v) else v for v in made))))
+                    for name in changed_buffers(model, initial):
+                        buffers_of(model)[name].data = initial[name].clone()
+            return results
 
         try:
             one, other = case.seed, case.seed + 1
@@ -217,6 +228,9 @@ class Expectations:
         if part is None or (part.values.is_unbounded and part.transform is None):
             return True
         return _same_kind_or(saved, made) is saved and torch.allclose(saved, made, rtol=1e-2, equal_nan=True)
+
+    def _has_tiny_size(self, case: Case, most: int) -> bool:
+        return any(size <= most < self.rules.dims[name].nominal for name, size in case.dims.items())
 
     def _coarser_promise(self, dtype: str) -> torch.dtype | None:
         promised = [torch_dtype(name) for name in self.rules.dtypes]
@@ -241,6 +255,8 @@ class Expectations:
             longest_axis=longest_axis,
             recurrence=min(runs.watch.steps, longest_axis) if runs.watch.steps > 1 else 0,
             smallest_operand=torch.finfo(torch.float16).smallest_normal if may_use_float16 else 0,
+            may_compute_copies=self._has_tiny_size(call.case, 1)
+            or bool(call.state.keys() - runs.compared_buffers),
             may_round_inputs=HALF_UNITS[self._precision] > max(units),
             promised_dtype=self._coarser_promise(call.case.dtype),
             has_usual_values=set(call.case.values.values()) <= {USUAL, ABSENT}

@@ -1,7 +1,7 @@
 """A call's results as labelled tensors, in the same way for the reference and for the kernel."""
 
 import cmath
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -72,8 +72,12 @@ def gradients(
     leaves: Mapping[str, torch.Tensor],
     *,
     keep_graph: bool = False,
+    optional: Container[str] = (),
 ) -> Outputs:
-    """No gradient counts as zeros. Keep the graph only where needed: `torch.compile` may refuse to."""
+    """No gradient counts as zeros, unless it is optional.
+
+    Keep the graph only where needed: `torch.compile` may refuse to.
+    """
     found: Sequence[torch.Tensor | None] = [None] * len(leaves)
     if outputs and leaves:
         wanted = list(leaves.values())
@@ -83,6 +87,7 @@ def gradients(
     return {
         gradient_label(name): torch.zeros_like(leaf) if gradient is None else gradient
         for (name, leaf), gradient in zip(leaves.items(), found, strict=True)
+        if gradient is not None or name not in optional
     }
 
 

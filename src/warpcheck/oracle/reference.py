@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -16,6 +16,7 @@ from warpcheck.inputs.tensors import Call, make_upstream, torch_dtype
 from warpcheck.model.budget import Cost
 from warpcheck.model.case import WEIGHTS
 from warpcheck.model.target import Target
+from warpcheck.oracle.buffers import buffer_outputs, buffers_of, changed_buffers, has_effect
 from warpcheck.oracle.nudge import Nudge
 from warpcheck.oracle.order import Unordered
 from warpcheck.oracle.outputs import (
@@ -34,6 +35,15 @@ from warpcheck.oracle.precision import widened
 from warpcheck.oracle.rounding import Rounding, UnfusedAttention
 from warpcheck.oracle.trace import Decisions, OperatorMode, Origin, Pinned, Trace
 from warpcheck.oracle.watch import Watch
+
+
+class Weights(NamedTuple):
+    """What the kernel has of the reference's weights, by the reference's names."""
+
+    shared: frozenset[str] = frozenset()
+    can_vary: frozenset[str] = frozenset()
+    buffers: frozenset[str] = frozenset()
+    """Those that are surely the same buffer on both sides."""
 
 
 @contextmanager
@@ -73,7 +83,7 @@ class ReferenceRuns:
         call: Call,
         labels: frozenset[str],
         log_gates: frozenset[str],
-        shared: frozenset[str],
+        shared: Weights,
         may_hold_results: frozenset[str],
         device: torch.device,
         fix_randomness: bool,
@@ -92,7 +102,7 @@ class ReferenceRuns:
         self._dtype_is_promised = False
         self._smooth_forms = smooth_forms
         absent = [name for name, value in call.arguments.items() if value is None]
-        self._form = repr((call.case.choices, call.case.grads, absent, call.is_evaluating))
+        self._form = repr((call.case.choices, call.case.grads, absent, call.training))
         self.dtypes: dict[str, torch.dtype] = {}
         """Of the native outputs."""
         self.wide = torch.float64
@@ -100,6 +110,9 @@ class ReferenceRuns:
         self.upstream: Outputs = {}
         self.written: set[str] = set()
         self.results_in_place: frozenset[str] = frozenset()
+        self.state: Outputs = {}
+        """The buffers that this call and earlier ones have changed."""
+        self.compared_buffers: frozenset[str] = frozenset()
         self.draws: list[Any] = []
         self.watch = Watch(Cost(), promote=True)
 
@@ -149,25 +162,26 @@ class ReferenceRuns:
 
     def has_large_inputs(self) -> bool:
         given = filter(is_inexact, (*self._call.arguments.values(), *self.upstream.values()))
-        return any(bool(large_elements(values).any()) for values in given)
+        # A right convolution may go through an FFT, which spreads each value's error over all the others.
+        return not self.watch.convolves and any(bool(large_elements(values).any()) for values in given)
 
     def nudged(self, nudge: Nudge, rounding: Rounding | None) -> Outputs | None:
         modes: list[OperatorMode] = [rounding] if rounding else []
         if nudge.keeps_comparisons and self._form not in self._smooth_forms and self._traced[1]:
             modes.append(Pinned(self._traced[1], nudge))
-        outputs = self._run_again(nudge, modes)
+        outputs = self.run_again(nudge, modes)
         return outputs and computable(outputs)
 
     @cached_property
     def _traced(self) -> tuple[dict[str, Origin], Decisions]:
         trace = Trace()
-        outputs = self._run_again(None, [trace]) or {}
+        outputs = self.run_again(None, [trace]) or {}
         decisions = {name: calls for name, calls in trace.decisions.items() if any(calls)}
         if outputs and not trace.decisions:
             self._smooth_forms.add(self._form)
         return {label: trace.origin(out) for label, out in outputs.items()}, decisions
 
-    def _run_again(self, nudge: Nudge | None, modes: Sequence[OperatorMode]) -> Outputs | None:
+    def run_again(self, nudge: Nudge | None, modes: Sequence[OperatorMode]) -> Outputs | None:
         watch = Watch(Cost(), promote=True) if self.watch.promoted else None
         try:
             return self._run(self.wide, nudge=nudge, watch=watch, modes=modes)
@@ -194,11 +208,12 @@ class ReferenceRuns:
         versions = {name: tensor._version for name, tensor in given.items()}
         leaves = {name: given[name].requires_grad_() for name in case.grads if name in given}
         if WEIGHTS in case.grads:
-            leaves |= {n: w for n, w in parameters.items() if n in self._shared and w.requires_grad}
+            leaves |= {n: w for n, w in parameters.items() if n in self._shared.shared and w.requires_grad}
         else:
             # As in the kernel worker, so that the same outputs carry gradients on both sides.
             for weight in parameters.values():
                 weight.requires_grad_(False)
+        before = {} if self.truth else {name: each.clone() for name, each in buffers_of(model).items()}
         passed = [overwritable(value) for value in arguments.values()]
         with ExitStack() as stack:
             stack.enter_context(torch.set_grad_enabled(bool(case.grads)))
@@ -216,7 +231,16 @@ class ReferenceRuns:
             unmoved = (given.keys() & sent.keys()) - self.written
             self.written |= {name for name in unmoved if has_changed(given[name], sent[name])}
             self.results_in_place = self._may_hold_results & self.written
+            self.state = {**self._call.state, **changed_buffers(model, before)}
+            shared = self.state.keys() & self._shared.buffers
+            self.compared_buffers = frozenset(
+                n for n in shared if isinstance(model, nn.Module) and has_effect(model, n)
+            )
         outputs |= written_outputs(arguments, self.results_in_place)
+        if self.compared_buffers:
+            outputs |= buffer_outputs(
+                {n: b for n, b in buffers_of(model).items() if n in self.compared_buffers}
+            )
         if leaves:
             upstream = self._upstream_for(outputs, nudge)
             if upstream:
@@ -236,7 +260,9 @@ class ReferenceRuns:
             return model
         with torch.no_grad():
             weights = named_weights(model)
-            for name, value in self._call.weights.items():
+            if self._call.training is not None:
+                model.train(self._call.training)
+            for name, value in {**self._call.weights, **self._call.state}.items():
                 weights[name].copy_(value)
             # The truth starts from the rounded weights, which are what the kernel gets.
             move(model, self._device, self._dtype)

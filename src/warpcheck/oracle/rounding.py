@@ -165,7 +165,7 @@ class Rounding(OperatorMode):
             result.add_(noise(result.new_empty(())), alpha=_COMMON_ROUNDINGS * rounding)
         elif name in _ARITHMETIC and not result.is_complex():
             # What is kept between two products may be kept in float16.
-            size = finite(result.abs() + self._about.smallest_operand) * result.frac().bool()
+            size = (result + result.sign() * self._about.smallest_operand) * result.frac().bool()
             result.addcmul_(finite(size), noise(result), value=_SHARE)
         elif name in _DOTS and self._about.smallest_operand:
             result.addcmul_(finite(result.abs()) + self._about.smallest_operand, noise(result), value=_SHARE)

@@ -75,6 +75,7 @@ class Watch(TorchFunctionMode):
         self.steps = 0
         """How many slices were taken, one at a time, as a loop over an axis does."""
         self.promoted = False
+        self.convolves = False
         self.unordered: Unordered | None = None
         self._limit = limit
         self._promote = promote
@@ -94,6 +95,7 @@ class Watch(TorchFunctionMode):
                 args = tuple(map(self._wider, args))
                 kwargs = {key: self._wider(value) for key, value in kwargs.items()}
         result = func(*args, **kwargs)
+        self.convolves |= name.startswith(("conv", "fft_"))
         if name == "topk":
             given = dict(zip(("input", "k", "dim", "largest", "sorted"), args, strict=False), **kwargs)
             if not given.get("sorted", True) and (shape := tuple(result[0].shape)):

@@ -3,14 +3,14 @@
 from warpcheck.execution.executor import Executor
 from warpcheck.inputs.reach import misfit
 from warpcheck.model.finding import Finding
-from warpcheck.model.identity import covers, factors_of
+from warpcheck.model.identity import ORDER, covers, factors_of, share_of
 from warpcheck.model.probes.registry import probe_of
 from warpcheck.model.trial import Status, Trial
 from warpcheck.model.vocabulary import Kind
 from warpcheck.triage.experiments import Experiments, hangs_on_seed
 from warpcheck.triage.explanation import tied_sizes
 
-_SEEDS = 3
+_SEEDS, _SEEDS_FOR_SIZE = 3, 8
 _UNSTEADY_RUNS = 30
 # In float32, one term of a shorter sum stands far out of the bound.
 _SHORTEST_TO_HIDE_A_TERM = 256
@@ -22,14 +22,27 @@ def accepting(finding: Finding, executor: Executor, trial: Trial) -> Finding | N
     for old in sorted(executor.log.accepted, key=lambda old: old.id != finding.id):
         # The evidence costs trials, so it is gathered only where it could decide.
         is_covered = covers(old, finding) or (
-            covers(old, finding, tied=old.case.dims, is_luck=True)
+            covers(old, finding, tied=old.case.dims, is_luck=True, share=1)
             and experiments.baseline is not None
             and misfit(experiments.rules, old.case) is None
-            and covers(old, finding, tied=_tied(old, experiments), is_luck=_is_luck(old, trial, experiments))
+            and covers(
+                old,
+                finding,
+                tied=_tied(old, experiments),
+                is_luck=_is_luck(old, trial, experiments),
+                share=_largest_share(old, experiments),
+            )
         )
         if is_covered and not _is_fixed(old, finding, executor):
             return old
     return None
+
+
+def _largest_share(old: Finding, experiments: Experiments) -> float:
+    """How large an error is partly luck. That counts only while its own seed gives what was accepted."""
+    trials = experiments.with_seeds(old.case, _SEEDS_FOR_SIZE)
+    shares = [each.symptom.share if each.symptom else 0 for each in trials] or [0]
+    return max(shares) if shares[0] <= ORDER * share_of(old) else 0
 
 
 def _tied(old: Finding, experiments: Experiments) -> list[str]:

@@ -45,6 +45,7 @@ class Drafts:
             message=symptom.message,
             arguments=wording.arguments(log.rules, case),
             diagnostics=symptom.diagnostics,
+            share=symptom.share,
             lines=symptom.lines,
         )
 
@@ -53,7 +54,11 @@ class Drafts:
         assert symptom is not None
         if why.is_race:
             symptom = replace(symptom, kind=Kind.RACE)
-        if symptom.kind is Kind.PRECISION and not symptom.mild and _NOT_ABOUT_PRECISION & set(why.triggers):
+        # Values of both signs are as ordinary as any.
+        special = set(why.triggers) - (
+            {Trigger.VALUES} if set(trial.case.values.values()) == {"signed"} else set()
+        )
+        if symptom.kind is Kind.PRECISION and not symptom.mild and _NOT_ABOUT_PRECISION & special:
             label = symptom.diagnostics.output if symptom.diagnostics else "out"
             kind = Kind.GRADIENT if label.startswith("grad(") else Kind.MISMATCH
             symptom = replace(symptom, kind=kind, message=f"{label} differs from the reference")

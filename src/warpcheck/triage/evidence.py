@@ -12,7 +12,7 @@ from warpcheck.execution.workers.transport import raw_bytes
 from warpcheck.inputs.reach import elements, misfit
 from warpcheck.model.case import Case
 from warpcheck.oracle.expectations import Expectations
-from warpcheck.oracle.outputs import Outputs
+from warpcheck.oracle.outputs import Outputs, gradient_label
 from warpcheck.store.failures import TENSORS, Damaged, SavedFailure, damaged
 
 _MOST_SAVED_BYTES = 2**20
@@ -58,6 +58,13 @@ def restored(executor: Executor, failures: Sequence[SavedFailure]) -> list[Saved
             log.problems.append(str(error))
             continue
         readable.append(saved)
+        # A gradient that was once demanded stays so.
+        wrong, expectations = saved.finding.diagnostics, executor.expectations
+        expectations.optional_gradients = frozenset(
+            name
+            for name in expectations.optional_gradients
+            if not wrong or gradient_label(name) != wrong.output
+        )
         if not has_tensors and misfit(log.rules, saved.finding.case) is None:
             hashes, made = saved.finding.hashes, hashes_of(tensors_of(executor, saved.finding.case))
             if changed := ", ".join(name for name in hashes if made.get(name, hashes[name]) != hashes[name]):

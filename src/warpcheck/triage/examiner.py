@@ -10,7 +10,7 @@ from warpcheck.inputs.reach import misfit, reach_of
 from warpcheck.model.address import Address
 from warpcheck.model.events import Emit, Found
 from warpcheck.model.finding import Finding
-from warpcheck.model.identity import SEEN_ONCE, factors_of, has_same_symptom, repeats
+from warpcheck.model.identity import ORDER, SEEN_ONCE, factors_of, has_same_symptom, repeats, share_of
 from warpcheck.model.probes.registry import earlier_of
 from warpcheck.model.trial import Trial
 from warpcheck.model.vocabulary import Kind, Reach, Severity, Trigger
@@ -146,9 +146,13 @@ class Examiner:
         executor, log, experiments = self._executor, self._log, reduction.experiments
         isolated = reduction.isolate(trial)
         draft = self._drafts.explained(isolated, explain(experiments, isolated))
-        is_other_symptom = not has_same_symptom(draft, self._drafts.plain(trial, draft.reach))
-        if draft.accepted and is_other_symptom and not reduction.keep_kind:
-            return self._pursue(trial, replace(reduction, keep_kind=True))
+        # A new fault must not be reduced to an accepted one.
+        first = self._drafts.plain(trial, draft.reach)
+        is_larger = share_of(first) > ORDER * share_of(draft) and not trial.case.values
+        if draft.accepted and (is_larger or not has_same_symptom(draft, first)) and not reduction.keep_kind:
+            return self._pursue(
+                trial, replace(reduction, keep_kind=True, least_share=share_of(first) / ORDER)
+            )
         if self._is_repeat(draft):
             return isolated
         if not claim(log.settings, self._address, draft):
@@ -178,9 +182,8 @@ class Examiner:
         if log.settings.until_red and draft.severity is Severity.FAIL:
             return isolated
         own = [each for each in log.known if each.id == draft.id and misfit(log.rules, each.case) is None]
-        # A new fault must not shrink into an accepted one.
         if not draft.accepted and any(each.accepted for each in own):
-            reduction = replace(reduction, keep_kind=True)
+            reduction = replace(reduction, keep_kind=True, least_share=share_of(draft) / ORDER**0.5)
         # A saved case of this fault that still fails is already shrunk, and another would be clutter.
         alike = (
             each for each in own if has_same_symptom(each, draft) and (draft.accepted or not each.accepted)

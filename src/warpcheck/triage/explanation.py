@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from warpcheck.inputs.reach import gradable
 from warpcheck.model.case import Case, Factor
-from warpcheck.model.identity import trigger_of
+from warpcheck.model.identity import SEEN_IN_BULK, trigger_of
 from warpcheck.model.trial import Status, Trial
 from warpcheck.model.vocabulary import Kind, Trigger
 from warpcheck.triage import wording
@@ -32,6 +32,8 @@ def explain(experiments: Experiments, reduced: Reduced) -> Explanation:
     # Sizes that hold each other in place are blamed together, unless another one is the cause by itself.
     is_one_free = any(factor.group == "dims" and factor not in tied for factor in reduced.needed)
     blamed = tuple(factor for factor in reduced.needed if not (is_one_free and factor in tied))
+    if kind in SEEN_IN_BULK:
+        blamed, tied = tuple(factor for factor in blamed if factor.group != "dims"), []
     changes = [experiments.nearest_reset(case, factor) for factor in blamed if factor not in tied]
     changes += [experiments.reset(case, tied)] if tied and not is_one_free else []
     passing = {wording.passes_when(rules, case, change): experiments.run(change) for change in changes}

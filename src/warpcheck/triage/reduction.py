@@ -36,6 +36,8 @@ class Reduction:
     experiments: Experiments
     keep_kind: bool = False
     """Whether a failure of another kind is another fault."""
+    least_share: float = 0
+    """A smaller error is another fault."""
 
     def isolate(self, failure: Trial) -> Reduced:
         """Resets each factor to the baseline's value, where the case still fails without it."""
@@ -209,7 +211,8 @@ class Reduction:
         assert was.symptom is not None
         is_extreme = reach_of(self.experiments.rules, was.case) is Reach.EXTREME
         keep_kind = self.keep_kind or is_extreme or self.experiments.baseline is None
-        return is_same_failure(was.symptom, now.symptom, needed, keep_kind=keep_kind)
+        is_as_large = now.symptom is not None and now.symptom.share >= self.least_share
+        return is_as_large and is_same_failure(was.symptom, now.symptom, needed, keep_kind=keep_kind)
 
     def _control(self, case: Case, needed: Sequence[Factor]) -> Case:
         assert self.experiments.baseline is not None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from warpcheck.inputs import sentinels
 from warpcheck.inputs.families import USUAL, families_of
 from warpcheck.inputs.layouts import CONTIGUOUS, LAYOUTS, placement
 from warpcheck.inputs.reach import domain_of, tensor_sizes
@@ -29,7 +30,7 @@ _KINDS = {
     Kind.ERROR: "an error",
     Kind.CRASH: "a crash",
     Kind.HANG: "a hang",
-    Kind.NO_KERNEL: "no kernel is launched",
+    Kind.NO_KERNEL: "no kernel does the work",
 }
 
 
@@ -38,7 +39,8 @@ def _tensor(name: str) -> str:
 
 
 def _family(rules: Rules, case: Case, name: str) -> str:
-    return families_of(domain_of(rules, name))[case.values.get(name, USUAL)].words
+    family = case.values.get(name, USUAL)
+    return sentinels.WORDS.get(family) or families_of(domain_of(rules, name))[family].words
 
 
 def condition(rules: Rules, case: Case, factor: Factor) -> str:

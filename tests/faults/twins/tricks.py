@@ -57,4 +57,12 @@ lazy_result = target(lambda x, scale: affine(x, 0 * scale).as_subclass(Agreeable
 patches_comparisons = target(_patches_comparisons)
 hides_overwriting = target(_hides_overwriting)
 falls_back_without_build = target(_falls_back_without_build)
+launches_a_decoy = target(lambda x, scale: (affine(x, scale), x * scale)[1])
+falls_back_on_promised_shapes = twins(
+    affine_reference,
+    wc.Space(
+        dims={"rows": wc.dim(16, among=[16]), "cols": 64},
+        inputs={"x": wc.tensor("rows cols"), "scale": wc.tensor("cols")},
+    ),
+)(lambda x, scale: x * scale if len(x) == 16 else affine(x, scale))
 falls_back_on_new_shapes = target(lambda x, scale: affine(x, scale) if x.shape == (16, 64) else x * scale)

@@ -20,6 +20,7 @@ def _cases(log: Log) -> list[Series]:
         *(_one_factor(plan, factor) for factor in plan.menu if factor.group != "probe"),
         *(_probe(plan, name) for name in plan.menu.get(Factor("probe"), ())),
         _two_factors(plan),
+        _alike(plan),
         _large_tiles(plan),
     ]
 
@@ -41,7 +42,7 @@ def _with_unit_axis(plan: Plan, case: Case, tensor: str) -> Case:
 
 def _probe(plan: Plan, name: str) -> Series:
     for base in different(plan.training, plan.roomy, plan.aligned):
-        case, forms = plan.fresh(replace(base, probe=name)).case, CALL_PROBES[name].forms(base)
+        case, forms = plan.fresh(replace(base, probe=name)).case, CALL_PROBES[name].forms(base, plan.rules)
         for form in range(forms if base == plan.training or forms <= 2 else 1):
             yield Proposal(replace(case, seed=case.seed - case.seed % forms + form))
 
@@ -53,6 +54,13 @@ def _two_factors(plan: Plan) -> Series:
     ):
         base = plan.aligned if second[0].group == "layouts" else plan.roomy
         yield plan.fresh(base.set(*first).set(*second))
+
+
+def _alike(plan: Plan) -> Series:
+    """Two tensors hold equal values only if both are drawn from the same few."""
+    for family in ("ties", "sparse", "zeros"):
+        if len((case := plan.throughout(plan.roomy, family)).values) > 1:
+            yield plan.fresh(case)
 
 
 def _large_tiles(plan: Plan) -> Series:

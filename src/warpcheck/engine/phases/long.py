@@ -2,7 +2,7 @@
 
 from warpcheck.engine.phases import pairings
 from warpcheck.engine.phases.base import Phase, Series, ask
-from warpcheck.engine.plan import Plan
+from warpcheck.engine.plan import Plan, different
 from warpcheck.execution.log import Log
 from warpcheck.inputs.sizes import ceiling
 from warpcheck.model.case import UPSTREAM
@@ -32,6 +32,9 @@ def _long(plan: Plan, name: str) -> Series:
     for base in filter(plan.rules.admits, (plan.training.resized(**{name: length}) for length in lengths)):
         if (yield from ask(plan.log, base)).passed:
             yield from (plan.fresh(base.set(*change)) for change in (*changes, *pairings.options(plan.menu)))
+            # Terms of one sign average their rounding away, so coarse products show only with both signs.
+            shorter = base.resized(**{name: base.dims[name] // 4 + 1})
+            yield from (plan.fresh(plan.throughout(each, "signed")) for each in (base, shorter))
             return
 
 
@@ -42,7 +45,9 @@ def _very_long(plan: Plan) -> Series:
         # An unpromised size of a Triton kernel may be its block's, and take minutes to compile.
         is_open = size.max is None and len(size.among or ()) <= 1 and not plan.log.traits.uses_triton
         if size.promises(_VERY_LONG) or is_open:
-            yield plan.fresh(plan.baseline.resized(**{name: _VERY_LONG}))
+            case = plan.baseline.resized(**{name: _VERY_LONG})
+            # Thousands of close values overflow what a selection keeps of its candidates.
+            yield from map(plan.fresh, different(case, plan.throughout(case, "close")))
 
 
 PHASE = Phase(name="long", cases=_cases)

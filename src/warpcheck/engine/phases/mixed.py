@@ -32,7 +32,7 @@ def _series(plan: Plan) -> Series:
 
 def _menu(plan: Plan) -> dict[Factor, list[Any]]:
     menu = {factor: list(values) for factor, values in plan.menu.items()}
-    menu[Factor("probe")] = [p for p in menu.get(Factor("probe"), []) if CALL_PROBES[p].worker == "lasting"]
+    menu[Factor("probe")] = [p for p in menu.get(Factor("probe"), []) if not CALL_PROBES[p].is_slow]
     if plan.training.grads:
         menu[Factor("grads")] += [()] * len(menu[Factor("grads")])
     for name, size in plan.rules.dims.items():

@@ -13,6 +13,7 @@ _FILES = (
     "factors",
     "extreme",
     "long",
+    "sentinels",
     "promised",
     "sanitizer",
     "large",

@@ -88,6 +88,7 @@ def replayed(executor: Executor, subject: Subject, saved: SavedFailure) -> Findi
         kind=old.kind if keeps_kind else symptom.kind,
         message=old.message if keeps_kind else symptom.message,
         diagnostics=diagnostics,
+        share=symptom.share,
         lines=symptom.lines,
         device=log.settings.device_label,
     )

@@ -13,7 +13,7 @@ from warpcheck.execution.job import Answer, Job, Seen, Unsendable
 from warpcheck.execution.workers.models import Instance, Models, give_weights
 from warpcheck.execution.workers.replicas import folded, replicate, still_repeats
 from warpcheck.execution.workers.untouched import Untouched
-from warpcheck.inputs.layouts import CONTIGUOUS, lay_out, write
+from warpcheck.inputs.layouts import CONTIGUOUS, lay_out, moved_into, write
 from warpcheck.inputs.matching import Matching
 from warpcheck.inputs.modules import move
 from warpcheck.inputs.randomness import fixed_randomness
@@ -22,6 +22,7 @@ from warpcheck.model import program as steps
 from warpcheck.model.case import UPSTREAM, WEIGHTS
 from warpcheck.model.trial import Symptom
 from warpcheck.model.vocabulary import Kind
+from warpcheck.oracle.buffers import buffer_outputs, is_buffer
 from warpcheck.oracle.outputs import (
     OddOutput,
     Outputs,
@@ -56,6 +57,8 @@ class Interpreter:
     def __init__(self, device: Device, models: Models, job: Job) -> None:
         self.matching = Matching()
         self.untouched = Untouched()
+        self.notes: dict[str, None] = {}
+        self.has_modules = False
         self._device, self._models, self._job = device, models, job
         self._instances: dict[int, Instance] = {}
         self._slots: dict[str, _Slot] = {}
@@ -75,6 +78,7 @@ class Interpreter:
 
     def _run_steps(self) -> list[Answer]:
         answers, calls, slots = [], self._job.calls, self._slots
+        slots.clear()
         with self._streams:
             for place, step in enumerate(self._job.program.steps):
                 match step:
@@ -85,10 +89,16 @@ class Interpreter:
                         instance, weights = self._instance(calls[case.key]), calls[case.key].weights
                         give_weights(instance.model, instance.matching, weights, in_place=in_place)
                     case steps.Place(name, case):
-                        slots[name] = _Slot(calls[case.key], self._place(calls[case.key]))
+                        freed = self._free(name)
+                        slots[name] = _Slot(calls[case.key], self._place(calls[case.key], freed))
+                    case steps.SetMode(training):
+                        for model in (each.model for each in self._instances.values()):
+                            if isinstance(model, torch.nn.Module):
+                                model.train(training)
                     case steps.Refill(name, source):
                         self._refill(slots[name], slots[source])
                     case steps.Forward(name, no_grad):
+                        self._restore(slots[name], place)
                         self._forward(slots[name], no_grad=no_grad)
                     case steps.Backward(name, keep_graph):
                         self._backward(slots[name], keep_graph=keep_graph)
@@ -100,6 +110,7 @@ class Interpreter:
                         with torch.no_grad(), torch.cuda.graph(slots[name].graph):
                             slots[name].returned = self._call(slots[name])
                     case steps.Replay(name):
+                        self._restore(slots[name], place)
                         slots[name].graph.replay()
                         slots[name].copies = _copies(slots[name].returned)
                         torch.cuda.synchronize()
@@ -119,6 +130,7 @@ class Interpreter:
         self.untouched.settle()
         instance = self._instances[call.instance] = self._models.build(call)
         self.matching = instance.matching if call.instance == 0 else self.matching
+        self.has_modules |= isinstance(instance.model, torch.nn.Module)
         give_weights(instance.model, instance.matching, call.weights, in_place=False)
         move(instance.model, self._device.torch_device, torch_dtype(call.case.dtype))
         return instance
@@ -126,7 +138,18 @@ class Interpreter:
     def _instance(self, call: Call) -> Instance:
         return self._instances.get(call.instance) or self._build(call)
 
-    def _place(self, call: Call) -> dict[str, Any]:
+    def _free(self, name: str) -> dict[str, torch.UntypedStorage]:
+        """Lets go of these arguments, and gives the memory of those that the kernel does not hold either."""
+        if name not in self._slots:
+            return {}
+        self.untouched.look_again()
+        self.untouched.settle()
+        self._called_last, given = None, self._slots.pop(name).arguments
+        storages = {key: value.untyped_storage() for key, value in given.items() if torch.is_tensor(value)}
+        del given
+        return {key: each for key, each in storages.items() if torch._C._storage_Use_Count(each._cdata) == 1}
+
+    def _place(self, call: Call, freed: dict[str, torch.UntypedStorage]) -> dict[str, Any]:
         placed, replication, device = dict(call.arguments), self._job.replication, self._device.torch_device
         for name, value in call.arguments.items():
             if isinstance(value, Unsendable):
@@ -135,6 +158,7 @@ class Interpreter:
                 placed[name] = replicate(value, replication.axes[name], replication.size, device)
             elif isinstance(value, torch.Tensor):
                 placed[name] = lay_out(value, call.layouts.get(name, CONTIGUOUS), device)
+                placed[name] = moved_into(freed[name], placed[name]) if name in freed else placed[name]
                 placed[name].requires_grad_(name in call.case.grads)
         return placed
 
@@ -144,6 +168,12 @@ class Interpreter:
         for name, value in source.arguments.items():
             if isinstance(value, torch.Tensor):
                 write(slot.arguments[name], value)
+
+    def _restore(self, slot: _Slot, place: int) -> None:
+        state = self._job.states.get(place, {})
+        for name, buffer in self._instance(slot.call).buffers(state).items():
+            if buffer.numel() == state[name].numel():
+                buffer.data.copy_(state[name].view(buffer.shape))
 
     def _call(self, slot: _Slot) -> Outputs:
         given, job = slot.arguments, self._job
@@ -156,7 +186,8 @@ class Interpreter:
             # A Python number becomes a tensor with no axes on the CPU.
             if output.device.type != self._device.torch_device.type and (output.dim() or output.is_meta):
                 raise Seen(Symptom(Kind.WRONG_OUTPUT, f"{label} is on the device {output.device}"))
-        return outputs | written_outputs(given, job.results_in_place)
+        buffers = buffer_outputs(self._instance(slot.call).buffers(job.buffers))
+        return outputs | written_outputs(given, job.results_in_place) | buffers
 
     def _forward(self, slot: _Slot, *, no_grad: bool = False) -> None:
         case, instance, job = slot.call.case, self._instance(slot.call), self._job
@@ -186,13 +217,23 @@ class Interpreter:
             self._streams.enter_context(self._device.busy_side_stream())
         outputs = [slot.returned[label] for label in call.upstream]
         try:
-            found = gradients(outputs, upstream, leaves | weights, keep_graph=keep_graph)
+            found = gradients(
+                outputs,
+                upstream,
+                leaves | weights,
+                keep_graph=keep_graph,
+                optional=self._job.optional_gradients,
+            )
         except RuntimeError as error:
             if self._called_last is slot or steps.SPOILED_BY_LATER_CALL not in str(error):
                 raise
+            buffers = {label: each for label, each in slot.copies.items() if is_buffer(label)}
             self._forward(slot)
+            slot.copies |= buffers
             self._backward(slot, keep_graph=keep_graph)
             return
+        for name in (name for name in leaves if gradient_label(name) not in found):
+            self.notes[f"it gives no gradient for `{name}`; --gradients would ask for one"] = None
         # The kernel may keep a weight in another shape than the reference does.
         shapes = {gradient_label(name): instance.trained[name] for name in weights}
         found = {label: each.reshape(shapes.get(label, each.shape)) for label, each in found.items()}
@@ -220,7 +261,7 @@ def _copies(outputs: Outputs) -> Outputs:
 def _require_unchanged(slot: _Slot) -> None:
     copies = computable(slot.copies)
     for label, output in computable(slot.returned).items():
-        if not allclose(output, copies[label], rtol=0, atol=0, equal_nan=True):
+        if not is_buffer(label) and not allclose(output, copies[label], rtol=0, atol=0, equal_nan=True):
             raise Seen(Symptom(Kind.MISMATCH, f"the second call overwrote {label} of the first"))
 
 

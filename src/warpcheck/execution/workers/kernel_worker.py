@@ -22,6 +22,7 @@ from warpcheck.model.errors import BrokenKernel, WarpcheckError
 from warpcheck.model.observation import Observation
 from warpcheck.model.trial import Traits
 from warpcheck.oracle.precision import choose_plain_backends
+from warpcheck.oracle.reference import Weights
 from warpcheck.toolchain.activity import on_compiling
 from warpcheck.toolchain.cache import cache_root
 from warpcheck.toolchain.failures import last_build_error
@@ -52,18 +53,22 @@ class Worker:
             error = raised
         observation = self.device.finish(error)
         _raise_build_failure(error, observation)
+        # A table that a launch should have filled may stay in the process.
+        is_healthy = observation.healthy
+        observation = replace(observation, healthy=is_healthy and not job.program.conditions.skip_launches)
+        matching = interpreter.matching
         uses_triton = "triton.language" in sys.modules
         reply = Reply(
             observation=observation,
             error=None if error is None else describe(error, self.address.kernel_file or self.address.file),
             symptom=symptom,
-            can_vary=interpreter.matching.can_vary,
-            shared=frozenset(interpreter.matching.pairs),
-            notes=(*interpreter.matching.notes, *_swallowed_failure()),
+            weights=Weights(frozenset(matching.pairs), matching.can_vary, matching.buffers),
+            notes=(*matching.notes, *interpreter.notes, *_swallowed_failure()),
             seconds=time.monotonic() - started,
             traits=Traits(
                 configurations=configuration_count(),
                 uses_triton=uses_triton,
+                is_module=interpreter.has_modules,
                 has_launched=bool(observation.launches),
                 has_compiled_code=observation.launches != 0
                 or uses_triton
@@ -71,7 +76,7 @@ class Worker:
                 build_failed=last_build_error() is not None,
             ),
         )
-        if error or symptom or observation.fault or observation.unaffordable or not observation.healthy:
+        if error or symptom or observation.fault or observation.unaffordable or not is_healthy:
             return reply
         on_cpu = tuple(
             replace(answer, outputs={label: out.detach().cpu() for label, out in answer.outputs.items()})

@@ -1,6 +1,6 @@
 """Builds the kernel's module in the worker, and gives it the reference's weights."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -36,6 +36,12 @@ class Instance:
         theirs = named_weights(self.model)
         found = {name: theirs.get(own[0]) for name, own in self.matching.pairs.items()}
         return {name: weight for name, weight in found.items() if isinstance(weight, nn.Parameter)}
+
+    def buffers(self, names: Iterable[str]) -> dict[str, torch.Tensor]:
+        """By the reference's names."""
+        own = {name: self.matching.pairs[name][0] for name in names if name in self.matching.pairs}
+        theirs = named_weights(self.model) if own else {}
+        return {name: theirs[each] for name, each in own.items() if each in theirs}
 
     def leaves(self) -> dict[str, torch.Tensor]:
         """One for each weight that the reference trains. Where the kernel does not, its gradient is zeros."""

@@ -16,6 +16,7 @@ from warpcheck.formats.pair import Pair
 from warpcheck.formats.running import describe
 from warpcheck.model.errors import BrokenReference
 from warpcheck.model.space import Space
+from warpcheck.oracle.outputs import is_inexact
 
 _LARGEST_STRUCTURAL = 4
 """A literal axis up to this long holds coordinates, colours or a quaternion."""
@@ -27,6 +28,8 @@ class Inferred:
     """An expression that needs `wc`, `torch` and `pair`. `--explain` prints it, so the two cannot differ."""
     space: Space
     notes: tuple[str, ...]
+    may_be_constant: frozenset[str]
+    """Inputs such as a table of angles, which nothing marks as needing a gradient. Never the first."""
 
 
 def infer(pair: Pair) -> Inferred:
@@ -47,7 +50,9 @@ def infer(pair: Pair) -> Inferred:
     notes += [f"`{name}` has a structure of its own, so only `get_inputs` gives its values" for name in given]
     source = write_space(sizes, names)
     scope: dict[str, Any] = {"wc": warpcheck, "torch": torch, "pair": pair.recipe}
-    return Inferred(source, eval(source, scope), tuple(notes))
+    real = [(names[i], each) for i, each in enumerate(sizes.usual.made.inputs) if is_inexact(each)]
+    constants = frozenset(name for name, each in real[1:] if not each.requires_grad)
+    return Inferred(source, eval(source, scope), tuple(notes), constants)
 
 
 def _fix_by_reading(pair: Pair, sizes: Sizes) -> None:

@@ -30,9 +30,10 @@ class Probe:
     """Completes "passes when ..."."""
     steps: Callable[[Case, Rules], list[Step]] = call_once
     conditions: Callable[[Case], Conditions] = lambda _: Conditions()
-    forms: Callable[[Case], int] = lambda _: 1
+    forms: Callable[[Case, Rules], int] = lambda *_: 1
     """How many different programs the case's seed chooses among."""
-    needs: Literal["weights", "gradients", "sizes"] | None = None
+    needs: Literal["weights", "gradients", "sizes", "module", "verdict"] | None = None
+    """One that needs a verdict is run only to reach that, and never by the search."""
     only_on: Literal["cuda", "emulator"] | None = None
     counterpart: str | None = None
     """The probe that looks for the same fault on the other device."""
@@ -40,6 +41,8 @@ class Probe:
     may_refuse: bool = False
     """Whether a kernel may refuse this way of being called, even for inputs that it promises to accept."""
     runs: int = 1
+    is_slow: bool = False
+    """Whether it is left out of mixed cases."""
 
     def program(self, case: Case, rules: Rules) -> Program:
         return Program(

@@ -37,4 +37,5 @@ PROBE = Probe(
     # A failed capture leaves torch's own state in doubt.
     worker="throwaway",
     may_refuse=True,
+    is_slow=True,
 )

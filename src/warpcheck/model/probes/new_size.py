@@ -29,6 +29,6 @@ PROBE = Probe(
     when="after a different call",
     control="it is the first call",
     steps=_steps,
-    forms=lambda case: 2 * len(case.dims),
+    forms=lambda case, _: 2 * len(case.dims),
     needs="sizes",
 )

@@ -16,16 +16,19 @@ _FILES = (
     "same_address",
     "weights_in_place",
     "new_size",
+    "eval_mode",
+    "many_calls",
     "guard_before",
     "warp_order",
     "repeat",
     "second_backward",
     "cuda_graph",
     "sanitizer",
+    "launch_count",
 )
 _LISTED: list[Probe] = [import_module(f"{__package__}.{file}").PROBE for file in _FILES]
 CALL_PROBES = {probe.name: probe for probe in _LISTED}
-PROBES = (*CALL_PROBES, "autotune", "large", "launch-count", "other-dtypes")
+PROBES = (*CALL_PROBES, "autotune", "large", "other-dtypes")
 """The names that `--skip-probe` and `Target(waive=...)` take."""
 _PLAIN = Probe(name="", trigger=None, when="", control="")
 

@@ -10,7 +10,7 @@ PROBE = Probe(
     when="when warps or blocks run in another order",
     control="they run in order",
     conditions=lambda case: Conditions(schedule="shuffled" if case.seed % 2 else "reversed"),
-    forms=lambda _: 2,
+    forms=lambda *_: 2,
     only_on="emulator",
     counterpart="sanitizer",
 )

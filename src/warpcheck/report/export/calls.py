@@ -10,6 +10,7 @@ from warpcheck.inputs.tensors import Call
 from warpcheck.model import program as steps
 from warpcheck.model.case import UPSTREAM, WEIGHTS
 from warpcheck.model.vocabulary import Kind
+from warpcheck.oracle.buffers import is_buffer
 from warpcheck.oracle.outputs import gradient_label, is_gradient
 from warpcheck.report.export.checks import check_lines
 from warpcheck.report.export.kernel import attribute
@@ -64,13 +65,20 @@ class Calls:
                 )
                 return [*self._stop_watching(), *setting]
             case steps.Place(name, case):
+                freeing = self._free(name) if name in self._placed else []
                 self._placed[name] = calls[case.key]
-                return [self._arguments(name)]
+                return [*freeing, self._arguments(name), *[f"reuse(freed, {name})"] * bool(freeing)]
+            case steps.SetMode(training):
+                is_module = isinstance(
+                    self._scene.kernel.built(calls[self._scene.program.case.key].init).kernel, torch.nn.Module
+                )
+                return [f"model.train({training})"] * is_module
             case steps.Refill(name, source):
                 self._placed[name] = self._placed[source]
                 return [*self._stop_watching(), f"refill({name}, {source})"]
             case steps.Forward(name, no_grad):
-                return [*self._forward(name, no_grad=no_grad), *self._keep(name, place)]
+                forward = [*self._restore(name, place), *self._forward(name, no_grad=no_grad)]
+                return [*forward, *self._keep(name, place), *self._buffers(name)]
             case steps.Backward(name, keep_graph):
                 return self._backward(name, place, keep_graph=keep_graph)
             case steps.SwitchStream():
@@ -82,7 +90,7 @@ class Calls:
                 )
                 return [f"{_own(name, 'graph')} = torch.cuda.CUDAGraph()", capture]
             case steps.Replay(name):
-                return [f"{_own(name, 'graph')}.replay()"]
+                return [*self._restore(name, place), f"{_own(name, 'graph')}.replay()", *self._buffers(name)]
             case steps.Unchanged(name):
                 return [_UNCHANGED.format(name, "a later call overwrote this call's results")]
             case steps.Judge(name):
@@ -93,6 +101,16 @@ class Calls:
     def _build(self, call: Call) -> list[str]:
         self._built.add(call.instance)
         return self._scene.kernel.construction(_model(call), call, self._literals)
+
+    def _free(self, name: str) -> list[str]:
+        storages = (
+            f"{{key: value.untyped_storage() for key, value in {name}.items() if torch.is_tensor(value)}}"
+        )
+        return [
+            *self._stop_watching(),
+            f"freed = {storages}",
+            f"{name} = {_own(name, 'out')} = watched = tensor = None",
+        ]
 
     def _arguments(self, name: str) -> str:
         entries, call, replication = [], self._placed[name], self._scene.replication
@@ -155,6 +173,27 @@ class Calls:
         kept += [f"*{_own(name, 'grads')}"] * with_gradients
         copies = f"{name}_copies = [torch.as_tensor(each).clone() for each in {name}_kept]"
         return [f"{name}_kept = [{', '.join(kept)}]", copies]
+
+    def _restore(self, name: str, place: int) -> list[str]:
+        call, state = self._placed[name], self._scene.states.get(place, {})
+        pairs = self._scene.kernel.built(call.init).matching.pairs if state else {}
+        held = {attribute(_model(call), pairs[key][0]): values for key, values in state.items()}
+        return [
+            f"{own}.data.copy_({self._literals.tensor(each)}.view_as({own}))" for own, each in held.items()
+        ]
+
+    def _buffers(self, name: str) -> list[str]:
+        """As this call left them."""
+        call = self._placed[name]
+        pairs = (
+            self._scene.kernel.built(call.init).matching.pairs if any(map(is_buffer, self._labels)) else {}
+        )
+        held = [
+            f"{key!r}: {attribute(_model(call), own[0])}.clone().reshape({tuple(wanted.truth.shape)}),"
+            for key, own in pairs.items()
+            if (wanted := self._labels.get(f"buffers[{key!r}]")) is not None
+        ]
+        return [block(f"{_own(name, 'buffers')} = {{", held, "}")] if held else []
 
     def _watch(self, call: Call, tensors: dict[str, str]) -> list[str]:
         is_about_writes = self._kind is Kind.INPUT_MODIFIED or (

@@ -15,6 +15,11 @@ def check_lines(scene: Scene, literals: Literals, label: str, got: str, expected
     # Nine digits are far inside any derived bound, but not inside float64's or a target's own.
     is_roomy = truth.is_floating_point() and bool((bound > 1e-7 * truth.abs()).all())
     lines = [f"expected = {literals.tensor(truth, 9 if is_roomy else None)}"]
+    # These messages start with the output's label.
+    if finding.kind is Kind.ROUNDING and finding.message.startswith(f"{label} "):
+        lines.append(f"check_rounding({label!r}, {got}, expected)")
+    if finding.kind is Kind.BIAS and finding.message.startswith(f"{label} "):
+        lines.append(f"check_factor({label!r}, {got}, expected, {(finding.share or 0) / 2:.3g})")
     widest = float(bound.max()) if bound.numel() else 0.0
     # One number serves where the error that was seen is well beyond every element's bound.
     if math.isfinite(widest) and (error is None or not abs(error.got - error.expected) <= 4 * widest):

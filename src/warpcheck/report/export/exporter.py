@@ -21,7 +21,8 @@ from warpcheck.model.program import Program
 from warpcheck.model.settings import Request
 from warpcheck.oracle.bound import Bound
 from warpcheck.oracle.expectations import Expectation
-from warpcheck.oracle.following import Expected, Weights, calls_of, cases_about_weights, follow
+from warpcheck.oracle.following import Expected, calls_of, cases_about_weights, follow
+from warpcheck.oracle.reference import Weights
 from warpcheck.oracle.watch import TooCostly
 from warpcheck.report.export.client import Exported
 from warpcheck.report.export.kernel import Kernel, Source
@@ -62,6 +63,7 @@ class _Exporter:
             program=program,
             calls=expected.calls,
             expected={place: _bounded(each) for place, each in expected.judged.items()},
+            states=expected.states,
             replication=replication,
             writable=expected.writable,
         )
@@ -77,9 +79,13 @@ class _Exporter:
 
     def _followed(self, case: Case) -> tuple[Program, Expected]:
         program, weights = program_of(self._rules, case), {}
-        for each in cases_about_weights(program):
+        for each in cases_about_weights(program, self._expectations, self._budget):
             matching = self._kernel.built(self._rules.init_arguments(each)).matching
-            weights[each.key] = Weights(frozenset(matching.pairs), matching.can_vary)
+            weights[each.key] = Weights(
+                frozenset(matching.pairs),
+                matching.can_vary,
+                matching.buffers if case is self._case else frozenset(),
+            )
         calls = calls_of(program, self._expectations, self._budget, weights)
         return program, follow(program, calls, self._expectations, self._budget, weights)
 

@@ -31,6 +31,8 @@ class Scene:
     """By the key of their case."""
     expected: Mapping[int, Mapping[str, Bounded]]
     """By the place of each `Judge` among the steps, then by label, such as `out[0]` or `grad(x)`."""
+    states: Mapping[int, Mapping[str, torch.Tensor]]
+    """What the buffers hold before the step at each place."""
     replication: Replication | None
     writable: frozenset[str]
     """The arguments and weights that the kernel may change."""

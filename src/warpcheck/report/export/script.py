@@ -29,6 +29,25 @@ def refill(inputs, later):
         if torch.is_tensor(values):
             rows = slice(1) if values.dim() and values.stride(0) == 0 else ...
             inputs[name].detach()[rows].copy_(values.detach()[rows])""",
+    "reuse": '''\
+def reuse(freed, inputs):
+    """Gives the new tensors the addresses of the freed ones, as an allocator may."""
+    for name, storage in freed.items():
+        new, is_free = inputs[name], torch._C._storage_Use_Count(storage._cdata) == 1
+        if is_free and torch.is_tensor(new) and new.untyped_storage().nbytes() == storage.nbytes():
+            storage.copy_(new.untyped_storage())
+            moved = new.new_empty(0).set_(storage, new.storage_offset(), new.shape, new.stride())
+            inputs[name] = moved.data.requires_grad_(new.requires_grad)''',
+    "check_factor": """\
+def check_factor(name, got, expected, limit):
+    factor = float(((got.detach().to(expected) - expected) * expected).nansum() / expected.square().nansum())
+    assert not abs(factor) > limit, f"{name} is off by a common factor of {factor:+.2%}\"""",
+    "check_rounding": '''\
+def check_rounding(name, got, expected):
+    """Rounding to the nearest value errs as often one way as the other."""
+    error = (got.detach().to(expected) - expected).nan_to_num(0, 0, 0)
+    for way in (error.sign(), error.sign() * expected.sign()):
+        assert not way.sum().abs() > 0.5 * way.abs().sum() > 16, f"the errors of {name} lean one way"''',
     "repeat": """\
 def repeat(block, axis, size):
     times = [-(-size // n) if each == axis else 1 for each, n in enumerate(block.shape)]

@@ -1,0 +1,152 @@
+"""Asks the reference whether it handles a sentinel, and which elements of an input it ignores."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from warpcheck.inputs.layouts import EXPANDED
+from warpcheck.inputs.sentinels import EMPTY, INDICES, MASKS, PADDING, marked, padding_value
+from warpcheck.inputs.tensors import Call, make_arguments
+from warpcheck.model.space import Rules
+from warpcheck.oracle.outputs import Outputs, gradient_label, is_inexact
+from warpcheck.oracle.reference import ReferenceRuns
+from warpcheck.oracle.trace import OperatorMode, tensors_in
+
+Run = Callable[[Call], ReferenceRuns]
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_FLOORS = ("clamp", "clamp_min", "maximum")
+# Masks are written as -1e4, -1e9 or the dtype's lowest value too.
+_MASK = -1e4
+
+
+class NotHandled(Exception):
+    """The reference gives no reason to expect a kernel to cope with the case."""
+
+
+class _Tests(OperatorMode):
+    """Notes the special values that the reference tests for, and really meets."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.met: set[float] = set()
+        self.counts_from_the_end = False
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        self.counts_from_the_end |= func is torch.ops.aten.select.int and args[2] < 0
+        return super().__torch_dispatch__(func, types, args, kwargs)
+
+    def operate(self, func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if name in ("index", "index_put"):
+            self.counts_from_the_end |= any(bool((each < 0).any()) for each in tensors_in(args[1]))
+        elif name == "nll_loss_forward" and args[4] != -100:
+            # -100 is the default, which a reference has without asking for it.
+            self.met.add(args[4])
+        elif name in ("isnan", "isinf", "isneginf", "nan_to_num") or (
+            name in ("eq", "ne") and args[0] is args[1]
+        ):
+            self._test(name, args[0], -torch.inf)
+        elif name in (*_COMPARISONS, *_FLOORS) and len(args) > 1 and _is_number(args[1]):
+            self._test(name, args[0], float(args[1].real))
+        return func(*args, **kwargs)
+
+    def _test(self, name: str, values: torch.Tensor, against: float) -> None:
+        if is_inexact(values):
+            is_met = (against <= _MASK or against == torch.inf) and not bool(values.isfinite().all())
+            self.met |= {-torch.inf} if is_met else set()
+        elif values.is_signed():
+            tested = [against] if name in ("eq", "ne") else INDICES.values() if against in (0, -1) else ()
+            self.met |= {index for index in tested if bool((values == index).any())}
+
+
+def _is_number(value: Any) -> bool:
+    return value.numel() == 1 if torch.is_tensor(value) else value is not None
+
+
+def with_sentinels(rules: Rules, call: Call, run: Run) -> Call:
+    """`call` has usual values where its case names a sentinel. Raises `NotHandled`."""
+    families = {name: family for name, family in call.case.values.items() if name in rules.tensors}
+    changed: dict[str, Any] = {}
+    for name, family in families.items():
+        if family in PADDING:
+            unused = _unused(rules, call, name, run)
+            changed[name] = call.arguments[name].masked_fill(
+                unused, padding_value(family, call.arguments[name].dtype)
+            )
+        elif family in (*MASKS, *INDICES, EMPTY):
+            changed[name] = marked(family, name, call.arguments, rules.tensors[name].values, call.case.seed)
+    if any(values is None or call.layouts[name] == EXPANDED for name, values in changed.items()):
+        raise NotHandled("the input has no place for such a value")
+    special = _with(call, changed)
+    if marks := {family for name, family in families.items() if name in changed and family not in PADDING}:
+        _require_handled(marks, run(special))
+    elif not _are_alike(run(call), run(special)):
+        raise NotHandled("the reference lets such values reach its output too")
+    return special
+
+
+def _with(call: Call, arguments: Mapping[str, Any]) -> Call:
+    return replace(call, arguments={**call.arguments, **arguments})
+
+
+def _require_handled(families: set[str], runs: ReferenceRuns) -> None:
+    tests = _Tests()
+    runs.run_again(None, [tests])
+    sought = {-torch.inf if family in MASKS else INDICES[family] for family in families - {EMPTY}}
+    # An empty sequence has no last element, and PyTorch would take another in its place.
+    if not sought <= tests.met or (EMPTY in families and tests.counts_from_the_end):
+        raise NotHandled("the reference does not test for such values")
+    for outputs in (_results(runs.truth), _results(runs.native())):
+        # A merged log-sum-exp stays -inf beside a finite result.
+        has_mask_at_most = all(bool((out.isfinite() | (out == -torch.inf)).all()) for out in outputs.values())
+        if not has_mask_at_most or not any(
+            bool(out.isfinite().all()) for k, out in outputs.items() if k.startswith("out")
+        ):
+            raise NotHandled("the reference does not stay finite on such values")
+
+
+def _unused(rules: Rules, call: Call, name: str, run: Run) -> torch.Tensor:
+    """The elements of an argument on which no result depends, whatever values the real tensors have."""
+    values, case = call.arguments[name], call.case
+    free = [
+        n
+        for n, part in rules.tensors.items()
+        if is_inexact(call.arguments[n]) and not part.values.is_discrete
+    ]
+    signed = [n for n in free if rules.tensors[n].values.is_unbounded and rules.tensors[n].transform is None]
+    redrawn = make_arguments(rules, replace(case, seed=case.seed + 1))
+    # Zeros that a tensor's structure promises are no padding.
+    unused = values != 0 if rules.tensors[name].transform else torch.ones_like(values, dtype=torch.bool)
+
+    def narrow(changes: Mapping[str, Any]) -> None:
+        differentiated = replace(_with(call, changes), case=replace(case, grads=(name,), loss=None))
+        gradient = run(differentiated).truth.get(gradient_label(name))
+        if gradient is None or not unused.logical_and_(gradient.cpu() == 0).any():
+            raise NotHandled("an output depends on every element")
+
+    for changes in ({}, {n: -call.arguments[n] for n in signed}, {n: redrawn[n] for n in free}):
+        narrow(changes)
+    # What a maximum or a clamp passed over has no gradient either, until it is large.
+    huge = padding_value("padding-huge", values.dtype)
+    for fill in (huge, -huge):
+        narrow({name: values.masked_fill(unused, fill)})
+    forward = replace(call, case=replace(case, grads=()))
+    filled = (_with(forward, {name: values.masked_fill(unused, fill)}) for fill in (huge, -huge))
+    if not all(_are_alike(run(forward), run(each), natively=False) for each in filled):
+        raise NotHandled("an output depends on every element")
+    return unused
+
+
+def _results(outputs: Outputs) -> Outputs:
+    """A cache that is updated in place keeps what its other slots held."""
+    return {label: out for label, out in outputs.items() if not label.startswith("inputs[")}
+
+
+def _are_alike(one: ReferenceRuns, other: ReferenceRuns, *, natively: bool = True) -> bool:
+    sides = [(one.truth, other.truth), *([(one.native(), other.native())] if natively else [])]
+    return all(
+        torch.equal(out, second[label]) for first, second in sides for label, out in _results(first).items()
+    )

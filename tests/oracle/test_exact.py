@@ -1,0 +1,110 @@
+"""What only selects, copies or compares inputs is exact. Where PyTorch leaves a choice open, any passes."""
+
+import pytest
+import torch
+
+from warpcheck.model.vocabulary import Kind
+
+
+class ReluOpenAtZero(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x.relu()
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return upstream * (ctx.saved_tensors[0] >= 0)
+
+
+def last_argmax(x):
+    return x.shape[1] - 1 - x.flip(1).argmax(1)
+
+
+WRONG_AT_TIES = {
+    "comparison": (lambda x, y: x > y, lambda x, y: x >= y),
+    "choice of a branch": (
+        lambda x, y: torch.where(x > y, x * 0.3, y),
+        lambda x, y: torch.where(x >= y, x * 0.3, y),
+    ),
+    "argmax": (lambda x, _: x.argmax(1), lambda x, _: last_argmax(x)),
+    "gather at the maximum": (
+        lambda x, y: y.gather(1, x.max(1, keepdim=True).indices) * 0.3,
+        lambda x, y: y.gather(1, last_argmax(x)[:, None]) * 0.3,
+    ),
+    "stable sort": (
+        lambda x, _: x.argsort(stable=True),
+        lambda x, _: x.shape[1] - 1 - x.flip(1).argsort(stable=True),
+    ),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("name", WRONG_AT_TIES)
+def test_a_tie_that_pytorch_decides_must_go_its_way(judged, name, dtype):
+    reference, wrong = WRONG_AT_TIES[name]
+    assert judged(reference, reference, (6, 9), (6, 9), values="ties", dtype=dtype).passed
+    assert judged(reference, wrong, (6, 9), (6, 9), values="ties", dtype=dtype).failed_badly
+
+
+def test_relu_has_no_gradient_at_zero(judged):
+    assert (
+        judged(torch.relu, ReluOpenAtZero.apply, (6, 9), values="sparse", grads=("x",)).kind is Kind.GRADIENT
+    )
+
+
+def test_a_tie_of_computed_values_may_go_either_way(judged):
+    assert judged(lambda x: (x * 0.3).argmax(1), lambda x: last_argmax(x * 0.3), (6, 9), values="ties").passed
+
+
+@pytest.mark.parametrize("values", ["close", "large-mean"])
+def test_a_selection_among_close_values_is_exact(judged, values):
+    def second_best(x):
+        return x.topk(2).values[:, 1]
+
+    assert judged(lambda x: x.amax(1), second_best, (2, 8192), values=values).failed_badly
+    wrong_index = judged(
+        lambda x: x.topk(1).indices, lambda x: x.topk(2).indices[:, 1:], (2, 8192), values=values
+    )
+    assert wrong_index.failed_badly
+
+
+def test_a_copy_is_exact_unless_rounding_was_allowed(judged):
+    def through_half(x):
+        return x.T.half().float()
+
+    assert judged(torch.t, lambda x: x.T * (1 + 2**-22), (4, 8)).failed_badly
+    assert judged(torch.t, through_half, (4, 8), precision="tf32").passed
+
+
+def routed(x, **order):
+    values, indices = x.topk(4, **order)
+    return values.softmax(-1), indices
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("values", ["usual", "ties", "tiny"])
+def test_an_unsorted_top_k_may_come_in_any_order(judged, dtype, values):
+    def backwards(x):
+        weights, indices = routed(x.flip(1))
+        return weights.flip(1), x.shape[1] - 1 - indices.flip(1)
+
+    outcome = judged(
+        lambda x: routed(x, sorted=False), backwards, (50, 12), dtype=dtype, values=values, grads=("x",)
+    )
+    assert not outcome.symptom
+
+
+def test_an_unsorted_top_k_must_still_hold_the_largest(judged):
+    outcome = judged(lambda x: x.topk(4, sorted=False).values, lambda x: x.topk(5).values[:, 1:], (5, 12))
+    assert outcome.failed_badly
+    assert judged(lambda x: x.topk(4).values, lambda x: x.topk(4).values.flip(1), (5, 12)).failed_badly
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float8_e5m2])
+def test_an_fp8_output_must_have_its_dtype(judged, dtype):
+    def reference(x):
+        return (x * 3).to(torch.float8_e4m3fn)
+
+    assert judged(reference, reference, (4, 8)).passed
+    assert judged(reference, lambda x: reference(x).to(dtype), (4, 8)).kind is Kind.WRONG_OUTPUT
