@@ -47,3 +47,8 @@ def test_waiting_for_a_later_block_is_not_blamed_on_the_kernel(device):
 
 def test_memory_that_cannot_be_had_is_unaffordable(device):
     assert "out of memory" in device.observe(lambda: torch.empty(2**60, dtype=torch.uint8)).seen.unaffordable
+
+
+def test_a_skipped_launch_is_counted_and_runs_nothing(device):
+    run = device.run("faults.endless", X, n=1, skip_launches=True)
+    assert (run.seen.launches, run.seen.fault, run.error) == (1, None, None)

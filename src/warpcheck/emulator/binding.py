@@ -61,7 +61,8 @@ class Runtime:
 
     def begin(self, conditions: Conditions) -> None:
         steps = ctypes.c_int64(STEPS_PER_EFFORT * conditions.effort)
-        self._library.warpcheck_begin(_SCHEDULES.index(conditions.schedule), conditions.find_races, steps)
+        schedule = _SCHEDULES.index(conditions.schedule)
+        self._library.warpcheck_begin(schedule, conditions.find_races, conditions.skip_launches, steps)
 
     def finish(self, *, raised: bool) -> Observation:
         outcome = _Outcome()

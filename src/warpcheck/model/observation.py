@@ -17,6 +17,8 @@ class Conditions:
     find_races: bool = False
     effort: int = 1
     """Multiplies the emulator's step budgets. At 1 a case takes about a second at the most."""
+    skip_launches: bool = False
+    """The emulator counts the kernel's launches and its calls of cuBLAS and cuFFT, and runs none of them."""
 
 
 @dataclass(frozen=True)

@@ -115,12 +115,13 @@ struct Outcome {
   bool ignored_stream;
 };
 
-WARPCHECK_EXPORT void warpcheck_begin(int schedule, bool find_races, int64_t budget) {
+WARPCHECK_EXPORT void warpcheck_begin(int schedule, bool find_races, bool skip_launches, int64_t budget) {
   catch_signals();
   this_case = {};
   this_case.open = true;
   this_case.schedule = Schedule(schedule);
   this_case.find_races = find_races;
+  this_case.skip_launches = skip_launches;
   this_case.is_paced = this_case.schedule == Schedule::kForward && !find_races;
   this_case.budget = budget;
 }

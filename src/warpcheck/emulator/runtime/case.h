@@ -33,6 +33,7 @@ struct Case {
   bool open = false;
   Schedule schedule = Schedule::kForward;
   bool find_races = false;
+  bool skip_launches = false;
   bool is_paced = true;  // See pacing.h.
   int64_t budget = kUnlimited;
   int64_t steps = 0;

@@ -127,7 +127,7 @@ bool launch(dim3 grid, dim3 size, size_t shared_bytes, cudaStream_t stream) {
     start_shared_memory(shared_bytes);
     reset_races();
     reset_stale_reads();
-    run_grid(grid, shared_bytes);
+    if (!this_case.skip_launches) run_grid(grid, shared_bytes);
     forget_global_regions();
     report_stop_outside_case();
   }
@@ -152,6 +152,7 @@ bool start_library_call(const char* name, cudaStream_t stream, double steps) {
   if (this_case.stop.kind) return false;
   ++this_case.launches;
   use_stream(stream);
+  if (this_case.skip_launches) return true;
   if (steps > double(this_case.budget - this_case.steps)) {
     stop_as_unaffordable(name, steps);
     return false;

@@ -56,7 +56,7 @@ bool run_transform(const Transform& transform, cudaStream_t stream) {
       !start_library_call("a cuFFT transform", stream, steps)) {
     return false;
   }
-  if (transform_in_python(&transform)) return true;
+  if (this_case.skip_launches || transform_in_python(&transform)) return true;
   stop({"unaffordable", "a cuFFT transform ran out of memory", {}, cudaErrorMemoryAllocation});
   report_stop_outside_case();
   return false;
@@ -75,7 +75,7 @@ double load_as_double(const void* data, cudaDataType type, int64_t index) {
 bool multiply(const Product& product) {
   const int64_t rows = product.rows, columns = product.columns,
                 depth = product.alpha != 0 ? product.depth : 0;
-  if (!rows || !columns) return true;
+  if (!rows || !columns || this_case.skip_launches) return true;
   if (!check_matrix(product.a, rows, depth) || !check_matrix(product.b, depth, columns) ||
       !check_matrix(product.c, rows, columns)) {
     return false;

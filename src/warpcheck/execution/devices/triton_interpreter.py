@@ -84,6 +84,8 @@ def _watch_launch(launch: Callable[..., None], executor: Any, /, *args: Any, **k
     storages = [tensor.untyped_storage() for tensor in tensors]
     _extents = [(storage.data_ptr(), storage.data_ptr() + storage.nbytes()) for storage in storages]
     record.launches += 1
+    if record.conditions.skip_launches:
+        return
     try:
         with np.errstate(all="ignore"):
             launch(executor, *args, **kwargs)
