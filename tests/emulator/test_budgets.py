@@ -17,9 +17,22 @@ def test_an_endless_loop_round_a_barrier_is_a_hang(device):
     assert run.kind == "hang" and run.source, run
 
 
-def test_a_long_loop_that_an_argument_explains_is_only_unaffordable(device):
-    run = device.run("faults.long_loop", X, n=260_000_000, threads=1)
+@pytest.mark.parametrize("loop", ["barrier", "shuffle", "atomic", "tiles", "missed end"])
+def test_an_endless_loop_is_a_hang_whatever_the_size_of_the_launch(device, loop):
+    n = ["barrier", "shuffle", "atomic", "tiles", "missed end"].index(loop)
+    run = device.run("loops.endless", torch.ones(2**20), n=n, threads=256, grid=(4096, 1))
+    assert run.kind == "hang" and run.source, run
+
+
+@pytest.mark.parametrize("loop", ["barrier", "float", "nested", "waited for"])
+def test_a_loop_that_will_end_is_only_unaffordable(device, loop):
+    run = device.run("loops.costly", X, n=["barrier", "float", "nested", "waited for"].index(loop))
     assert run.seen.unaffordable and not run.seen.fault, run
+
+
+def test_a_lock_that_no_block_releases_is_a_hang(device):
+    run = device.run("loops.lock", X, grid=(5, 1))
+    assert run.kind == "hang" and "waits for ever" in run.seen.fault.message, run
 
 
 def test_effort_multiplies_the_budget(device):

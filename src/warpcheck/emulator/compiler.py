@@ -23,7 +23,7 @@ COMMON_FLAGS = ("-std=c++20", "-fPIC", "-fno-strict-aliasing", f"-I{INCLUDE}")
 # -O1 drops dead loads as nvcc does. The other flags make undefined behaviour act as it does on a GPU.
 _KERNEL_FLAGS = """
     -O1 -w -fwrapv -fno-math-errno -ffp-contract=fast -fno-plt -fno-stack-protector -fsigned-char
-    -fno-finite-loops -U_FORTIFY_SOURCE -gdwarf-4 -fsanitize-coverage=trace-pc
+    -fno-finite-loops -U_FORTIFY_SOURCE -gdwarf-4 -fsanitize-coverage=trace-pc,trace-cmp
     -fsanitize=thread,alignment,float-cast-overflow,shift-exponent,return
 """
 _GCC_FLAGS = """
@@ -32,7 +32,7 @@ _GCC_FLAGS = """
     --param=tsan-instrument-func-entry-exit=0 --param=tsan-distinguish-volatile=1
 """
 _CLANG_FLAGS = """
-    -gline-tables-only -Wno-c++11-narrowing -fpch-instantiate-templates
+    -gline-tables-only -Wno-c++11-narrowing -fpch-instantiate-templates -fsanitize-coverage=no-prune
     -mllvm -tsan-instrument-func-entry-exit=0 -mllvm -tsan-distinguish-volatile=1
     -mllvm -tsan-instrument-read-before-write=1
 """

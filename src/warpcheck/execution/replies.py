@@ -47,7 +47,8 @@ def trouble_in(reply: Reply, reach: Reach, slow_is_hung: bool, may_refuse: bool)
     if seen.unsupported:
         return Outcome(Status.UNSUPPORTED, seen.unsupported)
     if seen.fault is not None:
-        if seen.fault.kind is Kind.HANG and not slow_is_hung:
+        # Only the clock costs a worker. What the emulator calls a hang is one at any size.
+        if seen.fault.kind is Kind.HANG and not (seen.healthy or slow_is_hung):
             return Outcome(Status.UNAFFORDABLE, "the kernel takes too long at this size")
         return Outcome(
             Status.FAILED, symptom=Symptom(seen.fault.kind, seen.fault.message, lines=seen.fault.lines)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "budget.h"
 #include "order.h"
 #include "pacing.h"
 #include "races.h"
@@ -145,6 +146,8 @@ void run_block(void (*thread)()) {
   }
   block.arriving = {};
   block.fuel_at_start = fuel;
+  block.was_cut_short = false;
+  set_alarm();
   block.started_at = block.synced_at = ++sync_clock;
   free_stack_count = stacks_in_use = pauses_this_turn = 0;
   // A block's schedule depends on its index alone, so that it can be run again.
@@ -165,6 +168,12 @@ void abandon_block() {
   running = nullptr;
   switch_context(last.context, host);
   __builtin_unreachable();
+}
+
+void cut_block_short() {
+  block.was_cut_short = true;
+  in_atomic = write_announced = false;
+  abandon_block();
 }
 
 void suspend() {

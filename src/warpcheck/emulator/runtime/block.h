@@ -56,6 +56,7 @@ struct Block {
   BarrierVotes arriving;
   BarrierVotes departing;
   int64_t fuel_at_start;
+  bool was_cut_short;
   // The clock at the start of the block and at its last barrier.
   uint32_t started_at;
   uint32_t synced_at;
@@ -80,6 +81,8 @@ extern "C" dim3 warpcheck_block_size, warpcheck_grid_size;
 void shape_block(dim3 size);
 void run_block(void (*thread)());
 [[noreturn]] void abandon_block();
+// Abandons the block, and lets the launch go on.
+[[noreturn]] void cut_block_short();
 // Lets other threads run until this one is among its warp's ready lanes again.
 void suspend();
 // Runs `task` on the host's own stack, as Python needs.

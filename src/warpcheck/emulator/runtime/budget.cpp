@@ -1,45 +1,94 @@
 #include "budget.h"
 
 #include <algorithm>
-#include <cmath>
+#include <functional>
+#include <utility>
 
-#include "allocations.h"
 #include "block.h"
-#include "launch.h"
+#include "progress.h"
+#include "stale_reads.h"
 
 namespace warpcheck {
 namespace {
 
-// A generous bound on what one thread could have to do: a pass over all the launch's data for each
-// count of its largest integer argument, or a product of matrices.
-double most_steps_of_one_thread() {
-  constexpr double kStepsPerElement = 100;
-  constexpr uint32_t kLargestCount = 1 << 28;  // Above this an argument is taken for a float.
-  double elements = 1, count = 1;
-  for (const void* word : parameter_words()) {
-    if (const auto allocation = allocation_near(word)) {
-      elements += double(allocation->size) / 4;
-      continue;
-    }
-    for (const uint32_t half : {uint32_t(uintptr_t(word)), uint32_t(uintptr_t(word) >> 32)}) {
-      if (half < kLargestCount) count = std::max(count, double(half));
-    }
-  }
-  return kStepsPerElement * elements * std::max(count, std::sqrt(elements));
+// A block is watched once it has taken a whole ordinary budget, and again whenever that has doubled.
+constexpr int64_t kFirstWatch = 1 << 28;
+// One that has taken fewer steps than this is not to blame when they run out.
+constexpr int64_t kLongBlock = 1 << 24;
+constexpr int64_t kShortestStretch = 1 << 21, kStepsPerStretch = 64;
+// A block that is set aside gets its steps back, less these.
+constexpr int64_t kStepsToWait = 1 << 24;
+
+int stretches_begun;
+int64_t stretch;
+std::vector<Sighting> awaited;
+Stop first_wait;
+bool waits_silently;
+
+Stop endless_loop(const char* what) {
+  return {"hang", describe_running_thread() + what, {this_site()}, cudaErrorLaunchTimeout};
 }
 
-bool is_spinning() {
-  for (int id = 0; id < block.thread_count; ++id) {
-    const Thread& thread = block.threads[id];
-    const bool alive = block.warp_of(thread).alive & thread.lane_bit();
-    if (alive && thread.fruitless_polls > kPollsOfASpin &&
-        thread.fruitless_polls * 64.0 > double(thread.steps))
-      return true;
+void end_stuck_block(int64_t steps) {
+  const std::vector<Sighting> polled = polled_memory();
+  if (polled.empty()) {
+    if (steps >= kLongBlock)
+      stop(endless_loop(" is in an endless loop: its block comes no closer to an end"));
+    return;
   }
-  return false;
+  if (awaited.empty())
+    first_wait = endless_loop(" waits for ever: no thread changes the memory that it polls");
+  awaited.insert(awaited.end(), polled.begin(), polled.end());
+  ++waiting_blocks;
+  waits_silently = std::all_of(undo_log, undo_log + undo_count, [](const Overwritten& entry) {
+    return !memcmp(entry.address, entry.bytes, entry.size);
+  });
+  fuel = block.fuel_at_start - kStepsToWait;
+  cut_block_short();
 }
 
 }  // namespace
+
+void set_alarm() {
+  stretches_begun = 0;
+  watching_progress = waits_silently = false;
+  alarm_fuel = std::max(least_fuel, fuel - (waiting_blocks ? kShortestStretch : kFirstWatch));
+}
+
+void answer_alarm() {
+  if (!running) return;
+  const int64_t steps = block.fuel_at_start - fuel;
+  // The watch may overdraw the budget.
+  if (stretches_begun < 2 && (stretches_begun || fuel >= least_fuel || steps >= kLongBlock)) {
+    if (stretches_begun++) {
+      start_second_stretch();
+    } else {
+      stretch = std::max(kShortestStretch, steps / kStepsPerStretch);
+      start_first_stretch();
+    }
+    alarm_fuel = fuel - stretch;
+    return;
+  }
+  if (std::exchange(stretches_begun, 0) && !has_made_progress(steps)) end_stuck_block(steps);
+  alarm_fuel = std::max(least_fuel, fuel - steps);
+  if (fuel >= least_fuel) return;
+  stop({"unaffordable",
+        format("the case needs more than its %.2g emulated steps", double(this_case.budget)),
+        {},
+        cudaErrorLaunchTimeout});
+}
+
+void check_waiting_blocks(bool is_last, bool all_ran) {
+  const bool is_answered = std::any_of(awaited.begin(), awaited.end(), std::mem_fn(&Sighting::has_changed));
+  if (awaited.empty() || !(is_answered || is_last || this_case.stop.kind)) return;
+  if (is_answered || !(all_ran || (waits_silently && is_last)) || this_case.stop.kind) {
+    first_wait.kind = "unsupported";
+    first_wait.message = "a block that waits for another block, since blocks run one at a time";
+  }
+  this_case.stop = first_wait;
+  awaited.clear();
+  waiting_blocks = 0;
+}
 
 void stop_as_unaffordable(const char* what, double steps) {
   stop({"unaffordable",
@@ -49,30 +98,8 @@ void stop_as_unaffordable(const char* what, double steps) {
         cudaErrorLaunchTimeout});
 }
 
-void run_out_of_steps() {
-  if (!running) return;
-  const dim3 grid = warpcheck_grid_size;
-  const double steps = double(steps_of_running_thread());
-  // Threads that loop around a barrier share the steps, so count the whole block's.
-  const bool block_is_to_blame = block.fuel_at_start > this_case.budget / 2;
-  if (block_is_to_blame && is_spinning() && (grid.x > 1 || grid.y > 1 || grid.z > 1)) {
-    unsupported("a block that waits for another block, since blocks run one at a time");
-  }
-  if (block_is_to_blame && steps > most_steps_of_one_thread()) {
-    stop({"hang",
-          format("%s has not finished after %.2g steps, far more than its inputs explain",
-                 describe_running_thread().c_str(), steps),
-          {this_site()},
-          cudaErrorLaunchTimeout});
-  }
-  stop({"unaffordable",
-        format("the case needs more than its %.2g emulated steps", double(this_case.budget)),
-        {},
-        cudaErrorLaunchTimeout});
-}
-
 void check_projection(uint64_t blocks_done, uint64_t block_count, int64_t steps_so_far) {
-  if (!this_case.open) return;
+  if (!this_case.open || waiting_blocks) return;
   const double blocks_left = double(block_count - blocks_done);
   const double at_least = blocks_left * block.thread_count * kStepsToStartThread;
   const double projected = blocks_left * double(steps_so_far) / double(blocks_done);

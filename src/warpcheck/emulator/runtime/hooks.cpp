@@ -2,6 +2,7 @@
 //
 // Kernels are compiled for ThreadSanitizer, for UBSan's alignment check and for coverage, and linked
 // against these functions instead of the sanitizers' own.
+#include <cmath>
 #include <cstring>
 
 #include "allocations.h"
@@ -9,6 +10,7 @@
 #include "budget.h"
 #include "global_memory.h"
 #include "pacing.h"
+#include "progress.h"
 #include "races.h"
 #include "shared_memory.h"
 #include "stale_reads.h"
@@ -43,6 +45,7 @@ namespace {
     region = recent;
     if (writes) log_for_undo(*region, address, size);
   }
+  if (watching_progress) note_touch(address, size, !region->is_shared && !writes && running->fruitless_polls);
   if (!this_case.find_races || !region->history) return;
   fuel -= kStepsToLookForRace;
   (writes && !in_atomic ? announce_write : check_read)(*region, address, size, in_atomic ? kAtomic : manner,
@@ -66,7 +69,7 @@ WARPCHECK_INLINE void access(const void* pointer, size_t size, bool writes, Mann
   char* address = static_cast<char*>(const_cast<void*>(pointer));
   if (!running || is_on_a_stack(address)) return;
   --fuel;
-  if (this_case.find_races || !settle_quickly(address, size, writes, caller))
+  if (this_case.find_races | watching_progress || !settle_quickly(address, size, writes, caller))
     examine(address, size, writes, manner, caller);
 }
 
@@ -137,7 +140,33 @@ WARPCHECK_COPY_HOOKS(__wrap_)
 WARPCHECK_COPY_HOOKS(__tsan_)
 
 WARPCHECK_EXPORT void __sanitizer_cov_trace_pc() {
-  if (__builtin_expect(--fuel < 0, 0)) run_out_of_steps();
+  if (__builtin_expect(--fuel < alarm_fuel, 0)) answer_alarm();
+}
+
+// Integers are as far apart as a count needs to go, up or down, to get from one to the other.
+#define WARPCHECK_COMPARISON_HOOK(name, T, difference)                 \
+  WARPCHECK_EXPORT void __sanitizer_cov_trace_##name(T one, T other) { \
+    if (__builtin_expect(watching_progress, 0))                        \
+      note_comparison(WARPCHECK_CALLER, std::abs(double(difference))); \
+  }
+#define WARPCHECK_INTEGER_COMPARISON_HOOKS(bytes, bits)                             \
+  WARPCHECK_COMPARISON_HOOK(cmp##bytes, uint##bits##_t, int##bits##_t(one - other)) \
+  WARPCHECK_COMPARISON_HOOK(const_cmp##bytes, uint##bits##_t, int##bits##_t(one - other))
+
+WARPCHECK_INTEGER_COMPARISON_HOOKS(1, 8)
+WARPCHECK_INTEGER_COMPARISON_HOOKS(2, 16)
+WARPCHECK_INTEGER_COMPARISON_HOOKS(4, 32)
+WARPCHECK_INTEGER_COMPARISON_HOOKS(8, 64)
+WARPCHECK_COMPARISON_HOOK(cmpf, float, double(one) - other)
+WARPCHECK_COMPARISON_HOOK(cmpd, double, one - other)
+
+// `cases` holds their count, their width, and then their values.
+WARPCHECK_EXPORT void __sanitizer_cov_trace_switch(uint64_t value, const uint64_t* cases) {
+  if (!watching_progress) return;
+  double distance = INFINITY;
+  for (uint64_t at = 0; at < cases[0]; ++at)
+    distance = std::min(distance, std::abs(double(int64_t(value - cases[2 + at]))));
+  note_comparison(WARPCHECK_CALLER, distance);
 }
 
 // The start of UBSan's description of a check.

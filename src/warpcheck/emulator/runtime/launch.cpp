@@ -25,6 +25,9 @@ alignas(128)
 namespace warpcheck {
 namespace {
 
+// Each costs a watch, so after this many only the last block is tried.
+constexpr int kMostWaitingBlocks = 6;
+
 struct Kernel {
   void (*thread)() = nullptr;
   const void* inside = nullptr;  // An address in the `__global__` function.
@@ -88,16 +91,19 @@ void run_grid(dim3 grid, size_t shared_bytes) {
   const uint64_t count = uint64_t(grid.x) * grid.y * grid.z;
   const Order order(this_case.schedule, count, this_case.launches);
   const int64_t fuel_at_start = fuel = this_case.budget - this_case.steps;
-  for (uint64_t done = 0; done < count && !this_case.stop.kind;) {
+  for (uint64_t done = 0, ran = 1; done < count && !this_case.stop.kind; ++ran) {
+    if (waiting_blocks == kMostWaitingBlocks) done = count - 1;
     const uint64_t number = order[done++];
     warpcheck_block_index = {unsigned(number % grid.x), unsigned(number / grid.x % grid.y),
                              unsigned(number / grid.x / grid.y)};
     run_block_watching_stale_reads(staged.thread, done == count);
+    check_waiting_blocks(done == count, ran == count);
     // A kernel's static shared memory is known only once it has run.
     if (done == 1 && !shared_memory_fits(shared_bytes, shared_bytes_in_use())) break;
     if (done < count) check_projection(done, count, fuel_at_start - fuel);
   }
   this_case.steps += fuel_at_start - fuel;
+  check_waiting_blocks(false, false);
   fuel = kUnlimited;
 }
 
