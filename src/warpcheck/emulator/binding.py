@@ -10,9 +10,10 @@ from typing import Any
 import torch
 
 from warpcheck.emulator.fft import Transform, run_transform
+from warpcheck.emulator.knowledge import Knowledge
 from warpcheck.emulator.lines import user_line
 from warpcheck.model.errors import WarpcheckError
-from warpcheck.model.observation import Conditions, DeviceFault, Observation
+from warpcheck.model.observation import Conditions, DeviceFault, Observation, Sample
 from warpcheck.model.vocabulary import Kind
 
 # About one second of emulation.
@@ -27,6 +28,10 @@ class _Outcome(ctypes.Structure):
         ("frames", ctypes.c_char_p),
         ("launches", ctypes.c_int64),
         ("steps", ctypes.c_int64),
+        ("blocks", ctypes.c_int64),
+        ("blocks_run", ctypes.c_int64),
+        ("is_sampled", ctypes.c_bool),
+        ("is_partial", ctypes.c_bool),
         ("ignored_stream", ctypes.c_bool),
     )
 
@@ -58,6 +63,7 @@ class Runtime:
         library.warpcheck_adopt_tensors()
         library.warpcheck_transform_with(_transform)
         library.warpcheck_find_tensors_with(_find_tensor)
+        self.knowledge = Knowledge(library)
 
     def begin(self, conditions: Conditions) -> None:
         steps = ctypes.c_int64(STEPS_PER_EFFORT * conditions.effort)
@@ -68,7 +74,12 @@ class Runtime:
         outcome = _Outcome()
         self._library.warpcheck_finish(raised, ctypes.byref(outcome))
         seen = Observation(launches=outcome.launches, ignored_stream=outcome.ignored_stream)
-        if outcome.kind is None:
+        stopped_early = outcome.kind == b"undetermined"
+        if outcome.is_sampled:
+            seen = replace(
+                seen, sample=Sample(outcome.blocks, outcome.blocks_run, outcome.is_partial, stopped_early)
+            )
+        if outcome.kind is None or stopped_early:
             return seen
         stopped_by, message = outcome.kind.decode(), outcome.message.decode(errors="replace")
         lines = _lines(outcome.frames.decode(errors="surrogateescape"))

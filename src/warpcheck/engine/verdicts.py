@@ -83,10 +83,15 @@ def conclude(executor: Executor, examiner: Examiner) -> None:
         log.problems.append(f"the reference fails at the nominal size: {at_nominal.reason}")
     elif at_nominal.status is Status.UNSUPPORTED:
         log.problems.append(f"this device cannot run the kernel at the nominal size: {at_nominal.reason}")
+    elif at_nominal.status is Status.UNAFFORDABLE:
+        advice = "Check it on a GPU, or a machine with more memory, or lower the nominal sizes."
+        log.problems.append(f"this device cannot run the nominal size: {at_nominal.reason}. {advice}")
     elif not at_nominal.judged:
         log.note(f"the nominal size was not checked: {at_nominal.reason}")
     elif at_nominal.launches == 0 and log.traits.has_launched:
         log.note("at the nominal size it launches no kernel of its own, and falls back to PyTorch")
+    if at_nominal.passed and at_nominal.sample:
+        log.note(f"at the nominal size {at_nominal.sample}")
     if baseline.is_blank and (at_nominal.is_blank or not at_nominal.judged) and not baseline.can_vary:
         log.note("an output or a weight is all but zero and cannot be varied, which may hide faults")
     if log.traits.has_launched or "launch-count" in log.excused:

@@ -9,7 +9,7 @@ import torch
 from filelock import FileLock
 
 from warpcheck.execution.clock import Clock, Interrupted
-from warpcheck.execution.job import Job, Replication, Reply, Unsendable
+from warpcheck.execution.job import Job, Repeated, Replication, Reply, Unsendable
 from warpcheck.execution.replies import outcome_of, trouble_in
 from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.formats.running import describe
@@ -57,9 +57,17 @@ class Comparison:
         self._constructions: dict[str, Weights] = {}
 
     def run(
-        self, program: Program, budget: Budget, case: Case, replication: Replication | None = None
+        self,
+        program: Program,
+        budget: Budget,
+        case: Case,
+        replication: Replication | None = None,
+        answered: Callable[[Expected], Reply] | None = None,
     ) -> Trial:
-        """With a `replication`, the program is that of the pattern which stands for `case`."""
+        """With a `replication`, the program is that of the pattern which stands for `case`.
+
+        `answered` gives the reply of a kernel that has run already.
+        """
         reply, cost = None, None
         is_heavy = elements(self._rules, program.case) > _HEAVY_ELEMENTS
         is_huge = not is_heavy and elements(self._rules, case) > LARGE[self._device].inputs
@@ -68,7 +76,11 @@ class Comparison:
                 expected = self._expect(program, budget, case)
                 job, cost = self._job(program, budget, expected, replication), expected.main.cost
                 with self._whole_gpu(is_huge):
-                    reply = self._ask(job, budget, expected.main.runs.prepare_native)
+                    reply = (
+                        answered(expected)
+                        if answered
+                        else self._ask(job, budget, expected.main.runs.prepare_native)
+                    )
                 outcome = self._judge(job, reply, expected, case)
                 del expected, job
         except _EndedEarly as ended:
@@ -120,7 +132,7 @@ class Comparison:
         conditions = replace(program.conditions, effort=budget.effort * len(expected.calls))
         return Job(
             program=replace(program, conditions=conditions),
-            calls={key: _sendable(call) for key, call in expected.calls.items()},
+            calls={key: sendable(call) for key, call in expected.calls.items()},
             writable=expected.writable,
             results_in_place=expected.main.runs.results_in_place,
             fix_randomness=self._expectations.draws_random_numbers,
@@ -166,7 +178,7 @@ class Comparison:
             self._expectations.model(case, budget)
             init = self._rules.init_arguments(case)
         if repr(init) not in self._constructions:
-            call = _sendable(Call(case=case, init=init, arguments={}, layouts={}))
+            call = sendable(Call(case=case, init=init, arguments={}, layouts={}))
             reply = self._ask(
                 Job(program=Program(case=case, steps=(Build(case),)), calls={case.key: call}), budget
             )
@@ -221,9 +233,18 @@ def _is_out_of_memory(error: BaseException) -> bool:
 def _is_plain(value: Any) -> bool:
     if type(value) in (tuple, list, dict):
         return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
-    return value is None or type(value) in (bool, int, float, str, torch.dtype, torch.Size, torch.Tensor)
+    return value is None or type(value) in (
+        bool,
+        int,
+        float,
+        str,
+        torch.dtype,
+        torch.Size,
+        torch.Tensor,
+        Repeated,
+    )
 
 
-def _sendable(call: Call) -> Call:
+def sendable(call: Call) -> Call:
     arguments = {name: value if _is_plain(value) else Unsendable() for name, value in call.arguments.items()}
     return replace(call, arguments=arguments, init=call.init if _is_plain(call.init) else None)

@@ -28,6 +28,7 @@ def count(tally: Tally, rules: Rules, trial: Trial) -> None:
     tally.counts["judged"] += 1
     tally.counts["fell_back"] += trial.launches == 0 and trial.passed and 0 not in tensor_sizes(rules, case)
     tally.nominal_ran |= case.dims == rules.nominal
+    tally.nominal_sampled |= case.dims == rules.nominal and bool(trial.sample)
     for name, size in case.dims.items():
         tally.sizes.setdefault(name, set()).add(size)
     tensors = [*rules.tensors, *([UPSTREAM] if case.grads else [])]

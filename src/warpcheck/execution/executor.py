@@ -6,6 +6,7 @@ from warpcheck.execution.clock import Clock, Interrupted
 from warpcheck.execution.comparison import Comparison
 from warpcheck.execution.log import Log
 from warpcheck.execution.replicator import Replicator
+from warpcheck.execution.sampler import Sampler, can_sample
 from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.inputs.reach import elements
 from warpcheck.inputs.tensors import Call
@@ -36,6 +37,7 @@ class Executor:
         self._rules = log.rules
         self._comparison = Comparison(expectations, pool, clock, log.settings.device, log.note)
         self._replicator = Replicator(expectations)
+        self._sampler = Sampler(log, expectations, pool, self._comparison, self._replicator)
 
     def run(self, program: Program, budget: Budget, *, afresh: bool = False) -> Trial:
         """`afresh` takes a new worker. Raises `BrokenKernel` where the kernel cannot be built."""
@@ -46,6 +48,12 @@ class Executor:
                 if afresh:
                     self.pool.retire()
                 trial = self._whole_or_replicated(program, budget)
+                if (
+                    trial.status is Status.UNAFFORDABLE
+                    and budget.may_sample
+                    and can_sample(self._rules, program.case)
+                ):
+                    trial = self._sampler.run(program.case, budget)
         except Interrupted:
             trial = Trial(Status.UNAFFORDABLE, "the run was interrupted", case=program.case, budget=budget)
         except BrokenKernel as error:

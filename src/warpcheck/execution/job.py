@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
 from warpcheck.inputs.tensors import Call
 from warpcheck.model.observation import Observation
 from warpcheck.model.program import Program
@@ -33,6 +35,15 @@ class Replication:
     """That axis in each argument and output that has it."""
 
 
+@dataclass(frozen=True)
+class Repeated:
+    """A tensor of this shape, which repeats `pattern` along `axis`. A flat pattern fills it in order."""
+
+    pattern: torch.Tensor
+    axis: int
+    shape: tuple[int, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job:
     program: Program
@@ -44,6 +55,7 @@ class Job:
     """The arguments whose values after a call count as outputs."""
     fix_randomness: bool = False
     replication: Replication | None = None
+    is_sampled: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,8 @@ class Answer:
     """The place of its `Judge` in the program."""
     outputs: Outputs
     draws: tuple[Any, ...] = ()
+    known: Outputs = field(default_factory=dict)
+    """Of a sampled job: the elements that hold the kernel's values."""
 
 
 @dataclass(frozen=True, kw_only=True)

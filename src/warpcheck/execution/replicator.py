@@ -57,6 +57,31 @@ class Replicator:
                     return part, replication
         return None
 
+    def holds(
+        self, case: Case, pattern: Case, replication: Replication, budget: Budget, small: Case | None
+    ) -> bool:
+        """Whether the reference's outputs still repeat nearer to `case` than the small test came.
+
+        It is tried with this axis long and the others short, and with the others as they are.
+        """
+        (name,) = (factor.name for factor in case.differences(pattern))
+        tried = 0
+        for others in filter(None, (small, case)):
+            part = replace(case, dims=others.dims).resized(**{name: replication.pattern})
+            size = min(
+                replication.size, budget.inputs * replication.pattern // max(elements(self._rules, part), 1)
+            )
+            try:
+                if size > replication.pattern and self._rules.admits(part.resized(**{name: size})):
+                    if self._test(name, part, budget, replication.pattern, size) != replication.axes:
+                        return False
+                    tried += 1
+            except TooCostly:
+                continue
+            except Exception:
+                return False
+        return tried > 0
+
     def _pattern(self, case: Case, name: str, budget: Budget, *, strict: bool) -> Case | None:
         """The longest that is quick, or else the shortest that fits."""
         quick = [(pattern, min(budget.inputs, _QUICK_ELEMENTS)) for pattern in _PATTERNS]
@@ -77,26 +102,29 @@ class Replicator:
                 self._axes[name] = None
         return self._axes[name]
 
-    def _test(self, name: str, small: Case, budget: Budget) -> dict[str, int] | None:
-        cases = [small.resized(**{name: size}) for size in (_TEST_PATTERN, _TEST_SIZE)]
+    def _test(
+        self, name: str, small: Case, budget: Budget, short: int = _TEST_PATTERN, long: int = _TEST_SIZE
+    ) -> dict[str, int] | None:
+        cases = [small.resized(**{name: size}) for size in (short, long)]
         if self._rules.dims[name].fixed or not all(map(self._rules.admits, cases)):
             return None
         pattern, whole = (self._expectations.call(case, budget) for case in cases)
-        axes = _grown_axes(dict(pattern.arguments), dict(whole.arguments), _TEST_PATTERN, _TEST_SIZE)
+        axes = _grown_axes(dict(pattern.arguments), dict(whole.arguments), short, long)
         if not axes or repr(pattern.init) != repr(whole.init):
             return None
         replicated = {
-            n: replicate(v, axes[n], _TEST_SIZE, _CPU) if n in axes else v
-            for n, v in pattern.arguments.items()
+            n: replicate(v, axes[n], long, _CPU) if n in axes else v for n, v in pattern.arguments.items()
         }
         part, full = self._truth(pattern, {}, budget), self._truth(whole, replicated, budget)
-        output_axes = _grown_axes(dict(part), dict(full), _TEST_PATTERN, _TEST_SIZE)
+        output_axes = _grown_axes(dict(part), dict(full), short, long)
         if output_axes is None or output_axes.keys() != part.keys():
             return None
         for label, axis in output_axes.items():
-            if not _close(replicate(part[label], axis, _TEST_SIZE, _CPU), full[label]):
+            if not _close(replicate(part[label], axis, long, _CPU), full[label]):
                 return None
-        if self._ignores_neighbours(pattern, whole, axes | output_axes, budget):
+        if (short, long) == (_TEST_PATTERN, _TEST_SIZE) and self._ignores_neighbours(
+            pattern, whole, axes | output_axes, budget
+        ):
             self._independent.add(name)
         return axes | output_axes
 

@@ -20,6 +20,8 @@ class Budget:
     seconds: float = 10
     """CPU time after which the kernel counts as hung."""
     may_replicate: bool = False
+    may_sample: bool = False
+    """Whether a case that is over it runs anyway, with a sample of each launch's blocks."""
 
     def at_least(self, other: "Budget") -> "Budget":
         return replace(
@@ -36,7 +38,9 @@ class Budget:
 
 ORDINARY = Budget(inputs=2**19, weights=2**21, reference=Cost(60_000, 2**25))
 LARGE = {
-    "emulator": Budget(inputs=2**22, weights=2**22, reference=Cost(400_000, 2**28), effort=8, seconds=60),
+    "emulator": Budget(
+        inputs=2**22, weights=2**22, reference=Cost(400_000, 2**28), effort=8, seconds=60, may_sample=True
+    ),
     "cuda": Budget(
         inputs=2**28, weights=2**28, reference=Cost(400_000, 2**37), seconds=60, may_replicate=True
     ),

@@ -31,6 +31,18 @@ class DeviceFault:
     """The user's own source lines involved, each as `file:line`."""
 
 
+@dataclass(frozen=True)
+class Sample:
+    """How much the emulator ran of a case that was too large for it."""
+
+    blocks: int = 0
+    blocks_run: int = 0
+    is_partial: bool = False
+    """Whether any work was left out, a library's or torch's included."""
+    stopped_early: bool = False
+    """Whether the host code needed a result of that work. What it did from there on means nothing."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Observation:
     launches: int | None = None
@@ -43,5 +55,6 @@ class Observation:
     """The feature that the kernel used and the device lacks."""
     ignored_stream: bool = False
     """Whether work went to the default stream while another one was current."""
+    sample: Sample | None = None
     healthy: bool = True
     """Whether this process can run another case."""

@@ -24,6 +24,8 @@ RESULT_FORMAT = 1
 class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     nominal_ran: bool = False
+    nominal_sampled: bool = False
+    """Whether only a part of the work ran at that size, or its values could not be compared."""
     sizes: dict[str, set[int]] = field(default_factory=dict)
     covered: dict[str, set[str]] = field(default_factory=dict)
     """The `dtypes`, `layouts`, `values`, `weights`, `gradients` and `probes` of judged cases."""
@@ -44,6 +46,7 @@ class Tally:
         reasons = self.not_run | other.not_run | known
         self.not_run = {name: why for name, why in reasons.items() if name not in ran}
         self.nominal_ran |= other.nominal_ran
+        self.nominal_sampled |= other.nominal_sampled
 
 
 @dataclass(kw_only=True)

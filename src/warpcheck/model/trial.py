@@ -128,3 +128,5 @@ class Trial(Outcome):
     can_vary: frozenset[str] = frozenset()
     """The weights that both sides have, and that a case may set."""
     traits: Traits = field(default_factory=Traits)
+    sample: str = ""
+    """What ran and what was compared, where that was not everything."""

@@ -47,9 +47,10 @@ def covered_rows(result: Result) -> list[tuple[str, str]]:
         f"{name} {min(seen):,}" + (f" to {max(seen):,} ({len(seen)} values)" if len(seen) > 1 else "")
         for name, seen in tally.sizes.items()
     ]
+    nominal = "nominal in part" if tally.nominal_sampled else "nominal included"
     groups = {group: names for group, names in tally.covered.items() if names != {"initial"}}
     rows = [
-        ("sizes", "; ".join([*sizes, *(["nominal included"] if tally.nominal_ran else [])])),
+        ("sizes", "; ".join([*sizes, *([nominal] if tally.nominal_ran else [])])),
         *((group, ", ".join(sorted(names))) for group, names in groups.items()),
         ("replayed", _counted(counts["replayed"], "saved failure") if counts["replayed"] else ""),
     ]

@@ -9,6 +9,8 @@
 #include <mutex>
 
 #include "case.h"
+#include "knowledge.h"
+#include "repeating.h"
 
 namespace warpcheck {
 namespace {
@@ -51,7 +53,8 @@ void* allocate(size_t bytes) {
   char* padded = static_cast<char*>(malloc(padded_bytes));
   if (!padded) return nullptr;
   char* begin = padded + padding + (-(uintptr_t(padded) + padding)) % kAlignment;
-  if (this_case.open) memset(begin, kPoison, bytes);
+  const char poison = char(kPoison);
+  if (this_case.open) fill_repeating(begin, bytes, &poison, 1);
   const std::lock_guard lock(registry.mutex);
   registry.by_padded_begin[padded] = {begin, bytes, padded + padded_bytes};
   return begin;
@@ -62,6 +65,7 @@ bool release(void* pointer) {
   const std::lock_guard lock(registry.mutex);
   const auto found = registry.find(pointer);
   if (found == registry.by_padded_begin.end() || found->second.begin != pointer) return false;
+  drop_knowledge(pointer);
   free(const_cast<void*>(found->first));
   registry.by_padded_begin.erase(found);
   return true;
@@ -72,6 +76,14 @@ std::optional<Region> allocation_near(const void* address) {
   const auto found = registry.find(address);
   if (found == registry.by_padded_begin.end()) return std::nullopt;
   return Region{found->second.begin, found->second.size};
+}
+
+std::vector<Region> all_allocations() {
+  const std::lock_guard lock(registry.mutex);
+  std::vector<Region> all;
+  for (const auto& [_, allocation] : registry.by_padded_begin)
+    all.push_back({allocation.begin, allocation.size});
+  return all;
 }
 
 bool is_device_memory(const void* pointer) { return allocation_near(pointer).has_value(); }

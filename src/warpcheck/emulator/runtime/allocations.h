@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "region.h"
 
@@ -9,5 +10,6 @@ namespace warpcheck {
 
 // The allocation that holds this address, or whose padding does.
 std::optional<Region> allocation_near(const void* address);
+std::vector<Region> all_allocations();
 
 }  // namespace warpcheck

@@ -135,6 +135,7 @@ void run_block(void (*thread)()) {
   for (int id = 0; id < block.thread_count; ++id) {
     Thread& fresh = block.threads[id];
     fresh.stack = -1;
+    fresh.is_guessing = false;
     restart_pacing(fresh);
     fresh.steps = fresh.synced_at = fresh.fruitless_polls = 0;
   }
@@ -146,7 +147,7 @@ void run_block(void (*thread)()) {
   }
   block.arriving = {};
   block.fuel_at_start = fuel;
-  block.was_cut_short = false;
+  block.was_cut_short = block.has_guessed = false;
   set_alarm();
   block.started_at = block.synced_at = ++sync_clock;
   free_stack_count = stacks_in_use = pauses_this_turn = 0;
@@ -182,8 +183,8 @@ void suspend() {
   fuel -= kStepsToSwitch;
   self.steps += fuel_at_resume - fuel;
   Thread& next = *next_thread();
-  if (&next == &self) return enter(self);
-  resume(self.context, next);
+  &next == &self ? enter(self) : resume(self.context, next);
+  self.is_guessing |= block.has_guessed;
 }
 
 void call_on_host(void (*task)(const void*), const void* argument) {

@@ -28,6 +28,7 @@ struct Thread {
   int barrier_line;
   const void* waiting_at;
   uint32_t fruitless_polls;
+  bool is_guessing;  // See sample.h.
 
   int lane() const { return id % kWarpSize; }
   uint32_t lane_bit() const { return 1u << lane(); }
@@ -57,6 +58,7 @@ struct Block {
   BarrierVotes departing;
   int64_t fuel_at_start;
   bool was_cut_short;
+  bool has_guessed;
   // The clock at the start of the block and at its last barrier.
   uint32_t started_at;
   uint32_t synced_at;

@@ -30,6 +30,7 @@ Stop endless_loop(const char* what) {
 }
 
 void end_stuck_block(int64_t steps) {
+  if (block.has_guessed) cut_block_short();
   const std::vector<Sighting> polled = polled_memory();
   if (polled.empty()) {
     if (steps >= kLongBlock)
@@ -72,6 +73,7 @@ void answer_alarm() {
   if (std::exchange(stretches_begun, 0) && !has_made_progress(steps)) end_stuck_block(steps);
   alarm_fuel = std::max(least_fuel, fuel - steps);
   if (fuel >= least_fuel) return;
+  if (this_case.is_sampled) cut_block_short();
   stop({"unaffordable",
         format("the case needs more than its %.2g emulated steps", double(this_case.budget)),
         {},
@@ -80,8 +82,8 @@ void answer_alarm() {
 
 void check_waiting_blocks(bool is_last, bool all_ran) {
   const bool is_answered = std::any_of(awaited.begin(), awaited.end(), std::mem_fn(&Sighting::has_changed));
-  if (awaited.empty() || !(is_answered || is_last || this_case.stop.kind)) return;
-  if (is_answered || !(all_ran || (waits_silently && is_last)) || this_case.stop.kind) {
+  if (awaited.empty() || !(is_answered || is_last)) return;
+  if (is_answered || !(all_ran || waits_silently) || this_case.stop.kind) {
     first_wait.kind = "unsupported";
     first_wait.message = "a block that waits for another block, since blocks run one at a time";
   }

@@ -12,6 +12,9 @@
 namespace warpcheck {
 
 void stop(Stop reason) {
+  // A thread may also be waiting for one that has guessed.
+  if (running && (running->is_guessing || (block.has_guessed && !strcmp(reason.kind, "hang"))))
+    cut_block_short();
   if (!this_case.stop.kind) this_case.stop = std::move(reason);
   if (running) abandon_block();
 }
@@ -112,6 +115,8 @@ struct Outcome {
   const char* frames;
   int64_t launches;
   int64_t steps;
+  int64_t blocks, blocks_run;
+  bool is_sampled, is_partial;
   bool ignored_stream;
 };
 
@@ -126,6 +131,8 @@ WARPCHECK_EXPORT void warpcheck_begin(int schedule, bool find_races, bool skip_l
   this_case.budget = budget;
 }
 
+WARPCHECK_EXPORT void warpcheck_sample_from_now() { this_case.is_sampled = true; }
+
 WARPCHECK_EXPORT void warpcheck_finish(bool raised, Outcome* outcome) {
   static Stop last;
   static std::string frames;
@@ -133,8 +140,16 @@ WARPCHECK_EXPORT void warpcheck_finish(bool raised, Outcome* outcome) {
   const bool unchecked = this_case.last_error != cudaSuccess && !refused;
   last = this_case.is_over() || !unchecked ? this_case.stop : this_case.unchecked_error;
   frames = list_frames(last.sites);
-  *outcome = {last.kind,          last.message.c_str(), frames.c_str(),
-              this_case.launches, this_case.steps,      this_case.ignored_stream};
+  *outcome = {last.kind,
+              last.message.c_str(),
+              frames.c_str(),
+              this_case.launches,
+              this_case.steps,
+              this_case.blocks,
+              this_case.blocks_run,
+              this_case.is_sampled,
+              this_case.is_partial,
+              this_case.ignored_stream};
   this_case = {};
 }
 

@@ -21,7 +21,10 @@ enum class Schedule { kForward, kReversed, kShuffled };
 // Return addresses, innermost first. The first that lies in the user's source gives the line.
 using Site = std::vector<const void*>;
 
-// Why a case ended early. `kind` is a kind of finding, "unaffordable" or "unsupported".
+// The host code needs a value that a sample left unknown. It is not told, and nothing that follows counts.
+constexpr char kUndetermined[] = "undetermined";
+
+// Why a case ended early. `kind` is a kind of finding, "unaffordable", "unsupported" or `kUndetermined`.
 struct Stop {
   const char* kind = nullptr;
   std::string message;
@@ -34,11 +37,17 @@ struct Case {
   Schedule schedule = Schedule::kForward;
   bool find_races = false;
   bool skip_launches = false;
-  bool is_paced = true;  // See pacing.h.
+  bool skips_library_call = false;  // The one that has just started.
+  bool is_paced = true;             // See pacing.h.
   int64_t budget = kUnlimited;
   int64_t steps = 0;
   int64_t launches = 0;
   Stop stop;
+
+  // See sample.h.
+  bool is_sampled = false;
+  bool is_partial = false;
+  int64_t blocks = 0, blocks_run = 0;
 
   // An error that cudaGetLastError has not collected yet.
   cudaError_t last_error = cudaSuccess;
@@ -53,7 +62,7 @@ struct Case {
   // CUDA's limits come before our budget: after a launch error, launches that cannot be afforded are
   // skipped, and the host code goes on, since it may yet check the error.
   bool awaits_error_check() const { return last_error && stop.kind && !strcmp(stop.kind, "unaffordable"); }
-  bool is_over() const { return stop.kind && !awaits_error_check(); }
+  bool is_over() const { return stop.kind && strcmp(stop.kind, kUndetermined) && !awaits_error_check(); }
 };
 
 inline Case this_case;

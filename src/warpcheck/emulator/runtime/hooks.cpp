@@ -12,6 +12,7 @@
 #include "pacing.h"
 #include "progress.h"
 #include "races.h"
+#include "sample.h"
 #include "shared_memory.h"
 #include "stale_reads.h"
 #include "sync.h"
@@ -33,6 +34,7 @@ namespace {
   const Region* region;
   if (is_shared(address)) {
     if (manner == kPlain && !in_atomic) keep_pace(writes);
+    running->is_guessing |= block.has_guessed;
     SharedSlot& slot = slot_of(address);
     if (slot.filled_at != block.started_at) fill_for_this_block(slot);
     if (!slot.holds(address, size)) return overrun_shared(slot, address, size, writes, caller);
@@ -44,6 +46,9 @@ namespace {
     if (!recent->holds(address, size)) recent = &search_global_region(address, size, writes);
     region = recent;
     if (writes) log_for_undo(*region, address, size);
+    if (this_case.is_sampled &&
+        note_sampled_access(*region, address, size, writes, in_atomic || manner == kVolatile))
+      start_guessing();
   }
   if (watching_progress) note_touch(address, size, !region->is_shared && !writes && running->fruitless_polls);
   if (!this_case.find_races || !region->history) return;
@@ -67,9 +72,11 @@ WARPCHECK_INLINE bool settle_quickly(char* address, size_t size, bool writes, co
 WARPCHECK_INLINE void access(const void* pointer, size_t size, bool writes, Manner manner,
                              const void* caller) {
   char* address = static_cast<char*>(const_cast<void*>(pointer));
-  if (!running || is_on_a_stack(address)) return;
+  if (!running) return this_case.is_sampled ? note_host_access(address, size, writes) : void();
+  if (is_on_a_stack(address)) return;
   --fuel;
-  if (this_case.find_races | watching_progress || !settle_quickly(address, size, writes, caller))
+  if (this_case.find_races | this_case.is_sampled | watching_progress ||
+      !settle_quickly(address, size, writes, caller))
     examine(address, size, writes, manner, caller);
 }
 

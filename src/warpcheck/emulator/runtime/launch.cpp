@@ -11,7 +11,9 @@
 #include "budget.h"
 #include "global_memory.h"
 #include "order.h"
+#include "progress.h"
 #include "races.h"
+#include "sample.h"
 #include "shared_memory.h"
 #include "signals.h"
 #include "stale_reads.h"
@@ -87,24 +89,47 @@ bool within_limits(dim3 grid, dim3 size, size_t shared_bytes) {
   return shared_memory_fits(shared_bytes, shared_bytes);
 }
 
-void run_grid(dim3 grid, size_t shared_bytes) {
-  const uint64_t count = uint64_t(grid.x) * grid.y * grid.z;
+// Returns false if the launch is over.
+bool run_block_of(dim3 grid, uint64_t number, size_t shared_bytes, bool is_first, bool is_last) {
+  warpcheck_block_index = {unsigned(number % grid.x), unsigned(number / grid.x % grid.y),
+                           unsigned(number / grid.x / grid.y)};
+  run_block_watching_stale_reads(staged.thread, is_last);
+  // A kernel's static shared memory is known only once it has run.
+  return (!is_first || shared_memory_fits(shared_bytes, shared_bytes_in_use())) && !this_case.stop.kind;
+}
+
+void run_all(dim3 grid, uint64_t count, size_t shared_bytes) {
   const Order order(this_case.schedule, count, this_case.launches);
-  const int64_t fuel_at_start = fuel = this_case.budget - this_case.steps;
-  for (uint64_t done = 0, ran = 1; done < count && !this_case.stop.kind; ++ran) {
-    if (waiting_blocks == kMostWaitingBlocks) done = count - 1;
-    const uint64_t number = order[done++];
-    warpcheck_block_index = {unsigned(number % grid.x), unsigned(number / grid.x % grid.y),
-                             unsigned(number / grid.x / grid.y)};
-    run_block_watching_stale_reads(staged.thread, done == count);
+  const int64_t fuel_at_start = fuel;
+  for (uint64_t done = 1, ran = 1; done <= count && !this_case.stop.kind; ++done, ++ran) {
+    if (waiting_blocks == kMostWaitingBlocks) done = count;
+    if (!run_block_of(grid, order[done - 1], shared_bytes, done == 1, done == count)) return;
     check_waiting_blocks(done == count, ran == count);
-    // A kernel's static shared memory is known only once it has run.
-    if (done == 1 && !shared_memory_fits(shared_bytes, shared_bytes_in_use())) break;
     if (done < count) check_projection(done, count, fuel_at_start - fuel);
   }
+}
+
+void run_sample(dim3 grid, uint64_t count, size_t shared_bytes) {
+  const int64_t fuel_at_start = fuel;
+  start_sample(count, parameter_words());
+  while (const auto number = next_sampled_block(fuel_at_start - fuel)) {
+    least_fuel = fuel - steps_for_sampled_block(fuel_at_start - fuel);
+    const bool goes_on = run_block_of(grid, *number, shared_bytes, *number == 0, false);
+    end_sampled_block(goes_on && !block.was_cut_short, block.has_guessed, block.thread_count);
+    if (!goes_on) break;
+    check_waiting_blocks(*number == count - 1, !has_left_blocks_out());
+  }
+  least_fuel = 0;
+  end_sample();
+}
+
+void run_grid(dim3 grid, size_t shared_bytes) {
+  const int64_t fuel_at_start = fuel = this_case.budget - this_case.steps;
+  (this_case.is_sampled ? run_sample : run_all)(grid, uint64_t(grid.x) * grid.y * grid.z, shared_bytes);
+  check_waiting_blocks(true, false);
   this_case.steps += fuel_at_start - fuel;
-  check_waiting_blocks(false, false);
   fuel = kUnlimited;
+  watching_progress = false;
 }
 
 }  // namespace
@@ -155,11 +180,15 @@ std::vector<const void*> parameter_words() {
 }
 
 bool start_library_call(const char* name, cudaStream_t stream, double steps) {
-  if (this_case.stop.kind) return false;
+  this_case.skips_library_call = true;
+  if (this_case.stop.kind) return !strcmp(this_case.stop.kind, kUndetermined);
   ++this_case.launches;
   use_stream(stream);
-  if (this_case.skip_launches) return true;
-  if (steps > double(this_case.budget - this_case.steps)) {
+  const bool is_too_costly =
+      steps > double(this_case.budget - this_case.steps) / (this_case.is_sampled ? 2 : 1);
+  this_case.skips_library_call = this_case.skip_launches || (this_case.is_sampled && is_too_costly);
+  if (this_case.skips_library_call) return true;
+  if (is_too_costly) {
     stop_as_unaffordable(name, steps);
     return false;
   }

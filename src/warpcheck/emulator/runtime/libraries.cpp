@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "case.h"
+#include "knowledge.h"
 #include "warpcheck/half.h"
 
 namespace warpcheck {
@@ -12,6 +13,13 @@ namespace {
 
 // NumPy does the arithmetic of a transform.
 bool (*transform_in_python)(const Transform*);
+
+// Whether to do the work of the call that has just started. If not, its result is unknown.
+bool is_worked_out(std::initializer_list<const void*> operands, const void* result) {
+  if (!this_case.skips_library_call && std::all_of(operands.begin(), operands.end(), is_whole)) return true;
+  forget_allocation(result);
+  return false;
+}
 
 bool check_side(const Transform& transform, const Transform::Side& side) {
   int64_t last = 0;
@@ -56,7 +64,8 @@ bool run_transform(const Transform& transform, cudaStream_t stream) {
       !start_library_call("a cuFFT transform", stream, steps)) {
     return false;
   }
-  if (this_case.skip_launches || transform_in_python(&transform)) return true;
+  if (!is_worked_out({transform.input.data}, transform.output.data) || transform_in_python(&transform))
+    return true;
   stop({"unaffordable", "a cuFFT transform ran out of memory", {}, cudaErrorMemoryAllocation});
   report_stop_outside_case();
   return false;
@@ -80,6 +89,8 @@ bool multiply(const Product& product) {
       !check_matrix(product.c, rows, columns)) {
     return false;
   }
+  const void* kept_operand = product.beta != 0 ? product.c.data : nullptr;
+  if (!is_worked_out({product.a.data, product.b.data, kept_operand}, product.c.data)) return true;
   std::vector<double> b(depth * columns), sums(columns);
   for (int64_t k = 0; k < depth; ++k) {
     for (int64_t column = 0; column < columns; ++column)

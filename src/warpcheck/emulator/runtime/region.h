@@ -7,6 +7,7 @@
 
 namespace warpcheck {
 
+struct Knowledge;
 struct WordHistory;
 
 // As a float of any width this is NaN, and as an integer -1.
@@ -15,7 +16,8 @@ constexpr int kPoison = 0xFF;
 struct Region {
   char* begin = nullptr;
   size_t size = 0;
-  WordHistory* history = nullptr;  // Null where races are not looked for.
+  WordHistory* history = nullptr;          // Null where races are not looked for.
+  mutable Knowledge* knowledge = nullptr;  // Found at the first access of a sampled launch.
   bool is_shared = false;
   bool is_static = false;      // Part of a library, such as a `__device__` variable.
   const char* name = nullptr;  // Of a static shared variable.

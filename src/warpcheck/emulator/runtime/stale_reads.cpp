@@ -98,8 +98,8 @@ void run_block_watching_stale_reads(void (*thread)(), bool is_last) {
   suspects.clear();
   undo_count = 0;
   run_block(thread);
-  if (suspects.empty() || this_case.stop.kind || block.was_cut_short || undo_count == kMaxUndo ||
-      (reruns++ >= kMaxReruns && !is_last))
+  if (suspects.empty() || this_case.stop.kind || block.was_cut_short || this_case.is_sampled ||
+      undo_count == kMaxUndo || (reruns++ >= kMaxReruns && !is_last))
     return;
   if (results_depend_on_fill(thread)) report();
 }

@@ -2,6 +2,7 @@
 
 #include "pacing.h"
 #include "races.h"
+#include "sample.h"
 
 namespace warpcheck {
 namespace {
@@ -160,7 +161,13 @@ void pause() {
   suspend();
 }
 
+void start_guessing() {
+  running->is_guessing = block.has_guessed = true;
+  if (running->fruitless_polls > kPollsOfASpin) cut_block_short();
+}
+
 void poll() {
+  if (this_case.is_sampled && note_sampled_signal()) start_guessing();
   ++running->fruitless_polls;
   pause();
 }
@@ -170,8 +177,8 @@ void begin_atomic() { in_atomic = true; }
 void end_atomic(bool changed_nothing) {
   in_atomic = false;
   note_signal();
-  if (changed_nothing) return poll();
-  running->fruitless_polls = 0;
+  running->fruitless_polls = changed_nothing ? running->fruitless_polls + 1 : 0;
+  if (changed_nothing) pause();
 }
 
 // A fence makes the compiler load a plain flag again, so a loop may wait with one.

@@ -11,6 +11,8 @@ bool settle_meetings(Warp& warp, int number);
 bool release_barrier();
 // Lets the rest of the warp have a turn.
 void pause();
+// See sample.h. A thread that keeps polling would wait for ever, so its block is cut short.
+void start_guessing();
 
 inline bool in_atomic = false;
 

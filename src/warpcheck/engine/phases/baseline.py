@@ -11,12 +11,13 @@ from itertools import combinations, cycle, islice
 from warpcheck.engine.phases.base import Phase, Proposal, Series, When, ask
 from warpcheck.engine.plan import Plan
 from warpcheck.execution.log import Baseline, Log
-from warpcheck.inputs.reach import elements, gradable
+from warpcheck.inputs.reach import elements, gradable, reach_of
 from warpcheck.inputs.sizes import nearest_promised, towards
 from warpcheck.model.budget import NETWORK, Budget, Cost
 from warpcheck.model.case import Case
 from warpcheck.model.space import Rules
 from warpcheck.model.trial import Status, Trial
+from warpcheck.model.vocabulary import Reach
 
 # All above 1 and mostly different, so that a swapped or ignored axis shows.
 _SMALL_SIZES = (3, 5, 7, 4, 6)
@@ -57,6 +58,9 @@ def _search(log: Log) -> Series:
     """The baseline has no gradients, but passes with them if any case does."""
     yield from _settle(log, log.nominal)
     if log.baseline is None:
+        # A sample is no baseline, but it can show that the kernel fails where it must not.
+        if not any(trial.failed_badly and reach_of(log.rules, trial.case) is Reach.DECLARED for trial in log):
+            yield from ask(log, log.nominal, log.large)
         return
     if (grads := gradable(log.rules)) and (yield from ask(log, Plan(log).training)).failed_badly:
         yield from _settle(log, replace(log.nominal, grads=grads))
@@ -112,13 +116,14 @@ def _find_passing(log: Log, nominal: Case) -> Generator[Proposal, None, Trial | 
 
 def _rounds(log: Log, tried: Mapping[str, Trial]) -> Iterator[tuple[Budget, int]]:
     yield log.ordinary, _MOST_KERNEL_RUNS
+    large = replace(log.large, may_sample=False)
     # Use the budget for whole networks only if no smaller case ran.
     if all(trial.status in (Status.REJECTED, Status.UNAFFORDABLE) for trial in tried.values()):
-        yield log.large.at_least(NETWORK), _MOST_LARGE_RUNS
+        yield large.at_least(NETWORK), _MOST_LARGE_RUNS
     else:
         # Plain PyTorch has no tiles to fill, so only the nominal size could still suit it.
         has_failed = any(trial.failed_badly for trial in tried.values())
-        yield log.large, 0 if has_failed and not log.traits.has_compiled_code else _MOST_LARGE_RUNS
+        yield large, 0 if has_failed and not log.traits.has_compiled_code else _MOST_LARGE_RUNS
 
 
 def _room_around(log: Log, found: Trial) -> Generator[Proposal, None, Budget]:

@@ -4,12 +4,19 @@ from dataclasses import replace
 
 from warpcheck.engine.phases.base import Phase, Series, When, ask
 from warpcheck.engine.plan import Plan
+from warpcheck.inputs.reach import elements
 from warpcheck.inputs.sizes import nearest_promised, towards
 
 
 def _series(plan: Plan) -> Series:
     log, rules, nominal = plan.log, plan.rules, plan.log.nominal
-    if not (yield from ask(log, nominal, log.large)).passed:
+    trial = yield from ask(log, nominal, log.large)
+    # Each sample takes seconds, and shows far less than a whole case.
+    if (
+        not trial.passed
+        or trial.sample
+        or (elements(rules, nominal) > log.large.inputs and log.large.may_sample)
+    ):
         return
     lower = {name: nearest_promised(size, max(size.nominal - 3, 1)) for name, size in rules.dims.items()}
     jittered = replace(nominal, dims=towards(rules, nominal.dims, lower), grads=plan.training.grads)

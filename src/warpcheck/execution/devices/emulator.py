@@ -1,7 +1,7 @@
 """The device for machines with no GPU: CUDA source runs on the CPU, under the emulator's checks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -14,6 +14,7 @@ from warpcheck.emulator.toolchain import EmulatorToolchain
 from warpcheck.execution.devices import pretend_streams
 from warpcheck.execution.devices.pretend_cuda import pretend_cuda
 from warpcheck.execution.devices.pretend_operators import serve_cuda_operators
+from warpcheck.execution.devices.sampled_operators import sampled_operators
 from warpcheck.execution.devices.triton_record import record
 from warpcheck.model.errors import Unsupported
 from warpcheck.model.observation import Conditions, Observation
@@ -30,6 +31,7 @@ class EmulatorDevice:
     def __init__(self) -> None:
         compiler = Compiler()
         self._runtime = Runtime(compiler.runtime())
+        self.knowledge = self._runtime.knowledge
         pretend_cuda()
         pretend_streams.stream_listeners.append(self._runtime.set_stream)
         pretend_streams.wait_listeners.append(self._runtime.wait)
@@ -52,6 +54,17 @@ class EmulatorDevice:
             elif isinstance(error, MemoryError):
                 seen = replace(seen, unaffordable=OUT_OF_MEMORY)
         return record.added_to(seen)
+
+    @contextmanager
+    def sampling(self, constants: Sequence[torch.Tensor]) -> Iterator[None]:
+        """Leaves out the work that would cost too much, and keeps track of what that leaves unknown.
+
+        `constants` are the tensors that the kernel has no business writing to.
+        """
+        self.knowledge.start(constants)
+        record.knowledge = self.knowledge
+        with sampled_operators(self.knowledge):
+            yield
 
     @contextmanager
     def busy_side_stream(self) -> Iterator[None]:

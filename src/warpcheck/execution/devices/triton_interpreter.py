@@ -1,14 +1,17 @@
 """Makes Triton's interpreter behave like a GPU, and report the kernels for which it cannot."""
 
 import math
+import sys
 import traceback
 from collections.abc import Callable
+from contextlib import ExitStack
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
 import torch
 import triton
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 from triton.backends.compiler import GPUTarget
 from triton.compiler.errors import CompileTimeAssertionFailure
@@ -16,39 +19,36 @@ from triton.runtime import interpreter
 
 from warpcheck.execution.devices.pretend_cuda import PROPERTIES
 from warpcheck.execution.devices.triton_libdevice import supply_libdevice
+from warpcheck.execution.devices.triton_loops import user_frame
+from warpcheck.execution.devices.triton_programs import Dropped, Programs, SampledPrograms, Stopped
 from warpcheck.execution.devices.triton_record import record, refuse
 from warpcheck.model.errors import Unsupported
-from warpcheck.model.observation import DeviceFault
 from warpcheck.model.vocabulary import Kind
 
-# What each builder method does, and the positions of its pointers and its mask.
-_ACCESSES = {
-    "create_masked_load": ("read", 0, 1),
-    "create_masked_store": ("write", 0, 2),
-    "create_atomic_rmw": ("write", 1, 3),
-}
 _ELEMENTS_A_STEP = 16384
 _TF32_BITS = np.uint32(0xFFFFE000)
 
 # The memory of the running launch's tensors, or None once it has made a pointer from an integer.
 _extents: list[tuple[int, int]] | None = None
-
-
-class _Stopped(Exception):
-    """Ends a launch for a reason that `record` holds."""
+_programs = Programs()
 
 
 def patch_interpreter() -> None:
     builder = interpreter.InterpreterBuilder
-    for name, (verb, pointers, mask) in _ACCESSES.items():
-        _before(builder, name, lambda *args, v=verb, p=pointers, m=mask: _check_access(v, args[p], args[m]))
-    _around(builder, "set_grid_idx", _start_in_the_case_s_order)
+    _before(builder, "create_masked_load", lambda at, mask, *rest: _access("read", at, mask, rest[-1]))
+    _before(builder, "create_masked_store", lambda at, value, mask, *rest: _access("write", at, mask, False))
+    _before(builder, "create_atomic_rmw", lambda op, at, value, mask, *rest: _access("write", at, mask, True))
+    _before(builder, "create_atomic_cas", lambda at, *rest: _access("write", at, True, True))
+    for name in (name for name in dir(builder) if name.startswith(("create_icmp", "create_fcmp"))):
+        _before(builder, name, lambda one, other: _programs.loops.note_comparison(one, other))
+    _before(builder, "set_grid_dim", lambda *grid: _programs.set_grid(*grid))
+    _around(builder, "set_grid_idx", lambda start, self, *index: start(self, *_programs.start(index)))
     _before(builder, "create_int_to_ptr", _forget_extents)
     for name in ("cast_impl", "create_fp_to_fp"):
         _before(builder, name, lambda source, dtype, *rest: _require_exact(dtype.scalar))
     _around(builder, "create_dot", _dot_in_tf32)
     _around(interpreter.GridExecutor, "__call__", _watch_launch)
-    _around(interpreter, "_patch_lang_tensor", _mend_scalar_index)
+    _around(interpreter, "_patch_lang_tensor", _mend_scalars)
     supply_libdevice()
     triton.runtime.driver.set_active(_PretendDriver())
 
@@ -69,14 +69,8 @@ def _before(owner: type, name: str, check: Callable[..., None]) -> None:
     setattr(owner, name, checked)
 
 
-def _start_in_the_case_s_order(start_program: Callable[..., None], builder: Any, *index: int) -> None:
-    _spend(1)
-    mirrored = (size - 1 - at for size, at in zip(builder.grid_dim, index, strict=True))
-    start_program(builder, *(index if record.conditions.schedule == "forward" else mirrored))
-
-
 def _watch_launch(launch: Callable[..., None], executor: Any, /, *args: Any, **kwargs: Any) -> None:
-    global _extents
+    global _extents, _programs
     leaves = [getattr(leaf, "base", leaf) for leaf in tree_leaves((args, kwargs))]
     tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
     for tensor in tensors:
@@ -86,17 +80,40 @@ def _watch_launch(launch: Callable[..., None], executor: Any, /, *args: Any, **k
     record.launches += 1
     if record.conditions.skip_launches:
         return
+    _programs = Programs() if record.knowledge is None else SampledPrograms(tensors)
     try:
         with np.errstate(all="ignore"):
-            launch(executor, *args, **kwargs)
+            if isinstance(_programs, SampledPrograms):
+                _run_sample(_programs, lambda: launch(executor, *args, **kwargs))
+            else:
+                launch(executor, *args, **kwargs)
     except interpreter.InterpreterError as error:
         _explain(error)
 
 
+def _run_sample(programs: SampledPrograms, launch: Callable[[], None]) -> None:
+    """A program that is dropped takes the interpreter's loop with it, so that is started again."""
+    with _disable_current_modes(), ExitStack() as stack:
+        stack.callback(programs.end)
+        while True:
+            try:
+                return launch()
+            except interpreter.InterpreterError as error:
+                is_excused = programs.is_guessing or isinstance(_root_of(error), Dropped)
+                was_running = programs.end_program(has_finished=False)
+                if not is_excused:
+                    raise
+                if not was_running:
+                    return None
+
+
+def _root_of(error: BaseException) -> BaseException:
+    return error if error.__cause__ is None else _root_of(error.__cause__)
+
+
 def _explain(error: BaseException) -> NoReturn:
     """Raise the error that a GPU would give, or else report a limit of the interpreter."""
-    while error.__cause__ is not None:
-        error = error.__cause__
+    error = _root_of(error)
     origin = traceback.extract_tb(error.__traceback__)[-1]
     if origin.name == "_new_static_assert":
         raise CompileTimeAssertionFailure(None, None, str(error)) from None
@@ -104,7 +121,7 @@ def _explain(error: BaseException) -> NoReturn:
     # The interpreter loses track of what is constant, where the compiler may not.
     is_in_doubt = "@triton.jit" in str(error) or "constexpr" in str(error)
     is_rejected = by_front_end and isinstance(error, ValueError) and not is_in_doubt
-    if is_rejected or isinstance(error, _Stopped | Unsupported | NameError):
+    if is_rejected or isinstance(error, Stopped | Unsupported | NameError):
         raise error from None
     refuse(f"Triton's interpreter cannot run this kernel: {type(error).__name__}: {error}")
 
@@ -114,34 +131,24 @@ def _require_exact(dtype: object) -> None:
         refuse(f"Triton's interpreter computes {str(dtype).removeprefix('torch.')} wrongly")
 
 
-def _spend(steps: int) -> None:
-    record.steps_left -= steps
-    if record.steps_left < 0:
-        record.unaffordable = "over the step budget of Triton's interpreter"
-        raise _Stopped(record.unaffordable)
-
-
 def _forget_extents(*args: Any) -> None:
     global _extents
     _extents = None
 
 
-def _check_access(verb: str, pointers: Any, mask: Any) -> None:
-    _spend(math.ceil(pointers.data.size / _ELEMENTS_A_STEP))
-    if _extents is None:
-        return
+def _access(verb: str, pointers: Any, mask: Any, is_signal: bool) -> None:
+    """A signal is atomic or volatile."""
+    _programs.spend(math.ceil(pointers.data.size / _ELEMENTS_A_STEP))
     active = np.broadcast_to(getattr(mask, "data", mask), pointers.data.shape).astype(bool)
-    addresses = pointers.data[active]
-    for start, end in _extents:
-        addresses = addresses[(addresses < start) | (addresses >= end)]
-    if addresses.size:
-        frames = [frame for frame in traceback.extract_stack() if "/triton/" not in frame.filename]
-        site = next(frame for frame in reversed(frames) if frame.filename != __file__)
-        message = f"a {verb} outside every tensor that was passed to `{site.name}`"
-        record.fault = record.fault or DeviceFault(
-            Kind.OUT_OF_BOUNDS, message, (f"{site.filename}:{site.lineno}",)
-        )
-        raise _Stopped(message)
+    strays = addresses = pointers.data[active]
+    for start, end in _extents or ():
+        strays = strays[(strays < start) | (strays >= end)]
+    if strays.size and (_extents is not None or _programs.is_guessing):
+        frame = user_frame()
+        message = f"a {verb} outside every tensor that was passed to `{frame.f_code.co_name}`"
+        _programs.fail(Kind.OUT_OF_BOUNDS, message, f"{frame.f_code.co_filename}:{frame.f_lineno}")
+    width = max(pointers.get_element_ty().primitive_bitwidth // 8, 1)
+    _programs.note_access(addresses, width, writes=verb == "write", is_signal=is_signal)
 
 
 def _dot_in_tf32(
@@ -160,10 +167,18 @@ def _dot_in_tf32(
     return dot(builder, a, b, total, precision, *rest)
 
 
-def _mend_scalar_index(patch: Callable[..., None], tensor: Any, *scope: Any) -> None:
-    """numpy 2.4 refuses `int()` of a one-element array, which every loop with a runtime bound needs."""
+def _mend_scalars(patch: Callable[..., None], tensor: Any, *scope: Any) -> None:
     patch(tensor, *scope)
+    # numpy 2.4 refuses `int()` of a one-element array, which every loop with a runtime bound needs.
     tensor.__index__ = lambda self: int(self.handle.data.item())
+    is_true = tensor.__bool__
+
+    def tested(self: Any) -> bool:
+        if _programs.loops.note_test(sys._getframe(1), holds := is_true(self)):
+            _programs.spend(1)
+        return bool(holds)
+
+    tensor.__bool__ = tested
 
 
 class _PretendDriver:

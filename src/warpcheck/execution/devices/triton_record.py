@@ -4,10 +4,11 @@ import math
 from dataclasses import replace
 from typing import NoReturn
 
+from warpcheck.emulator.knowledge import Knowledge
 from warpcheck.model.errors import Unsupported
 from warpcheck.model.observation import Conditions, DeviceFault, Observation
 
-# A step is one program, load or store. This many take about a second.
+# A step is one program, load, store or turn of a `while` loop. This many take about a second.
 STEPS_AT_EFFORT_ONE = 1000
 
 
@@ -19,6 +20,8 @@ class Record:
     def begin(self, conditions: Conditions) -> None:
         self.conditions = conditions
         self.steps_left = STEPS_AT_EFFORT_ONE * conditions.effort
+        self.knowledge: Knowledge | None = None
+        """Once the case is being sampled."""
         self.launches = 0
         self.fault: DeviceFault | None = None
         self.unaffordable: str | None = None

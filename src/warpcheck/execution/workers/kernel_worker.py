@@ -14,6 +14,7 @@ from warpcheck.execution.workers.channel import Channel
 from warpcheck.execution.workers.child import Compiling
 from warpcheck.execution.workers.interpreter import Interpreter
 from warpcheck.execution.workers.models import Models
+from warpcheck.execution.workers.sampled import SampledInterpreter
 from warpcheck.execution.workers.setup import Setup
 from warpcheck.execution.workers.transport import send_tensors_raw
 from warpcheck.formats.running import describe
@@ -37,7 +38,7 @@ class Worker:
     """The device's own libraries, which are no sign of a kernel."""
 
     def run(self, job: Job) -> Reply:
-        interpreter = Interpreter(self.device, self.models, job)
+        interpreter = (SampledInterpreter if job.is_sampled else Interpreter)(self.device, self.models, job)
         answers: list[Answer] = []
         error: BaseException | None = None
         symptom = None

@@ -38,14 +38,19 @@ def still_repeats(huge: torch.Tensor, values: torch.Tensor, axis: int) -> bool:
     return not any(differs(*pair).any() for pair in pairs)
 
 
+def require_size(label: str, output: torch.Tensor, replication: Replication) -> None:
+    axis = replication.axes[label]
+    if output.dim() <= axis or output.shape[axis] != replication.size:
+        message = f"{label} has shape {tuple(output.shape)}, without {replication.size} along axis {axis}"
+        raise Seen(Symptom(Kind.WRONG_OUTPUT, message))
+
+
 def folded(outputs: Outputs, replication: Replication) -> list[Outputs]:
     """Each element's least and greatest value over the repeats. Both are right only if every repeat is."""
     least, greatest = dict(outputs), dict(outputs)
     for label in outputs.keys() & replication.axes.keys():
         output, axis = outputs[label], replication.axes[label]
-        if output.dim() <= axis or output.shape[axis] != replication.size:
-            message = f"{label} has shape {tuple(output.shape)}, without {replication.size} along axis {axis}"
-            raise Seen(Symptom(Kind.WRONG_OUTPUT, message))
+        require_size(label, output, replication)
         whole, rest = _split(output, axis, replication.pattern)
         least[label], greatest[label] = whole.amin(axis), whole.amax(axis)
         for ends, further in ((least, torch.minimum), (greatest, torch.maximum)):

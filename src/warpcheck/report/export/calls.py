@@ -1,10 +1,12 @@
 """A program's steps as the lines of a script: what `workers.interpreter` does on the device."""
 
+import math
 import re
 from typing import assert_never
 
 import torch
 
+from warpcheck.execution.job import Repeated
 from warpcheck.inputs.layouts import CONTIGUOUS, placement
 from warpcheck.inputs.tensors import Call
 from warpcheck.model import program as steps
@@ -20,6 +22,9 @@ _RUNS_WHEN_UNSTEADY = 100
 # About a tenth of a second.
 _BUSY = "torch.cuda._sleep(200_000_000)  # A launch on another stream now runs too early."
 _UNCHANGED = "torch.testing.assert_close({0}_kept, {0}_copies, rtol=0, atol=0, equal_nan=True, msg={1!r})"
+_NO_NAN = """\
+for each in filter(torch.is_tensor, torch.utils._pytree.tree_leaves({0})):
+    assert not each.isnan().any(), "an output has elements that were never written\""""
 _UNTOUCHED = 'assert memory(tensor).equal(before), f"the call wrote to the memory of {name}"'
 
 
@@ -99,6 +104,9 @@ class Calls:
         for key, value in call.arguments.items():
             if replication is not None and key in replication.axes:
                 text = f"repeat({self._literals.tensor(value)}, {replication.axes[key]}, {replication.size})"
+            elif isinstance(value, Repeated):
+                flat = f"repeat({self._literals.tensor(value.pattern)}, 0, {math.prod(value.shape)})"
+                text = f"{flat}.view({value.shape})"
             elif isinstance(value, torch.Tensor):
                 text = self._laid_out(value, call.layouts.get(key, CONTIGUOUS))
                 text += ".requires_grad_()" * (key in call.case.grads)
@@ -174,13 +182,15 @@ class Calls:
 
     def _judge(self, name: str, place: int) -> list[str]:
         """Checks the output that was wrong, or else them all."""
-        expected, diagnostics = self._scene.expected[place], self._scene.finding.diagnostics
+        expected, diagnostics = self._scene.expected.get(place, {}), self._scene.finding.diagnostics
         labels = [diagnostics.output] if diagnostics and diagnostics.output in expected else list(expected)
         leaves, lines = list(self._leaves(name)), []
         if self._kind is Kind.ERROR:
             lines.append(
                 "torch.ones(1, device=device).add(1)  # This raises a launch error that was left unchecked."
             )
+        if self._kind is Kind.UNINITIALIZED and not expected:
+            lines.append(_NO_NAN.format(_own(name, "out")))
         for label in labels:
             got = (
                 f"{_own(name, 'grads')}[{leaves.index(label)}]"

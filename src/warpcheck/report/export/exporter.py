@@ -9,6 +9,7 @@ from warpcheck.engine.check import expectations_for
 from warpcheck.engine.searcher import load
 from warpcheck.execution.job import Replication
 from warpcheck.execution.replicator import Replicator
+from warpcheck.execution.sampler import can_sample, sampled_call
 from warpcheck.execution.workers.channel import Channel
 from warpcheck.formats.base import spaces_of
 from warpcheck.formats.running import describe
@@ -19,6 +20,7 @@ from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.probes.registry import program_of
 from warpcheck.model.program import Program
 from warpcheck.model.settings import Request
+from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.bound import Bound
 from warpcheck.oracle.expectations import Expectation
 from warpcheck.oracle.following import Expected, Weights, calls_of, cases_about_weights, follow
@@ -49,7 +51,10 @@ class _Exporter:
 
     def export(self) -> Exported:
         evidence.use_saved_tensors(self._expectations, self._saved)
-        program, expected, replication = self._whole_or_pattern()
+        try:
+            program, expected, replication = self._whole_or_pattern()
+        except TooCostly:
+            program, expected, replication = *self._without_reference(), None
         if self._expectations.draws_random_numbers:
             raise WarpcheckError(
                 "the reference draws random numbers, and only `warpcheck replay` gives the kernel the same"
@@ -74,6 +79,18 @@ class _Exporter:
         if (planned := Replicator(self._expectations).plan(self._case, self._budget)) is None:
             raise TooCostly
         return *self._followed(planned[0]), planned[1]
+
+    def _without_reference(self) -> tuple[Program, Expected]:
+        """For a fault that a sample of the blocks showed by itself."""
+        finding = self._saved.finding
+        if (
+            finding.diagnostics
+            or finding.kind is Kind.WRONG_OUTPUT
+            or not can_sample(self._rules, self._case)
+        ):
+            raise TooCostly
+        calls = {self._case.key: sampled_call(self._rules, self._case)}
+        return program_of(self._rules, self._case), Expected(calls, {}, frozenset(self._rules.tensors))
 
     def _followed(self, case: Case) -> tuple[Program, Expected]:
         program, weights = program_of(self._rules, case), {}

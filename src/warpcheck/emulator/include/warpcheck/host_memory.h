@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "warpcheck/runtime.h"
+#include "warpcheck/language.h"
 
 enum cudaMemcpyKind {
   cudaMemcpyHostToHost,
@@ -55,7 +55,7 @@ inline cudaError_t cudaMemcpyAsync(void* destination, const void* source, size_t
   }
   // A copy from the host cannot run before its input is ready.
   if (kind != cudaMemcpyHostToDevice && kind != cudaMemcpyHostToHost) warpcheck::use_stream(stream);
-  memmove(destination, source, bytes);
+  warpcheck::leave_unless(warpcheck::copy_memory(destination, source, bytes));
   return cudaSuccess;
 }
 

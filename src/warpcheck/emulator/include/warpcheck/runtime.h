@@ -58,6 +58,8 @@ void unsupported(const char* feature);
 
 void* allocate(size_t bytes);
 bool release(void* pointer);
+// Returns false if the host would get a value that a sample of the blocks left unknown.
+bool copy_memory(void* destination, const void* source, size_t bytes);
 bool is_device_memory(const void* pointer);
 // False where the range starts in an allocation and leaves it.
 bool fits_allocation(const void* pointer, size_t bytes);

@@ -1,0 +1,131 @@
+"""Decides which programs of a Triton launch run, in which order, and for how long."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import torch
+
+from warpcheck.emulator.binding import STEPS_PER_EFFORT
+from warpcheck.execution.devices.triton_loops import Loops
+from warpcheck.execution.devices.triton_record import STEPS_AT_EFFORT_ONE, record, refuse
+from warpcheck.model.observation import DeviceFault
+from warpcheck.model.vocabulary import Kind
+
+_LARGEST_GRID = (2**31 - 1, 65535, 65535)
+_EMULATED_STEPS = STEPS_PER_EFFORT // STEPS_AT_EFFORT_ONE
+_SIGNALS_OF_A_SPIN = 32
+
+
+class Stopped(Exception):
+    """Ends a launch for a reason that `record` holds."""
+
+
+class Programs:
+    """All the programs of one launch."""
+
+    is_guessing = False
+
+    def __init__(self) -> None:
+        self.loops = Loops()
+        self._grid: tuple[int, ...] = ()
+        self._started = 0
+
+    def set_grid(self, *grid: int) -> None:
+        if any(size > most for size, most in zip(grid, _LARGEST_GRID, strict=True)):
+            raise RuntimeError(f"Triton Error [CUDA]: invalid argument: a grid of {grid} programs")
+        self._grid = tuple(map(int, grid))
+
+    def start(self, index: Sequence[int]) -> Sequence[int]:
+        """The program to run, where the interpreter would run `index`."""
+        self._started += 1
+        self.loops.start_program()
+        self.spend(1)
+        mirrored = [size - 1 - at for size, at in zip(self._grid, index, strict=True)]
+        return index if record.conditions.schedule == "forward" else mirrored
+
+    def note_access(self, addresses: Any, width: int, *, writes: bool, is_signal: bool) -> None:
+        self.loops.note_access(addresses, is_signal=is_signal)
+
+    def spend(self, steps: int) -> None:
+        record.steps_left -= steps
+        if record.steps_left < 0:
+            self._require_progress()
+            record.unaffordable = "over the step budget of Triton's interpreter"
+            raise Stopped(record.unaffordable)
+
+    def fail(self, kind: Kind, message: str, line: str) -> NoReturn:
+        record.fault = record.fault or DeviceFault(kind, message, (line,))
+        raise Stopped(message)
+
+    def _require_progress(self) -> None:
+        if (loop := self.loops.stuck()) is None:
+            return
+        if loop.polls and self._started < math.prod(self._grid):
+            refuse(f"a program that waits for another program, since they run one at a time, at {loop.line}")
+        self.fail(Kind.HANG, "a program is in an endless loop: it comes no closer to an end", loop.line)
+
+
+class Dropped(Exception):
+    """Ends a sampled program with nothing to report, or finds that the sample has no more."""
+
+
+class SampledPrograms(Programs):
+    """Those that the emulator's runtime picks. See emulator/runtime/sample.h."""
+
+    def __init__(self, tensors: Sequence[torch.Tensor]) -> None:
+        super().__init__()
+        assert record.knowledge is not None
+        self._knowledge, self._tensors = record.knowledge, tensors
+        self._steps = self._most_steps = self._signals = 0
+        self._is_running = False
+
+    def set_grid(self, *grid: int) -> None:
+        if not self._grid:
+            super().set_grid(*grid)
+            self._knowledge.start_launch(math.prod(self._grid), self._tensors)
+
+    def start(self, index: Sequence[int]) -> Sequence[int]:
+        self.end_program(has_finished=True)
+        if (chosen := self._knowledge.next_program(self._steps)) is None:
+            raise Dropped
+        number, self._most_steps = chosen[0], self._steps + chosen[1]
+        self._is_running, self._signals = True, 0
+        self._started += 1
+        self._steps += _EMULATED_STEPS
+        self.loops.start_program()
+        across, down, _ = self._grid
+        return number % across, number // across % down, number // across // down
+
+    def end_program(self, *, has_finished: bool) -> bool:
+        """Returns whether one was running."""
+        if was_running := self._is_running:
+            self._knowledge.end_program(has_finished=has_finished, has_guessed=self.is_guessing)
+        self._is_running = self.is_guessing = False
+        return was_running
+
+    def end(self) -> None:
+        self.end_program(has_finished=True)
+        if self._grid:
+            self._knowledge.end_launch(self._steps)
+
+    def note_access(self, addresses: Any, width: int, *, writes: bool, is_signal: bool) -> None:
+        super().note_access(addresses, width, writes=writes, is_signal=is_signal)
+        self.is_guessing |= self._knowledge.note_accesses(
+            addresses, width, writes=writes, is_signal=is_signal
+        )
+        self._signals += is_signal
+        if self.is_guessing and self._signals > _SIGNALS_OF_A_SPIN:
+            raise Dropped
+
+    def spend(self, steps: int) -> None:
+        self._steps += steps * _EMULATED_STEPS
+        if self._steps > self._most_steps:
+            if not self.is_guessing:
+                self._require_progress()
+            raise Dropped
+
+    def fail(self, kind: Kind, message: str, line: str) -> NoReturn:
+        if self.is_guessing:
+            raise Dropped
+        super().fail(kind, message, line)
