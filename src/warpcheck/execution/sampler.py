@@ -99,11 +99,11 @@ class Sampler:
         # Blocks that never ran have left the kernel's caches and counters in no fit state.
         self._pool.retire()
         sample = reply.observation.sample or Sample()
-        # Host code that did not reach its end may have been about to launch.
-        launches = reply.observation.launches or (None if sample.stopped_early or reply.error else 0)
         if sample.stopped_early:
             reply = replace(reply, error=None, symptom=None, answers=())
         outcome = trouble_in(reply, reach_of(self._rules, case), slow_is_hung=False, may_refuse=False)
+        # Host code that did not reach its end may have been about to launch.
+        launches = reply.observation.launches or (None if sample.stopped_early or outcome else 0)
         compared = 0
         if planned is not None and outcome is None and (known := _count_known(reply)):
             judged = self._comparison.run(

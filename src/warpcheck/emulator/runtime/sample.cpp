@@ -167,7 +167,7 @@ void end_sample() {
 // The same, for Triton's interpreter. Its programs count as blocks of one thread.
 
 WARPCHECK_EXPORT void warpcheck_start_sample(uint64_t programs, const void* const* tensors, size_t count) {
-  start_sample(programs, {tensors, tensors + count});
+  start_sample(programs, std::vector<const void*>(tensors, tensors + count));
 }
 
 WARPCHECK_EXPORT int64_t warpcheck_next_program(int64_t steps, int64_t* steps_for_it) {

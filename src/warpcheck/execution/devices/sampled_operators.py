@@ -97,7 +97,10 @@ class _Operators(TorchDispatchMode):
                 hollow_args, hollow_kwargs = tree_map_only(torch.Tensor, _hollow, (args, kwargs))
                 if any(each.name == "device" and each.kwarg_only for each in func._schema.arguments):
                     hollow_kwargs["device"] = torch.device("meta")
-                self._outlines[key] = func(*hollow_args, **hollow_kwargs)
+                outline = func(*hollow_args, **hollow_kwargs)
+                self._outlines[key] = (
+                    _laid_out_like(outline, args[:2]) if func._opname == "convolution" else outline
+                )
         return self._outlines[key]
 
     def _blindly(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
@@ -185,6 +188,16 @@ def _form(tensor: torch.Tensor) -> str:
 
 def _hollow(like: torch.Tensor, device: str = "meta") -> torch.Tensor:
     return torch.empty_strided(like.shape, like.stride(), dtype=like.dtype, device=device)
+
+
+def _laid_out_like(result: torch.Tensor, operands: list[torch.Tensor]) -> torch.Tensor:
+    """A convolution keeps its channels last on any device but `meta`."""
+    last = {4: torch.channels_last, 5: torch.channels_last_3d}.get(result.dim())
+    if last is None or not any(
+        each.is_contiguous(memory_format=last) and not each.is_contiguous() for each in operands
+    ):
+        return result
+    return result.contiguous(memory_format=last)
 
 
 def _work(name: str, tensors: list[torch.Tensor]) -> float:
