@@ -28,6 +28,7 @@ struct Thread {
   int barrier_line;
   const void* waiting_at;
   uint32_t fruitless_polls;
+  bool is_guessing;  // See sample.h.
 
   int lane() const { return id % kWarpSize; }
   uint32_t lane_bit() const { return 1u << lane(); }
@@ -56,6 +57,8 @@ struct Block {
   BarrierVotes arriving;
   BarrierVotes departing;
   int64_t fuel_at_start;
+  bool was_cut_short;
+  bool has_guessed;
   // The clock at the start of the block and at its last barrier.
   uint32_t started_at;
   uint32_t synced_at;
@@ -80,6 +83,8 @@ extern "C" dim3 warpcheck_block_size, warpcheck_grid_size;
 void shape_block(dim3 size);
 void run_block(void (*thread)());
 [[noreturn]] void abandon_block();
+// Abandons the block, and lets the launch go on.
+[[noreturn]] void cut_block_short();
 // Lets other threads run until this one is among its warp's ready lanes again.
 void suspend();
 // Runs `task` on the host's own stack, as Python needs.
