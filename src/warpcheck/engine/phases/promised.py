@@ -21,6 +21,9 @@ def _series(plan: Plan) -> Series:
     lower = {name: nearest_promised(size, max(size.nominal - 3, 1)) for name, size in rules.dims.items()}
     jittered = replace(nominal, dims=towards(rules, nominal.dims, lower), grads=plan.training.grads)
     others = [replace(nominal, dtype=dtype) for dtype in rules.dtypes[1:]]
+    # Terms of one sign average their rounding away.
+    if any(part.values.kind == "uniform" and part.values.numbers[0] >= 0 for part in rules.tensors.values()):
+        others.append(plan.throughout(nominal, "signed"))
     yield from (plan.fresh(case, log.large) for case in (jittered, *others) if case != nominal)
 
 

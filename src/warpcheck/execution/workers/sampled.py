@@ -42,8 +42,8 @@ class SampledInterpreter(Interpreter):
             least[label], greatest[label], known[label] = self._folded(label, output, self._replication)
         return [replace(answer, outputs=ends, known=known) for ends in (least, greatest)]
 
-    def _place(self, call: Call) -> dict[str, Any]:
-        placed = super()._place(call)
+    def _place(self, call: Call, freed: dict[str, torch.UntypedStorage]) -> dict[str, Any]:
+        placed = super()._place(call, freed)
         for name, value in placed.items():
             if isinstance(value, Repeated):
                 placed[name] = self._in_full(value)

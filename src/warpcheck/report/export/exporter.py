@@ -92,7 +92,7 @@ class _Exporter:
         ):
             raise TooCostly
         calls = {self._case.key: sampled_call(self._rules, self._case)}
-        return program_of(self._rules, self._case), Expected(calls, {}, frozenset(self._rules.tensors))
+        return program_of(self._rules, self._case), Expected(calls, {}, frozenset(self._rules.tensors), {})
 
     def _followed(self, case: Case) -> tuple[Program, Expected]:
         program, weights = program_of(self._rules, case), {}
