@@ -35,7 +35,17 @@ def _is_misaligned_read(case: Row, message: str, _ratio: float) -> bool:
     )
 
 
+def _is_unmasked_key_tile(case: Row, message: str, _ratio: float) -> bool:
+    has_large_scores = any(case["values"].get(name) for name in "qk")
+    return has_large_scores and case["dims"]["queries"] % 128 == 64 and message.startswith("grad(q) has NaN")
+
+
 FAULTS = (
+    Fault(
+        "attention/cudnn",
+        "cuDNN's backward pass scores the padding of its last tile of keys as 0 (pytorch/pytorch#196678)",
+        _is_unmasked_key_tile,
+    ),
     Fault(
         "cuda/average-pool",
         "the channels-last backward kernel in AveragePool2d.cu leaves out the padding",

@@ -1,10 +1,15 @@
 """Errors that each element's bound lets through: a bias, and what a long axis or a large value could hide."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from torch.nn import functional
 
+from benchmarks.calibration.sets import SETS
+from benchmarks.calibration.trial import Trial
+from warpcheck.model.case import Case
 from warpcheck.model.vocabulary import Kind
 
 SHORT = ["bfloat16", "float16"]
@@ -55,7 +60,7 @@ def test_truncation_shows_behind_other_roundings_and_a_rounded_scale(judged):
         inverse = x.float().square().mean(-1, keepdim=True).rsqrt().bfloat16()
         return towards(torch.zeros_like)(x.float() * inverse * 1.003, x.dtype)
 
-    assert judged(OPERATORS["norm"], kernel, (256, 64), dtype="bfloat16").kind is Kind.ROUNDING
+    assert judged(OPERATORS["norm"], kernel, (1024, 64), dtype="bfloat16").kind is Kind.ROUNDING
 
 
 @pytest.mark.parametrize("dtype", SHORT)
@@ -137,3 +142,15 @@ def test_float64_ffts_on_the_cpu_are_precise(norm):
         torch.testing.assert_close(
             transform(x, norm=norm).to(single.dtype), single, rtol=0, atol=1e-4 * single.abs().max()
         )
+
+
+def test_a_delta_rule_gets_more_room_only_where_its_steps_undo_each_other():
+    entry = next(entry for entry in SETS["16-bit"]() if entry.name == "fla/chunk-delta-rule")
+    trial = Trial(
+        replace(
+            entry, kernel=lambda *given: entry.reference(*given).roll(1, -1) * 0.3 + entry.reference(*given)
+        )
+    )
+    case = Case(dims={"t": 65}, dtype="bfloat16", values={"q": "shifted"})
+    aligned = replace(case, values={"q": "shifted", "k": "aligned"})
+    assert trial.run(case).symptom.ratio > 1.3 * trial.run(aligned).symptom.ratio > 1.3

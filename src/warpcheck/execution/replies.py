@@ -83,7 +83,9 @@ def _judged(reply: Reply, job: Job, reference: Expected) -> Outcome:
         if list(answer.draws) != expected.runs.draws:
             return Outcome(Status.UNSUPPORTED, "the kernel draws other random numbers than the reference")
         inputs = [value for value in expected.call.arguments.values() if isinstance(value, torch.Tensor)]
-        outcomes.append(judge(got, expected.runs, expected.arithmetic, inputs))
+        outcomes.append(
+            judge(got, expected.runs, replace(expected.arithmetic, is_folded=bool(job.replication)), inputs)
+        )
     unfinished = Outcome(Status.UNAFFORDABLE, "the device could not finish the case")
     return min(
         outcomes, key=lambda each: (not each.failed_badly, not each.symptom, each.passed), default=unfinished

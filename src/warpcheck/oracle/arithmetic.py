@@ -24,6 +24,8 @@ class Arithmetic:
     """Whether it may narrow its inputs before it compares or copies them."""
     may_compute_copies: bool = False
     """At a size of 1 arithmetic can turn into a copy, and state that only the kernel holds is rounded."""
+    is_folded: bool = False
+    """Whether each element is the least or the greatest of many repeats, and so leans one way."""
     has_usual_values: bool = True
     tolerance: tuple[float, float] | None = None
     """A target's own rtol and atol."""

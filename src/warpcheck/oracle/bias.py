@@ -4,7 +4,9 @@ import torch
 
 from warpcheck.model.trial import Symptom
 from warpcheck.model.vocabulary import Kind
+from warpcheck.oracle.arithmetic import Arithmetic
 from warpcheck.oracle.bound import Bound, common_factor
+from warpcheck.oracle.nudge import rms
 from warpcheck.oracle.outputs import finite
 from warpcheck.oracle.precision import unit_roundoff
 
@@ -16,14 +18,16 @@ _SIGMAS = 6
 _MOST_CONDITION = 10
 _AGREEMENT, _FEWEST_TELLING = 0.97, 16
 _BINS, _FEWEST_IN_A_BIN = 16, 16
-_FURTHEST_STEPS = 4
+_FURTHEST_STEPS, _SHARE_WITHIN = 4, 0.99
 # Rounding one way gives a mean error of half a step.
-_LEAST_LEAN, _MOST_DOUBT = 0.35, 0.05
+_LEAST_LEAN, _MOST_DOUBT = 0.4, 0.035
 
 
-def biased(label: str, got: torch.Tensor, bound: Bound, unit: float) -> Symptom | None:
-    """`unit` is the roundoff that the output is held to."""
-    truth = bound.truth[label]
+def biased(label: str, got: torch.Tensor, bound: Bound, arithmetic: Arithmetic) -> Symptom | None:
+    truth, unit = bound.truth[label], max(arithmetic.half_unit, unit_roundoff(got.dtype))
+    # Tensor cores truncate to TF32, so a kernel that may round its inputs has a bias by right.
+    if not arithmetic.half_unit or arithmetic.may_round_inputs or arithmetic.tolerance is not None:
+        return None
     if got.numel() < _FEWEST_VALUES or not got.is_floating_point():
         return None
     error = finite(got.to(truth.dtype) - truth)
@@ -32,7 +36,8 @@ def biased(label: str, got: torch.Tensor, bound: Bound, unit: float) -> Symptom 
         size = f"{abs(factor):.2%} too {'large' if factor > 0 else 'small'}"
         limit = f"{abs(factor) / unit:.1f} roundoffs, and {ROUNDOFFS_IN_A_FACTOR} are allowed"
         return Symptom(Kind.BIAS, f"{label} is {size} as a whole: that is {limit}", share=abs(factor))
-    if unit_roundoff(got.dtype) == unit and (way := _one_way(got, truth, bound.native(label))) is not None:
+    is_last_rounding = unit_roundoff(got.dtype) == unit and not arithmetic.is_folded
+    if is_last_rounding and (way := _one_way(got, truth, bound.native(label))) is not None:
         message = f"{label} is rounded {way} and not to the nearest value, a bias of {factor:+.2%}"
         return Symptom(Kind.ROUNDING, message, share=unit)
     return None
@@ -70,6 +75,8 @@ def _one_way(got: torch.Tensor, truth: torch.Tensor, native: torch.Tensor) -> st
     mantissas, steps = 2 * halves, torch.ldexp(torch.full_like(truth, about.eps / 2), exponents)
     # Each pair of binades is cut into bins, since a rounded offset looks the same as a lean within one.
     bins = ((exponents % 2 + mantissas - 1) * (_BINS // 2)).long()
+    # A small element may be what is left of large terms, and has their errors.
+    large = truth.abs() >= rms(truth) / 4
     for outward, (less, more) in ((truth.sign(), ("towards zero", "away from zero")), (1, ("down", "up"))):
         kernel, *right = (outward * (each - truth) / steps for each in (got, nearest, native))
         for sign, way in ((-1, less), (1, more)):
@@ -77,9 +84,9 @@ def _one_way(got: torch.Tensor, truth: torch.Tensor, native: torch.Tensor) -> st
                 sign * right[1], truth, mantissas
             ):
                 return way
-        lean, doubt = _lean(kernel, mantissas, bins)
+        lean, doubt = _lean(kernel[large], mantissas[large], bins[large])
         if doubt <= _MOST_DOUBT and abs(lean) >= _LEAST_LEAN:
-            others = (_lean(each, mantissas, bins)[0] for each in right)
+            others = (_lean(each[large], mantissas[large], bins[large])[0] for each in right)
             if all(abs(lean - other) >= _LEAST_LEAN for other in others):
                 return less if lean < 0 else more
     return None
@@ -102,7 +109,7 @@ def _lean(errors: torch.Tensor, mantissas: torch.Tensor, bins: torch.Tensor) -> 
     kept = (errors - errors.median()).abs() <= _FURTHEST_STEPS
     errors, mantissas, bins = errors[kept], mantissas[kept], bins[kept]
     counts = bins.bincount(minlength=_BINS)
-    if int(counts.min()) < _FEWEST_IN_A_BIN:
+    if int(counts.min()) < _FEWEST_IN_A_BIN or len(errors) < _SHARE_WITHIN * len(kept):
         return 0, torch.inf
     means, places = (bins.bincount(each, _BINS) / counts for each in (errors, mantissas))
     spread = places - places.mean()

@@ -30,7 +30,7 @@ _USUAL_PAIRS, _MOST_PAIRS = 6, 16
 _CLOSE_RATIO = 2
 # How far a sensitivity may be underestimated after one, two, and three or more pairs of nudges.
 _DOUBTFUL_RATIOS = (1000, 32, 4)
-_LONGEST_CHUNK = 256
+_LONGEST_CHUNK, _LONGEST_SHORT_CHUNK = 256, 64
 _LEAST_SHARE = 1 / 8
 # Large inputs that give an element less than this share of its size do not count as reaching it.
 _LEAST_REACH = 2**-10
@@ -126,7 +126,10 @@ class Bound:
         yield
         steps = min(rules.recurrence, _LONGEST_CHUNK)
         thorough = Thorough(
-            unit=rules.unit, log_space=steps * rules.unit, smallest_operand=rules.smallest_operand
+            unit=rules.unit,
+            log_space=steps * rules.unit,
+            chunk=min(steps, _LONGEST_SHORT_CHUNK) if rules.half_unit else 0,
+            smallest_operand=rules.smallest_operand,
         )
         squares: Outputs = {}
         # Opposite nudges come in pairs, so that one of the two crosses a tie.

@@ -14,7 +14,6 @@ from warpcheck.oracle.bound import Bound, Reference
 from warpcheck.oracle.diagnose import diagnose
 from warpcheck.oracle.order import in_order_of
 from warpcheck.oracle.outputs import Outputs, computable, finite, is_gradient, is_inexact, surely_finite
-from warpcheck.oracle.precision import unit_roundoff
 
 # A kernel may write a huge number in place of a mask's infinity.
 _LEAST_MASK = 1e4
@@ -56,20 +55,15 @@ def _judge_values(
             break
     symptoms = []
     for label in outside:
-        if _only_overflowed(got[label], errors[label] > allowed[label], reference):
+        if _only_overflowed(got[label], bound.truth[label], errors[label] > allowed[label], reference):
             return Outcome(Status.REJECTED, "the reference overflows in this dtype")
         symptom = diagnose(label, got[label], errors[label], bound, arithmetic, inputs)
         symptoms.append(
             replace(symptom, share=_share(got[label], bound.truth[label], errors[label], allowed[label]))
         )
-    for label, out in got.items() if arithmetic.tolerance is None else ():
-        unit = max(arithmetic.half_unit, unit_roundoff(out.dtype))
-        # Tensor cores truncate to TF32, so a kernel that may round its inputs has a bias by right.
-        is_short = (
-            arithmetic.half_unit and not arithmetic.may_round_inputs and not _is_quantized(label, reference)
-        )
-        if is_short and label not in outside and (bias := biased(label, out, bound, unit)) is not None:
-            symptoms.append(bias)
+    # 8-bit floats have steps so wide that a right kernel's errors are no sample of anything.
+    inside = (label for label in errors if label not in outside and reference.dtypes[label].itemsize > 1)
+    symptoms += filter(None, (biased(label, got[label], bound, arithmetic) for label in inside))
     if symptoms:
         return _failed(min(symptoms, key=lambda symptom: symptom.mild))
     masks: Outputs = {}
@@ -113,22 +107,23 @@ def _share(got: torch.Tensor, truth: torch.Tensor, error: torch.Tensor, allowed:
     return min(float(error.where(error > allowed, 0).max()) / (largest or 1), 1.0)
 
 
-def _is_quantized(label: str, reference: Reference) -> bool:
-    return reference.dtypes[label].itemsize == 1
-
-
 def _ratio(error: torch.Tensor, allowed: torch.Tensor) -> float:
     return float((error / allowed).nan_to_num(0, torch.inf).max())
 
 
-def _only_overflowed(got: torch.Tensor, wrong: torch.Tensor, reference: Reference) -> bool:
+def _only_overflowed(
+    got: torch.Tensor, truth: torch.Tensor, wrong: torch.Tensor, reference: Reference
+) -> bool:
     """If the reference overflows internally, a right kernel may overflow too, in other elements."""
     if bool(got[wrong].isfinite().any()):
         return False
+    # So may a part of a sum, where the whole is near the end of its dtype's range.
+    if got.is_floating_point() and bool((truth[wrong].abs() > torch.finfo(got.dtype).max / 2).all()):
+        return True
     return any(
-        bool((truth.isfinite() & ~native.to(truth.device).isfinite()).any())
-        for truth, native in zip(reference.truth.values(), reference.native().values(), strict=True)
-        if truth.shape == native.shape
+        bool((each.isfinite() & ~native.to(each.device).isfinite()).any())
+        for each, native in zip(reference.truth.values(), reference.native().values(), strict=True)
+        if each.shape == native.shape
     )
 
 

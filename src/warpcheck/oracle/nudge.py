@@ -25,6 +25,8 @@ class Thorough:
     """The roundoff of the kernel's sums."""
     log_space: float = 0
     """In a recurrence, the relative error of a gate for each unit of its logarithm."""
+    chunk: int = 0
+    """In a recurrence, how many steps a 16-bit kernel may work out at once."""
     smallest_operand: float = 0
     """Below this, an operand of a tensor core has no relative precision left."""
 

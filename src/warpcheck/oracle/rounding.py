@@ -4,7 +4,8 @@ Nudged inputs miss a cancellation that holds for every input. The gradient of a 
 is exactly zero whatever that element is, yet a right kernel leaves a rounding error there.
 """
 
-from collections import deque
+import math
+from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
@@ -57,6 +58,7 @@ _WITH_TANH = ("tanh", "gelu", "mish")
 # With fast math, tanh is one instruction, and far coarser than the other intrinsics.
 _TANH_ROUNDINGS = 128
 _COMMON_ROUNDINGS = 6
+_SCORE_ROUNDINGS, _LARGEST_EXPONENT = 4, 120
 _SOFTMAXES = frozenset({"_softmax", "_safe_softmax", "_log_softmax"})
 
 
@@ -86,6 +88,12 @@ class Rounding(OperatorMode):
         self.longest_sum = 1
         self.may_jump = False
         self._growth = 1.0
+        self._subtractions = 0
+        self._updates: defaultdict[torch.Size, deque[float]] = defaultdict(
+            lambda: deque(maxlen=self._about.chunk)
+        )
+        self._undone = 0.0
+        """How many times as large as a state a chunk's updates to it have been."""
         self._arithmetic_left = _MOST_ARITHMETIC
         # The backward pass of a matrix product makes two.
         self._last_products: deque[tuple[torch.Tensor, ...]] = deque(maxlen=2)
@@ -93,6 +101,7 @@ class Rounding(OperatorMode):
     def operate(self, func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not any(map(is_inexact, args)):
             return func(*args, **kwargs)
+        self._subtractions += name == "sub"
         self._arithmetic_left -= name in ("add", "mul")
         if self._arithmetic_left < 0 and name in ("add", "mul"):
             return func(*args, **kwargs)
@@ -131,6 +140,12 @@ class Rounding(OperatorMode):
             size = finite((shares * self._uncancelled_squares(upstream)).sum(axis, keepdim=True).sqrt())
             result.addcmul_(shares, size * noise(size), value=_SHARE)
             result.add_(noise(result), alpha=_SHARE * self._about.smallest_operand)
+        elif name == "add" and self._about.chunk and self._subtractions and is_inexact(args[1]):
+            # A delta rule's steps undo each other, but not the 16-bit rounding of each one's term in a chunk.
+            updates = self._updates[result.shape]
+            updates.append(float(rms(args[1])))
+            share = math.hypot(*updates) / (float(rms(result)) or math.inf)
+            self._undone = max(self._undone, min(share, 2 * math.sqrt(len(updates))))
         elif name in ("mm", "bmm") and not result.is_complex():
             self._last_products.append((result, *args[:2]))
         elif name == "convolution" or (name == "convolution_backward" and args[-1][0]):
@@ -153,8 +168,14 @@ class Rounding(OperatorMode):
         if first is not None and name in _SOFTMAXES:
             # A kernel may subtract a rounded log-sum-exp, which is as large as the largest score.
             shares = result.exp() if name == "_log_softmax" else result
-            error = 2 * rounding * finite(first.abs()) * noise(result)
+            # Once that error nears 1, it grows as its exponential does.
+            exponent = (_SCORE_ROUNDINGS * self._about.unit * finite(first.abs())).clamp(
+                max=_LARGEST_EXPONENT
+            )
+            error = 2 * exponent.expm1() / (_SCORE_ROUNDINGS * abs(self.nudge.size)) * noise(result)
             result.addcmul_(error, shares)
+        if self._undone and (name in _DOTS or name == "sum"):
+            result.addcmul_(finite(result), noise(result), value=2 * _SHARE * self._undone)
         if first is not None and name in _TIMES_ERROR:
             result.addcmul_(first, noise(result), value=weight)
         elif name in _ABSOLUTE_ERROR:
