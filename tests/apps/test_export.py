@@ -317,7 +317,7 @@ def test_printed_tensors_are_exact(dtype):
 @pytest.mark.parametrize(
     ("old", "new", "case", "words"),
     [
-        (", 0, stream>>>", ">>>", {"probe": "side-stream"}, "on the default stream"),
+        (", 0, stream>>>", ">>>", {"probe": "side-stream"}, "on another stream"),
         ("sum;\n  __syncthreads();", "sum;", {"probe": "race", "triggers": ("schedule",)}, "rms_norm.cu:"),
     ],
 )

@@ -50,10 +50,9 @@ def test_backward_pass_on_the_default_stream(finds):
     assert finds("backward:default_stream", "stream", cases=80).case.probe == "side-stream"
 
 
-def test_launch_on_a_private_stream(twin, on_gpu):
-    if not on_gpu:
-        pytest.skip("the emulator runs every stream's work at once")
-    assert twin("hidden_state:private_stream").verdict == "fail"
+def test_launch_on_a_private_stream(twin, passes):
+    assert twin("hidden_state:private_stream", cases=80).verdict == "fail"
+    passes("hidden_state:waits_for_private_stream", cases=80, skip_probes=["cuda-graph"])
 
 
 @needs_triton

@@ -36,9 +36,7 @@ def outcome_of(
         outcome = Outcome(Status.REJECTED, "a layer of the reference has no weights")
     # On a GPU, a launch that really is unordered gives wrong values.
     if is_emulated and reply.observation.ignored_stream and outcome.status in (Status.PASSED, Status.VACUOUS):
-        message = (
-            "it launches on the default stream while another is current, and can read its inputs too early"
-        )
+        message = "it launches on another stream than the current one, with no wait between them"
         outcome = Outcome(Status.FAILED, symptom=Symptom(Kind.RACE, message))
     shapes = {label: tuple(truth.shape) for label, truth in expected.runs.truth.items()}
     if outcome.passed and (expected.has_zero_gate or _has_only_zeros(expected.runs.truth)):

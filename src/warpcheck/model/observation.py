@@ -54,7 +54,8 @@ class Observation:
     unsupported: str | None = None
     """The feature that the kernel used and the device lacks."""
     ignored_stream: bool = False
-    """Whether work went to the default stream while another one was current."""
+    """Whether work went to another stream than the current one, with nothing to order it."""
+    has_own_streams: bool = False
     sample: Sample | None = None
     healthy: bool = True
     """Whether this process can run another case."""

@@ -34,7 +34,17 @@ def _on_private_stream(x, scale):
         return affine(x, scale, out=y)
 
 
+def _waits_for_private_stream(x, scale):
+    y, own, current = x.new_empty(x.shape), torch.cuda.Stream(), torch.cuda.current_stream()
+    own.wait_stream(current)
+    with torch.cuda.stream(own):
+        affine(x, scale, out=y)
+    current.wait_stream(own)
+    return y
+
+
 private_stream = target(_on_private_stream)
+waits_for_private_stream = target(_waits_for_private_stream)
 overwrites_input = target(_in_place)
 shares_output = target(_shares_output)
 caches_by_address = target(_caches_by_address)

@@ -44,11 +44,16 @@ def gpu_memories() -> tuple[int, ...]:
     return survey().memories
 
 
-def open_device(name: str, gpu: int = 0, stock_allocator: bool = False) -> Device:
+def open_device(
+    name: str, gpu: int = 0, stock_allocator: bool = False, has_own_streams: bool = False
+) -> Device:
     """Take over this process's builds and device memory, for good. Call it before any user code."""
     device: Device
     if name == "cuda":
         confine_to_gpu(gpu)
+        if has_own_streams:
+            # Streams that share a work queue run in order, which would hide a missing wait between them.
+            os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "32"
         from warpcheck.execution.devices.cuda import CudaDevice
 
         device = CudaDevice(stock_allocator=stock_allocator)

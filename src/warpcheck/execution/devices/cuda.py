@@ -81,7 +81,7 @@ class CudaDevice:
             memory_failure=(self.memory.failure() if self.memory else None) or memory_failure,
             overrun_size=self.memory.finish() if self.memory and not sticky_error else None,
         )
-        seen = observe(signs, self._driver.describe)
+        seen = replace(observe(signs, self._driver.describe), has_own_streams=report.used_other_stream)
         if self._skips_launches and report.replaced_launches < report.own_launches:
             return replace(seen, unsupported="this kernel's launches cannot be left out here")
         return seen

@@ -16,6 +16,7 @@ class LaunchReport(ctypes.Structure):
         ("out_of_memory", ctypes.c_bool),
         ("watching_stream", ctypes.c_bool),
         ("used_default_stream", ctypes.c_bool),
+        ("used_other_stream", ctypes.c_bool),
         ("failed_launch", ctypes.c_char * 512),
     )
 

@@ -35,6 +35,7 @@ class EmulatorDevice:
         pretend_cuda()
         pretend_streams.stream_listeners.append(self._runtime.set_stream)
         pretend_streams.wait_listeners.append(self._runtime.wait)
+        self._side_stream = torch.cuda.Stream()
         serve_cuda_operators()
         build_extensions_with(EmulatorToolchain(compiler))
         # Some files build their kernel only where torch has found a toolkit.
@@ -70,7 +71,7 @@ class EmulatorDevice:
     def busy_side_stream(self) -> Iterator[None]:
         self._runtime.set_side_stream_busy(True)
         try:
-            with torch.cuda.stream(torch.cuda.Stream()):
+            with torch.cuda.stream(self._side_stream):
                 yield
         finally:
             self._runtime.set_side_stream_busy(False)

@@ -108,7 +108,7 @@ def _swallowed_failure() -> list[str]:
 
 def _opened(setup: Setup) -> Device:
     try:
-        return open_device(setup.device, setup.gpu, setup.stock_allocator)
+        return open_device(setup.device, setup.gpu, setup.stock_allocator, setup.has_own_streams)
     except WarpcheckError:
         raise
     except Exception as error:

@@ -63,6 +63,11 @@ class WorkerPool:
         if not reply.observation.healthy or (job.program.worker == "throwaway" and reply.error):
             self.retire()
             self._losses += 1
+        spawner, setup, waiting = self._arguments
+        # A probe may bring a stream of its own.
+        if reply.observation.has_own_streams and not (job.program.case.probe or setup.has_own_streams):
+            self._arguments = (spawner, replace(setup, has_own_streams=True), waiting)
+            self.close()
         return replace(reply, worker=self._started)
 
     def prepare_sanitizer(self, jobs: int) -> None:

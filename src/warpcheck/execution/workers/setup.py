@@ -11,4 +11,5 @@ class Setup:
     device: str
     gpu: int
     stock_allocator: bool = False
+    has_own_streams: bool = False
     memory: float | None = None

@@ -70,11 +70,12 @@ struct Report {
   int64_t unattributed_launches;
   int64_t replaced_launches;
   const void* replacement;  // While this is set, it runs in place of each of the user's kernels.
-  int launch_error;  // From a launch of the user's, until the user's code asks for it.
+  int launch_error;         // From a launch of the user's, until the user's code asks for it.
   bool error_reached_torch;
   bool out_of_memory;
   bool watching_stream;
   bool used_default_stream;
+  bool used_other_stream;
   char failed_launch[512];
 };
 
@@ -132,6 +133,7 @@ void record_launch(Domain domain, Call call, const CallbackData& data, Caller ca
   if (*data.result == 0) {
     // 1 and 2 are cudaStreamLegacy and cudaStreamPerThread.
     report.used_default_stream |= report.watching_stream && launch.stream <= 2;
+    report.used_other_stream |= launch.stream > 2;
   } else if (domain == kRuntime && report.launch_error == 0) {
     report.launch_error = *data.result;
     describe_failure(data.symbol_name, launch);
