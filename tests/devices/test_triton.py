@@ -98,3 +98,21 @@ def test_the_interpreter_s_own_limits_are_never_faults():
     assert seen.unaffordable and seen.fault is None
     seen, _ = observed(device, lambda: kernels.fill_unmasked[(1,)](x, 32))
     assert seen.fault.lines == (f"{KERNELS}:19",)
+
+
+def test_the_interpreter_finds_endless_loops_and_runs_samples():
+    device, kernels = start("emulator")
+    seen, _ = observed(device, lambda: kernels.count_up[(3,)](torch.zeros(1), 5, 0))
+    assert seen.fault.kind == Kind.HANG
+    seen, _ = observed(device, lambda: kernels.count_up[(3,)](torch.zeros(1), 10**6, 1))
+    assert seen.unaffordable and seen.fault is None
+    _, refusal = observed(device, lambda: kernels.sign_last[(1, 65536)](torch.zeros(1)))
+    assert "invalid argument" in str(refusal)
+
+    device.begin(Conditions())
+    x, out = torch.ones(2**22), torch.zeros(2**22)
+    with device.sampling([x]):
+        kernels.twice[(2**14 - 1,)](x, out)
+    (places,) = device.knowledge.known(out)
+    assert places[-1] == 2**22 - 1 and torch.equal(out[places], 2.0 * (places < 2**22 - 256))
+    assert 8 < device.finish(None).sample.blocks_run < 100

@@ -51,3 +51,17 @@ def sign_last(out):
 CONFIGS = [triton.Config({"VALUE": value}) for value in (10, 20, 30)]
 tuned = triton.autotune(CONFIGS, key=[], reset_to_zero=["out"])(add_value)
 tuned_without_reset = triton.autotune(CONFIGS, key=[])(add_value)
+
+
+@triton.jit
+def count_up(x, end, step):
+    at = tl.program_id(0)
+    while at < end:
+        tl.store(x, tl.load(x) + 1)
+        at += step
+
+
+@triton.jit
+def twice(x, out):
+    offsets = tl.program_id(0) * 256 + tl.arange(0, 256)
+    tl.store(out + offsets, tl.load(x + offsets) * 2)

@@ -1,6 +1,7 @@
 """Finds an axis along which a large case can repeat a pattern, so that the reference runs on that alone."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from warpcheck.execution.workers.replicas import replicate
 from warpcheck.inputs.layouts import CONTIGUOUS
 from warpcheck.inputs.modules import instantiate, move
 from warpcheck.inputs.reach import elements
+from warpcheck.inputs.sizes import towards
 from warpcheck.inputs.tensors import Call, layout_of, torch_dtype
 from warpcheck.model.budget import Budget, Cost
 from warpcheck.model.case import Case
@@ -24,6 +26,8 @@ _QUICK_ELEMENTS = 2**25
 _TEST_PATTERN, _TEST_SIZE = 3, 8
 # A long loop is slow on meta tensors, and no quicker on a pattern than on the whole.
 _MOST_ON_META = Cost(operations=4000)
+_LONG_ENOUGH = 2**20
+_CONFIRMING = Budget(inputs=2**26, weights=0, reference=Cost(400_000, 2**30))
 _CPU = torch.device("cpu")
 
 
@@ -62,25 +66,37 @@ class Replicator:
     ) -> bool:
         """Whether the reference's outputs still repeat nearer to `case` than the small test came.
 
-        It is tried with this axis long and the others short, and with the others as they are.
+        They must with this axis long and the others short. They are also tried with the others as they are.
         """
         (name,) = (factor.name for factor in case.differences(pattern))
-        tried = 0
-        for others in filter(None, (small, case)):
-            part = replace(case, dims=others.dims).resized(**{name: replication.pattern})
-            size = min(
-                replication.size, budget.inputs * replication.pattern // max(elements(self._rules, part), 1)
+
+        def repeats(dims: Mapping[str, int], size: int, limit: Budget) -> bool:
+            return (
+                self._test(name, replace(case, dims=dims), limit, replication.pattern, size)
+                == replication.axes
             )
-            try:
-                if size > replication.pattern and self._rules.admits(part.resized(**{name: size})):
-                    if self._test(name, part, budget, replication.pattern, size) != replication.axes:
-                        return False
-                    tried += 1
-            except TooCostly:
-                continue
-            except Exception:
+
+        free = {
+            other: min(size, _TEST_SIZE)
+            for other, size in case.dims.items()
+            if not self._rules.dims[other].fixed
+        }
+        short = small.dims if small else towards(self._rules, case.dims, free)
+        fitting = budget.inputs * replication.pattern // elements(self._rules, pattern)
+        long, wide = (
+            towards(self._rules, {**dims, name: replication.size}, {name: min(replication.size, most)})
+            for dims, most in ((short, _LONG_ENOUGH), (case.dims, fitting))
+        )
+        try:
+            if elements(self._rules, replace(case, dims=long)) > _CONFIRMING.inputs:
                 return False
-        return tried > 0
+            if not repeats(long, long[name], budget.at_least(_CONFIRMING)):
+                return False
+            with suppress(TooCostly):
+                return not replication.pattern < wide[name] <= fitting or repeats(wide, wide[name], budget)
+        except (Exception, TooCostly):
+            return False
+        return True
 
     def _pattern(self, case: Case, name: str, budget: Budget, *, strict: bool) -> Case | None:
         """The longest that is quick, or else the shortest that fits."""

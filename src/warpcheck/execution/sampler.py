@@ -18,7 +18,7 @@ from warpcheck.inputs.families import USUAL, repeats_with_noise
 from warpcheck.inputs.layouts import CONTIGUOUS
 from warpcheck.inputs.reach import elements, reach_of
 from warpcheck.inputs.tensors import Call, layout_of, make_arguments
-from warpcheck.model.budget import Budget
+from warpcheck.model.budget import NOMINAL_PATTERN, Budget
 from warpcheck.model.case import INITIAL, Case
 from warpcheck.model.formulas import names_in
 from warpcheck.model.observation import Sample
@@ -88,7 +88,8 @@ class Sampler:
 
     def run(self, case: Case, budget: Budget) -> Trial:
         small = self._log.baseline.case if self._log.baseline else None
-        planned = self._plan(case, budget, small)
+        roomy = budget.at_least(NOMINAL_PATTERN) if case.dims == self._rules.nominal else budget
+        planned = self._plan(case, budget, small) or self._plan(case, roomy, small)
         try:
             job = self._job(case, budget, small or (planned and planned[0]), planned)
         except (TooCostly, MemoryError):
@@ -108,7 +109,7 @@ class Sampler:
         if planned is not None and outcome is None and (known := _count_known(reply)):
             judged = self._comparison.run(
                 program_of(self._rules, planned[0]),
-                budget,
+                roomy,
                 case,
                 planned[1],
                 lambda expected: _filled(reply, expected),

@@ -14,7 +14,7 @@ from warpcheck.execution.workers.channel import Channel
 from warpcheck.formats.base import spaces_of
 from warpcheck.formats.running import describe
 from warpcheck.inputs.reach import elements, misfit
-from warpcheck.model.budget import LARGE, NETWORK
+from warpcheck.model.budget import LARGE, NETWORK, NOMINAL_PATTERN
 from warpcheck.model.case import Case
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.probes.registry import program_of
@@ -76,7 +76,11 @@ class _Exporter:
         if elements(self._rules, self._case) <= self._budget.inputs:
             with suppress(TooCostly, torch.OutOfMemoryError):
                 return *self._followed(self._case), None
-        if (planned := Replicator(self._expectations).plan(self._case, self._budget)) is None:
+        replicator, narrow = Replicator(self._expectations), self._budget
+        self._budget = narrow.at_least(NOMINAL_PATTERN)
+        if (
+            planned := replicator.plan(self._case, narrow) or replicator.plan(self._case, self._budget)
+        ) is None:
             raise TooCostly
         return *self._followed(planned[0]), planned[1]
 
