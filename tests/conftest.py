@@ -116,6 +116,9 @@ class PretendExecutor(Executor):
         expectations = SimpleNamespace(rules=log.rules, draws_random_numbers=False, keeps_state=nothing)
         super().__init__(log, expectations, pool, clock)
         self._verdict, self._cost = verdict, cost
+        self._sampler = SimpleNamespace(
+            run=lambda case, budget: Trial(Status.PASSED, case=case, budget=budget, sample="a part ran")
+        )
 
     def calls(self, case):
         return []

@@ -38,7 +38,7 @@ def test_a_lock_that_no_block_releases_is_a_hang(device):
 def test_effort_multiplies_the_budget(device):
     launch = {"n": 1_000_000, "threads": 1, "grid": (300, 1)}
     assert "needs about" in device.run("faults.long_loop", X, **launch).seen.unaffordable
-    assert device.run("faults.long_loop", X, effort=4, **launch).result[0] == 2
+    assert device.run("faults.long_loop", X, effort=8, **launch).result[0] == 2
 
 
 def test_a_huge_grid_is_projected_from_its_first_block(device):

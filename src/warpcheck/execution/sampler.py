@@ -124,7 +124,7 @@ class Sampler:
         return Trial(
             outcome.status,
             outcome.reason,
-            TOO_LARGE if outcome.status is Status.UNAFFORDABLE else outcome.cause,
+            outcome.cause or TOO_LARGE * (outcome.status is Status.UNAFFORDABLE),
             outcome.symptom and _located(outcome.symptom, planned),
             launches,
             case=case,

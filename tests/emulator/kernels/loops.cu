@@ -2,18 +2,18 @@
 #include "entry.cuh"
 
 __global__ void endless_kernel(ARGUMENTS) {
-  __shared__ float tile[256];
+  __shared__ unsigned tile[256];
   const int zero = x[0] < 0, tid = threadIdx.x;
-  float sum = tile[tid] = 0;
+  unsigned sum = tile[tid] = 0;
   if (n == 0) {
     for (int turns = 0; !zero; sum += ++turns) __syncthreads();
   } else if (n == 1) {
     while (__any_sync(kAll, !zero)) sum += __shfl_xor_sync(kAll, sum, 1);
   } else if (n == 2) {
-    for (int i = tid; i < 1000; i += zero) atomicAdd(y, x[i % 64]);
+    for (int i = tid; i < 1000; i += zero) atomicMax(reinterpret_cast<int*>(y), i);
   } else if (n == 3) {
     for (int start = 0; start < 64; start += zero) {
-      tile[tid] += x[tid % 64];
+      tile[tid] += x[tid % 64] > 0;
       __syncthreads();
       for (int k = 0; k < 32; ++k) sum += tile[k];
       __syncthreads();

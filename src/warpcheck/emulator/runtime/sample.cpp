@@ -52,9 +52,12 @@ double bytes_of_the_others(const Knowledge& target) {
 // Whether the first block writes lowest, the last highest, and the others in their order between them.
 bool writes_in_order(Knowledge& target) {
   auto& all = target.footprints;
-  std::ranges::sort(all, {}, &Footprint::block);
-  return all.size() == sample.ran() && std::ranges::is_sorted(all, {}, &Footprint::low) &&
-         std::ranges::is_sorted(all, {}, &Footprint::high);
+  const auto by = [](auto member) {
+    return [member](const Footprint& one, const Footprint& other) { return one.*member < other.*member; };
+  };
+  std::sort(all.begin(), all.end(), by(&Footprint::block));
+  return all.size() == sample.ran() && std::is_sorted(all.begin(), all.end(), by(&Footprint::low)) &&
+         std::is_sorted(all.begin(), all.end(), by(&Footprint::high));
 }
 
 void settle(Knowledge& target) {
