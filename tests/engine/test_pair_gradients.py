@@ -2,6 +2,9 @@
 
 import pytest
 
+from warpcheck.formats.backward import defines_backward
+from warpcheck.formats.script import read_script
+
 PAIR = """
     import torch
 
@@ -35,10 +38,18 @@ RIGHT = "return upstream * ctx.saved_tensors[0], None"
         (RIGHT, False, "pass", "it gives no gradient for `table`"),
         (RIGHT, True, "fail", None),
         ("return upstream[:1] * ctx.saved_tensors[0], None", False, "fail", None),
+        ("return upstream, upstream", False, "fail", None),
         ("raise NotImplementedError('forward only')", False, "pass", "it defines no backward pass"),
         ("return None, None", False, "pass", "it defines no backward pass"),
     ],
-    ids=["a constant table", "a trained table", "one row's upstream", "a stub that raises", "an empty stub"],
+    ids=[
+        "a constant table",
+        "a trained table",
+        "one row's upstream",
+        "identity",
+        "a stub that raises",
+        "an empty stub",
+    ],
 )
 def test_a_backward_pass_is_checked_by_default(write, check, backward, is_marked, verdict, note):
     result = check(
@@ -46,3 +57,11 @@ def test_a_backward_pass_is_checked_by_default(write, check, backward, is_marked
     )
     assert result.verdict == verdict
     assert any(note in each for each in result.notes) if note else result.findings[0].kind == "gradient"
+
+
+def test_a_backward_pass_in_a_package_is_seen(write):
+    write("ops/__init__.py", "from .scaled import Scaled")
+    write("ops/scaled.py", PAIR.format(backward=RIGHT, is_marked=False))
+    file = write("pair.py", "from ops import Scaled")
+    script = read_script(file, None, ValueError)
+    assert defines_backward(script, file.parent) and not defines_backward(script, None)

@@ -35,11 +35,16 @@ TOP = "x.amax(1, keepdim=True)"
         (PLACES, f"({PICKED}).where(n >= 0, 0)", PICKED, "index-minus-1"),
         (PLACES, PICKED, "x.gather(1, n[:, None].abs() % x.shape[1])[:, 0] * 3", None),
         (PLACES, f"(x - {TOP}.where({TOP} != -torch.inf, 0)).exp()", f"(x - {TOP}).exp()", "masked-row"),
+        (PLACES, f"({PICKED}).where(n > 0, 0)", f"({PICKED}).where(n != 0, 0)", None),
+        (LENGTHS, "x.where(valid(x, n), -1e6).amax(1)", "x.where(valid(x, n), -1e9).amax(1)", None),
+        (PLACES, "x[:, 1:].cumsum(1)", "x[:, 1:].cumsum(1) + 0 * x[:, :1]", None),
+        (LENGTHS, f"torch.no_grad()(lambda: {MASKED_SUM})()", "(x * valid(x, n)).sum(1)", "padding-nan"),
         (PLACES, "x.sigmoid()", "x.sigmoid() + 0 * x", None),
     ],
     ids=[
         "padding times zero", "as the reference does", "a finite mask", "an empty mean", "the last of none",
-        "an index of -1", "an index that is not tested", "a masked row", "an infinity that is not tested",
+        "an index of -1", "an index that is not tested", "a masked row", "a mask of 0 and 1",
+        "an empty row by accident", "a first step", "under no_grad", "an infinity that is not tested",
     ],
 )  # fmt: skip
 def test_a_special_value_fails_only_if_it_is_handled(write, check, indices, reference, kernel, family):

@@ -108,3 +108,20 @@ def test_an_fp8_output_must_have_its_dtype(judged, dtype):
 
     assert judged(reference, reference, (4, 8)).passed
     assert judged(reference, lambda x: reference(x).to(dtype), (4, 8)).kind is Kind.WRONG_OUTPUT
+
+
+def test_an_unsorted_top_k_keeps_its_freedom_when_flattened(judged):
+    def flat(parts):
+        return tuple(part.flatten() for part in parts)
+
+    def backwards(x):
+        return flat(part.flip(1) for part in routed(x))
+
+    assert judged(lambda x: flat(routed(x, sorted=False)), backwards, (5, 12), grads=("x",)).passed
+
+
+def test_scores_that_underflow_may_be_ranked_in_any_order(judged):
+    def by_probability(x):
+        return (x * 9).softmax(-1).topk(3).indices
+
+    assert not judged(by_probability, lambda x: x.topk(3).indices, (20, 8), values="large").symptom

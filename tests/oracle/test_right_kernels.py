@@ -80,6 +80,8 @@ RARE = [
     ("attention/flash", {"heads": 9, "queries": 4, "keys": 2, "d": 32}, "float16",
      {"k": "wide"}, ("q", "k", "v"), 857832),
     ("quantize/reciprocal", {"rows": 255, "width": 256}, "bfloat16", {"x": "signed"}, (), 457818),
+    ("causal-conv/fft", {"batch": 15, "channels": 6, "length": 64, "taps": 8}, "float32",
+     {"grad(out)": "huge-then-small", "x": "huge-end"}, ("x", "response"), 1),
     ("fft-conv/direct", {"batch": 30, "channels": 3, "length": 424, "taps": 4}, "float64", {}, ("x",), 428),
 ]  # fmt: skip
 

@@ -154,3 +154,21 @@ def test_a_delta_rule_gets_more_room_only_where_its_steps_undo_each_other():
     case = Case(dims={"t": 65}, dtype="bfloat16", values={"q": "shifted"})
     aligned = replace(case, values={"q": "shifted", "k": "aligned"})
     assert trial.run(case).symptom.ratio > 1.3 * trial.run(aligned).symptom.ratio > 1.3
+
+
+@pytest.mark.parametrize(("factor", "kind"), [(1.025, Kind.BIAS), (1.004, None)])
+def test_a_single_loss_is_held_to_its_factor_too(judged, factor, kind):
+    def loss(scale):
+        return lambda x: (x.float().square().mean() * scale).to(x.dtype)
+
+    assert judged(loss(1), loss(factor), (64, 64), dtype="bfloat16").kind is kind
+
+
+def test_truncating_every_second_element_fails(judged):
+    def store(values, dtype):
+        out = values.to(dtype)
+        out[:, ::2] = towards(torch.zeros_like)(values, dtype)[:, ::2]
+        return out
+
+    outcome = judged(OPERATORS["norm"], stored(OPERATORS["norm"], store), (32, 64), dtype="bfloat16")
+    assert outcome.kind is Kind.ROUNDING

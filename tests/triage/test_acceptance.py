@@ -119,11 +119,11 @@ def test_an_unsteady_failure_that_was_fixed_covers_no_other(explore):
 
 
 @pytest.mark.parametrize(
-    ("factor", "verdict"),
-    [("1.003", "pass"), ("70", "fail"), ("70 if len(x) > 200 else 1.002", "fail")],
+    ("before", "factor", "verdict"),
+    [("1.002", "1.003", "pass"), ("1.12", "70", "fail"), ("1.002", "70 if len(x) > 200 else 1.002", "fail")],
     ids=["a little more", "far more", "far more at other sizes"],
 )
-def test_an_acceptance_covers_errors_of_its_own_order(write, check, factor, verdict):
+def test_an_acceptance_covers_errors_of_its_own_order(write, check, before, factor, verdict):
     text = """
         import warpcheck as wc
 
@@ -131,6 +131,6 @@ def test_an_acceptance_covers_errors_of_its_own_order(write, check, factor, verd
         kernel = lambda x: x * 3 * (({}) if len(x) > 20 else 1)
         op = wc.Target(reference=lambda x: x * 3, kernel=kernel, space=space)
     """
-    (finding,) = check(write("op.py", text.format("1.002")), pytorch=True, cases=30).findings
+    (finding,) = check(write("op.py", text.format(before)), pytorch=True, cases=30).findings
     failures.accept(Path(finding.path), "known")
     assert check(write("op.py", text.format(factor)), pytorch=True, cases=120, seed=2).verdict == verdict

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from warpcheck.engine.plan import Plan, different
 from warpcheck.execution.executor import Executor
-from warpcheck.inputs.reach import elements, reach_of
+from warpcheck.inputs.reach import elements, other_families, reach_of
 from warpcheck.model.trial import Symptom, Trial
 from warpcheck.model.vocabulary import Kind, Reach
 from warpcheck.triage.examiner import Examiner
@@ -63,7 +63,9 @@ def _right_without_launches(executor: Executor, plan: Plan, launching: list[Tria
         if not executor.trial(base, log.large).judged:
             base = replace(base, dims=plan.roomy.dims)
         trained = replace(base, weights=weights, grads=plan.training.grads)
-        for case in different(base, trained, plan.throughout(trained, "large")):
+        real = [name for name in log.rules.tensors if "inf" in other_families(log.rules, name, extreme=True)]
+        odd = (replace(base, values=dict.fromkeys(real, family)) for family in ("inf", "nan"))
+        for case in different(base, trained, plan.throughout(trained, "large"), *odd):
             trial = executor.trial(case, log.large)
             if trial.judged and trial.launches:
                 return None

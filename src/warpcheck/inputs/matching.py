@@ -64,6 +64,14 @@ def match_weights(reference: object, kernel: object) -> Matching:
     saved = {*dict(kernel.named_parameters()), *kernel.state_dict()}
     private = [w for w in left if w not in found and w.name in saved and w.tensor.is_floating_point()]
     loaded = loaded_buffers(reference)
+    # Equal zeros do not show in which order a kernel keeps a buffer's axes.
+    guessed |= {
+        own
+        for weight, own in found.items()
+        if not own.is_parameter
+        and own.is_constant
+        and own.tensor.squeeze().shape != weight.tensor.squeeze().shape
+    }
     candidates = [
         own for own in ours if own.is_parameter or own.name in loaded or own.name.endswith(STATISTICS)
     ]

@@ -19,6 +19,7 @@ from warpcheck.inputs import dropout
 _SEED = 42
 """KernelBench's seed, so that a kernel written for it starts with the weights that it expects."""
 _DROPOUT_RATE = re.compile(r"dropout|pdrop|(^|_)drop(_|$)")
+_COUNTER = re.compile(r"step|count|num|pos|len|idx|index|seen|offset|calls")
 _random_states: WeakKeyDictionary[nn.Module, torch.Tensor] = WeakKeyDictionary()
 _rebuilders: WeakKeyDictionary[nn.Module, Callable[[], object]] = WeakKeyDictionary()
 
@@ -97,8 +98,9 @@ def loaded_buffers(module: nn.Module) -> set[str]:
     saved = module.state_dict()
     real = {name: each for name, each in module.named_buffers() if name in saved and each.is_floating_point()}
     real = {name: each for name, each in real.items() if each.layout is torch.strided and not each.is_meta}
-    # A single zero is more likely a counter.
-    blank = {n for n, each in real.items() if (each == 1).all() or (each.numel() > 1 and not each.any())}
+    # Ones along several axes are a filter or a mask, and a counter must stay whole.
+    scales = {name for name, each in real.items() if (each == 1).all() and each.squeeze().dim() <= 1}
+    blank = scales | {name for name, each in real.items() if not each.any() and not _COUNTER.search(name)}
     others = named_weights(_rebuilders[module]()) if real.keys() - blank and module in _rebuilders else real
     return blank | {
         n for n, each in real.items() if not torch.equal(each, others.get(n, each)) and each.frac().any()

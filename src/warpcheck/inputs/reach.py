@@ -56,6 +56,9 @@ def sentinels_of(rules: Rules, name: str) -> list[str]:
         return [*sentinels.INDICES, sentinels.EMPTY]
     if part is None or part.dtype not in (None, *FLOAT_DTYPES) or part.values.is_discrete:
         return []
+    # The gate at the start of each sequence only ever multiplies zeros, and is no padding.
+    if part.values.kind in ("gate", "log_gate"):
+        return []
     return [*sentinels.PADDING, *(sentinels.MASKS if part.values.is_unbounded else ())]
 
 

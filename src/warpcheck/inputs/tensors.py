@@ -32,8 +32,8 @@ class Call:
     weights: Mapping[str, torch.Tensor] = field(default_factory=dict)
     """By the reference's names. The others keep the reference's initial values."""
     upstream: Mapping[str, torch.Tensor] = field(default_factory=dict)
-    training: bool | None = None
-    """The module's mode, where it is no longer as it was built."""
+    evaluating: bool = False
+    """Whether the module is in evaluation mode, and not as it was built."""
     state: Mapping[str, torch.Tensor] = field(default_factory=dict)
     """The buffers that earlier calls have changed."""
     instance: int = 0

@@ -32,7 +32,7 @@ class Finding:
     """Each argument of the shrunk case, in words."""
     diagnostics: Diagnostics | None = None
     share: float | None = None
-    """How large its error is beside the output, from 0 to 1."""
+    """How large its error is beside the output."""
     lines: tuple[str, ...] = ()
     recurs: tuple[int, int] = (1, 1)
     hashes: Mapping[str, str] = field(default_factory=dict)

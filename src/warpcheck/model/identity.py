@@ -28,6 +28,7 @@ _WRONG_NUMBERS = {Kind.MISMATCH, Kind.PRECISION, Kind.NON_FINITE, *SEEN_IN_BULK}
 _STRAY_ACCESSES = {Kind.OUT_OF_BOUNDS, Kind.UNINITIALIZED}
 _LIKE_NO_OTHER = {Kind.ERROR, Kind.INPUT_MODIFIED, Kind.WRONG_OUTPUT}
 _BARELY_OVER_THE_BOUND = 10
+_GARBAGE = 0.5
 
 
 def finding_id(
@@ -113,6 +114,11 @@ def repeats(other: Finding, known: Finding) -> bool:
     return (needs_more or is_tipped) and not known.accepted and _stands_for(known, other)
 
 
+def is_larger(share: float, other: float) -> bool:
+    """Whether an error is of a larger order. One of half the output is garbage, which has no order."""
+    return other < _GARBAGE and share > ORDER * other
+
+
 def share_of(finding: Finding) -> float:
     """Format 1 stores only the worst element, whose own error stands in."""
     if finding.share is not None or (worst := finding.diagnostics) is None:
@@ -145,7 +151,7 @@ def covers(
     is_alike = ((accepted.id == other.id or is_named_otherwise) and is_no_smaller) or are_unsteady
     # Hard values can magnify any error.
     is_magnified = not other.case.values.items() <= accepted.case.values.items()
-    is_alike &= is_magnified or share_of(other) <= ORDER * max(share_of(accepted), share)
+    is_alike &= is_magnified or not is_larger(share_of(other), max(share_of(accepted), share))
     return is_alike and is_mild(accepted) <= is_mild(other) and _stands_for(accepted, other)
 
 

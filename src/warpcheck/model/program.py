@@ -36,9 +36,9 @@ class SetWeights:
 
 @dataclass(frozen=True)
 class SetMode:
-    """Call `train(training)` on every instance."""
+    """Put every instance in evaluation mode, or back in the modes that its parts were built with."""
 
-    training: bool
+    evaluating: bool
 
 
 @dataclass(frozen=True)

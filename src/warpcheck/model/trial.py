@@ -42,7 +42,7 @@ class Symptom:
     mild: bool = False
     """Only ever a warning, as is an excess that a long serial sum explains."""
     share: float = 1.0
-    """How large the error is beside the output, from 0 to 1."""
+    """How large the error is beside the output. 1 where it has no size."""
 
     @property
     def ratio(self) -> float:

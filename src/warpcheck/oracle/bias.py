@@ -1,5 +1,7 @@
 """Judges a 16-bit output's errors together. Each may be inside its bound, and all lean the same way."""
 
+from itertools import chain
+
 import torch
 
 from warpcheck.model.trial import Symptom
@@ -11,7 +13,6 @@ from warpcheck.oracle.outputs import finite
 from warpcheck.oracle.precision import unit_roundoff
 
 ROUNDOFFS_IN_A_FACTOR = 3
-_FEWEST_VALUES = 64
 _MOST_ELEMENTS = 2**18
 _SIGMAS = 6
 # The errors of an output that is more sensitive than this may be alike without being wrong.
@@ -28,7 +29,7 @@ def biased(label: str, got: torch.Tensor, bound: Bound, arithmetic: Arithmetic) 
     # Tensor cores truncate to TF32, so a kernel that may round its inputs has a bias by right.
     if not arithmetic.half_unit or arithmetic.may_round_inputs or arithmetic.tolerance is not None:
         return None
-    if got.numel() < _FEWEST_VALUES or not got.is_floating_point():
+    if not got.numel() or not got.is_floating_point():
         return None
     error = finite(got.to(truth.dtype) - truth)
     factor = common_factor(error, truth)
@@ -36,10 +37,12 @@ def biased(label: str, got: torch.Tensor, bound: Bound, arithmetic: Arithmetic) 
         size = f"{abs(factor):.2%} too {'large' if factor > 0 else 'small'}"
         limit = f"{abs(factor) / unit:.1f} roundoffs, and {ROUNDOFFS_IN_A_FACTOR} are allowed"
         return Symptom(Kind.BIAS, f"{label} is {size} as a whole: that is {limit}", share=abs(factor))
-    is_last_rounding = unit_roundoff(got.dtype) == unit and not arithmetic.is_folded
-    if is_last_rounding and (way := _one_way(got, truth, bound.native(label))) is not None:
-        message = f"{label} is rounded {way} and not to the nearest value, a bias of {factor:+.2%}"
-        return Symptom(Kind.ROUNDING, message, share=unit)
+    is_last_rounding = unit_roundoff(got.dtype) == unit and not arithmetic.is_folded and got.dim()
+    # A kernel that packs two values into a word may round only one of them rightly.
+    for lane in (slice(None), slice(0, None, 2), slice(1, None, 2)) if is_last_rounding else ():
+        if (way := _one_way(got[..., lane], truth[..., lane], bound.native(label)[..., lane])) is not None:
+            message = f"{label} is rounded {way} and not to the nearest value, a bias of {factor:+.2%}"
+            return Symptom(Kind.ROUNDING, message, share=unit)
     return None
 
 
@@ -48,18 +51,18 @@ def _stands_out(factor: float, error: torch.Tensor, label: str, bound: Bound, un
     truth = finite(bound.truth[label])
     sample = truth.flatten()[:_MOST_ELEMENTS]
     different = len(sample.abs().unique())
-    if different < _FEWEST_VALUES:
-        return False
     own = common_factor(finite(bound.native(label).to(truth) - truth), truth)
     excess = min(abs(factor), abs(factor - own)) - ROUNDOFFS_IN_A_FACTOR * unit
     if excess < 0 or 0 < factor < own or own < factor < 0:
         return False
-    bound.finish()
     chance = float(((error - factor * truth) * truth).norm() / truth.square().sum())
-    # Equal values have equal errors, which do not average out.
-    doubt = max(chance, unit * bound.factor_sensitivity(label)) * (len(sample) / different) ** 0.5
-    is_steady = bound.scale(label).norm() <= _MOST_CONDITION * truth.norm()
-    return bool(is_steady) and excess > _SIGMAS * doubt and not bound.is_swamped(label)
+    for _ in chain([None], bound.stages):
+        # Equal values have equal errors, which do not average out.
+        doubt = max(chance, unit * bound.factor_sensitivity(label)) * (len(sample) / different) ** 0.5
+        is_steady = bool(bound.scale(label).norm() <= _MOST_CONDITION * truth.norm())
+        if not is_steady or excess <= _SIGMAS * doubt:
+            return False
+    return not bound.is_swamped(label)
 
 
 def _one_way(got: torch.Tensor, truth: torch.Tensor, native: torch.Tensor) -> str | None:

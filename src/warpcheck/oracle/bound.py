@@ -156,7 +156,7 @@ class Bound:
 
     def factor_sensitivity(self, label: str) -> float:
         """How far the whole output's common factor moves, for each unit of a nudge."""
-        return float(torch.tensor(self._factors[label] or [torch.inf]).square().mean().sqrt())
+        return float(torch.tensor(self._factors[label] or [0.0]).square().mean().sqrt())
 
     def is_swamped(self, label: str) -> bool:
         """Whether some elements may have any value, or jump to other places."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from warpcheck.inputs.layouts import EXPANDED
 from warpcheck.inputs.sentinels import EMPTY, INDICES, MASKS, PADDING, marked, padding_value
@@ -17,6 +18,7 @@ from warpcheck.oracle.trace import OperatorMode, tensors_in
 Run = Callable[[Call], ReferenceRuns]
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _FLOORS = ("clamp", "clamp_min", "maximum")
+_PRODUCTS = ("mul", "mm", "bmm", "addmm", "baddbmm")
 # Masks are written as -1e4, -1e9 or the dtype's lowest value too.
 _MASK = -1e4
 
@@ -31,7 +33,7 @@ class _Tests(OperatorMode):
     def __init__(self) -> None:
         super().__init__()
         self.met: set[float] = set()
-        self.counts_from_the_end = False
+        self.counts_from_the_end = self.has_finite_mask = self.multiplies_infinity = False
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -40,7 +42,16 @@ class _Tests(OperatorMode):
         return super().__torch_dispatch__(func, types, args, kwargs)
 
     def operate(self, func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if name in ("index", "index_put"):
+        numbers = [
+            each
+            for each in args
+            if type(each) in (int, float)
+            or (torch.is_tensor(each) and each.is_floating_point() and not each.dim())
+        ]
+        self.has_finite_mask |= any(-torch.inf < float(each) <= _MASK for each in numbers)
+        if name in _PRODUCTS and len(factors := [each for each in tensors_in(args[-2:]) if each.dim()]) > 1:
+            self.multiplies_infinity |= any(bool(each.isinf().any()) for each in factors)
+        elif name in ("index", "index_put"):
             self.counts_from_the_end |= any(bool((each < 0).any()) for each in tensors_in(args[1]))
         elif name == "nll_loss_forward" and args[4] != -100:
             # -100 is the default, which a reference has without asking for it.
@@ -58,8 +69,22 @@ class _Tests(OperatorMode):
             is_met = (against <= _MASK or against == torch.inf) and not bool(values.isfinite().all())
             self.met |= {-torch.inf} if is_met else set()
         elif values.is_signed():
-            tested = [against] if name in ("eq", "ne") else INDICES.values() if against in (0, -1) else ()
+            # The least value that passes a test such as `>= 0`, or is left by a clamp.
+            least = against + (name in ("gt", "le"))
+            tested = (
+                [against] if name in ("eq", "ne") else INDICES.values() if least == 0 else [0] * (least == 1)
+            )
             self.met |= {index for index in tested if bool((values == index).any())}
+
+
+class _IgnoringNoGrad(TorchFunctionMode):
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if func is torch._C._set_grad_enabled:
+            return func(*args)
+        with torch.enable_grad():
+            return func(*args, **(kwargs or {}))
 
 
 def _is_number(value: Any) -> bool:
@@ -96,8 +121,13 @@ def _require_handled(families: set[str], runs: ReferenceRuns) -> None:
     tests = _Tests()
     runs.run_again(None, [tests])
     sought = {-torch.inf if family in MASKS else INDICES[family] for family in families - {EMPTY}}
-    # An empty sequence has no last element, and PyTorch would take another in its place.
-    if not sought <= tests.met or (EMPTY in families and tests.counts_from_the_end):
+    # Untested, an empty sequence may stay finite by accident: its last index wraps, or its mask is finite.
+    is_accident = (
+        EMPTY in families and 0 not in tests.met and (tests.counts_from_the_end or tests.has_finite_mask)
+    )
+    # A score of -inf is a mask. A factor of one is not, whatever cleans up after it.
+    is_factor = -torch.inf in sought and tests.multiplies_infinity
+    if not sought <= tests.met or is_accident or is_factor:
         raise NotHandled("the reference does not test for such values")
     for outputs in (_results(runs.truth), _results(runs.native())):
         # A merged log-sum-exp stays -inf beside a finite result.
@@ -123,12 +153,18 @@ def _unused(rules: Rules, call: Call, name: str, run: Run) -> torch.Tensor:
 
     def narrow(changes: Mapping[str, Any]) -> None:
         differentiated = replace(_with(call, changes), case=replace(case, grads=(name,), loss=None))
-        gradient = run(differentiated).truth.get(gradient_label(name))
+        if (gradient := run(differentiated).truth.get(gradient_label(name))) is None:
+            with _IgnoringNoGrad():
+                gradient = run(differentiated).truth.get(gradient_label(name))
         if gradient is None or not unused.logical_and_(gradient.cpu() == 0).any():
             raise NotHandled("an output depends on every element")
 
     for changes in ({}, {n: -call.arguments[n] for n in signed}, {n: redrawn[n] for n in free}):
         narrow(changes)
+    # A scan's first gate multiplies a state of zeros. A kernel may do that where the reference does not.
+    for lines in (unused.movedim(axis, 0) for axis, size in enumerate(unused.shape) if size > 1):
+        for end, inner in ((0, 1), (-1, -2)):
+            lines[end] &= not (lines[end].all() and not lines[inner].all())
     # What a maximum or a clamp passed over has no gradient either, until it is large.
     huge = padding_value("padding-huge", values.dtype)
     for fill in (huge, -huge):

@@ -25,7 +25,7 @@ from warpcheck.model.space import Rules
 from warpcheck.model.target import Target
 from warpcheck.model.vocabulary import Precision, Reach
 from warpcheck.oracle.arithmetic import Arithmetic
-from warpcheck.oracle.buffers import buffers_of, changed_buffers
+from warpcheck.oracle.buffers import buffers_of, changed_buffers, has_effect
 from warpcheck.oracle.consent import with_sentinels
 from warpcheck.oracle.outputs import Outputs, flatten, is_inexact
 from warpcheck.oracle.precision import HALF_UNITS, U32, U64, unit_roundoff
@@ -36,6 +36,7 @@ from warpcheck.oracle.watch import AllocationLimit, TooCostly, bounded_memory
 _ELEMENTS_FOR_GPU = 2**19
 _WORK_FOR_CPU = 2**27
 _OUTPUTS_PER_INPUT = 4
+_LEAST_SCALE = 0.05
 _CPU, _GPU = torch.device("cpu"), torch.device("cuda")
 
 
@@ -98,6 +99,9 @@ class Expectations:
             varied = frozenset(n for n in varied if n not in buffers_of(model) or n.endswith(STATISTICS))
         initial = {n: w.detach() for n, w in named_weights(model).items() if n in varied}
         weights = initial if case.weights == INITIAL else vary_weights(initial, case.weights, case.seed)
+        # A buffer of ones is a scale or a spread, which is never negative.
+        scales = (n for n in buffers_of(model).keys() & weights.keys() if bool((initial[n] == 1).all()))
+        weights |= {name: weights[name].abs().clamp(min=_LEAST_SCALE) for name in scales}
         saved = self._saved_tensors.get(_recipe(case), {})
         call = Call(
             case=case,
@@ -182,6 +186,11 @@ class Expectations:
                 raise
             # The reference names its device, or uses an operation that only the GPU has.
             runs, self._needs_gpu = run_on(_GPU), True
+        for name in sorted(runs.state.keys() - shared.buffers) if shared else ():
+            if isinstance(built, nn.Module) and has_effect(built, name):
+                self.notes[
+                    f"the reference updates `{name}`, and no buffer of the kernel's is surely the same"
+                ] = None
         if runs.wide is not torch.float64:
             self.notes["where the reference does not run in float64, float32 stands in"] = None
         # Judging keeps a dozen copies of the output, which may be far larger than the inputs.

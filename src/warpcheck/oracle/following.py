@@ -97,7 +97,7 @@ def follow(
 
     def expect(call: Call, weighted: str, has_backward: bool) -> Expectation:
         """`weighted` is the key of the case that gave it its weights."""
-        key = call.case.key, weighted, has_backward, call.training, id(call.state) if call.state else None
+        key = call.case.key, weighted, has_backward, call.evaluating, id(call.state) if call.state else None
         if key not in known:
             case = replace(
                 call.case, weights=calls[weighted].case.weights, grads=call.case.grads * has_backward
@@ -110,7 +110,7 @@ def follow(
     instances: dict[int, str] = {}
     states: dict[int, Outputs] = {}
     given: dict[int, Outputs] = {}
-    training = None
+    evaluating = False
     placed: dict[str, Call] = {}
     latest: dict[str, tuple[Call, str, bool]] = {}
     judged: dict[int, Expectation] = {}
@@ -124,13 +124,15 @@ def follow(
                 }
                 instances[call.instance] = case.key
             case SetMode():
-                training = step.training
+                evaluating = step.evaluating
             case Place(name, case):
                 placed[name] = calls[case.key]
             case Refill(name, source):
                 placed[name] = placed[source]
             case Forward(name) | Replay(name):
-                call = replace(placed[name], training=training, state=states.get(placed[name].instance, {}))
+                call = replace(
+                    placed[name], evaluating=evaluating, state=states.get(placed[name].instance, {})
+                )
                 latest[name] = call, instances.setdefault(call.instance, call.case.key), False
                 if buffers_of(expectations.model(call.case, budget)):
                     given[place] = {

@@ -17,6 +17,7 @@ from warpcheck.oracle.outputs import Outputs, computable, finite, is_gradient, i
 
 # A kernel may write a huge number in place of a mask's infinity.
 _LEAST_MASK = 1e4
+_LARGEST_SHARE = 1e6
 
 
 def judge(
@@ -26,9 +27,10 @@ def judge(
     if (problem := _structure_problem(got, reference)) is not None:
         return _failed(Symptom(Kind.WRONG_OUTPUT, problem))
     got = {label: out.to(reference.truth[label].device) for label, out in computable(got).items()}
-    if reference.unordered is not None:
-        got = in_order_of(reference.truth, got, reference.unordered)
     outcome, dtype = _judge_values(got, reference, arithmetic, inputs), arithmetic.promised_dtype
+    if outcome.symptom is not None and reference.unordered is not None:
+        got = in_order_of(reference.truth, got, reference.unordered)
+        outcome = _judge_values(got, reference, arithmetic, inputs)
     if dtype is None or outcome.symptom is None or outcome.symptom.mild:
         return outcome
     if _judge_values(got, reference, arithmetic.in_dtype(dtype), inputs).failed_badly:
@@ -58,9 +60,7 @@ def _judge_values(
         if _only_overflowed(got[label], bound.truth[label], errors[label] > allowed[label], reference):
             return Outcome(Status.REJECTED, "the reference overflows in this dtype")
         symptom = diagnose(label, got[label], errors[label], bound, arithmetic, inputs)
-        symptoms.append(
-            replace(symptom, share=_share(got[label], bound.truth[label], errors[label], allowed[label]))
-        )
+        symptoms.append(replace(symptom, share=_share(bound.truth[label], errors[label], allowed[label])))
     # 8-bit floats have steps so wide that a right kernel's errors are no sample of anything.
     inside = (label for label in errors if label not in outside and reference.dtypes[label].itemsize > 1)
     symptoms += filter(None, (biased(label, got[label], bound, arithmetic) for label in inside))
@@ -99,12 +99,12 @@ def _error(got: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
     return (got.to(truth.dtype) - truth).abs().nan_to_num(torch.inf, torch.inf)
 
 
-def _share(got: torch.Tensor, truth: torch.Tensor, error: torch.Tensor, allowed: torch.Tensor) -> float:
+def _share(truth: torch.Tensor, error: torch.Tensor, allowed: torch.Tensor) -> float:
     """The largest wrong element's error, over the output's largest value."""
     if not is_inexact(truth):
         return 1.0
-    largest = max(float(finite(each.abs()).max()) for each in (got, truth))
-    return min(float(error.where(error > allowed, 0).max()) / (largest or 1), 1.0)
+    largest = float(finite(truth.abs()).max())
+    return min(float(error.where(error > allowed, 0).max()) / largest, _LARGEST_SHARE) if largest else 1.0
 
 
 def _ratio(error: torch.Tensor, allowed: torch.Tensor) -> float:

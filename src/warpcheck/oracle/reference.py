@@ -102,7 +102,7 @@ class ReferenceRuns:
         self._dtype_is_promised = False
         self._smooth_forms = smooth_forms
         absent = [name for name, value in call.arguments.items() if value is None]
-        self._form = repr((call.case.choices, call.case.grads, absent, call.training))
+        self._form = repr((call.case.choices, call.case.grads, absent, call.evaluating))
         self.dtypes: dict[str, torch.dtype] = {}
         """Of the native outputs."""
         self.wide = torch.float64
@@ -260,8 +260,8 @@ class ReferenceRuns:
             return model
         with torch.no_grad():
             weights = named_weights(model)
-            if self._call.training is not None:
-                model.train(self._call.training)
+            if self._call.evaluating:
+                model.eval()
             for name, value in {**self._call.weights, **self._call.state}.items():
                 weights[name].copy_(value)
             # The truth starts from the rounded weights, which are what the kernel gets.
@@ -299,7 +299,7 @@ class ReferenceRuns:
                 short = self._dtype if self._dtype.itemsize == 2 else torch.float32
                 dtype = torch.complex64 if outputs[label].is_complex() else short
                 self.upstream[label] = make_upstream(case, label, tuple(outputs[label].shape), dtype)
-                if self.unordered and self.unordered.holds(label, outputs[label]):
-                    self.upstream[label] = self.unordered.levelled(self.upstream[label])
+                if self.unordered:
+                    self.upstream[label] = self.unordered.levelled(label, self.upstream[label])
         upstream = {label: values.to(outputs[label]) for label, values in self.upstream.items()}
         return {label: nudge.moved(values) for label, values in upstream.items()} if nudge else upstream

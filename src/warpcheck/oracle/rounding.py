@@ -17,8 +17,9 @@ from torch.overrides import TorchFunctionMode
 
 from warpcheck.oracle.nudge import Nudge, rms
 from warpcheck.oracle.outputs import finite, is_inexact
+from warpcheck.oracle.precision import U32
 from warpcheck.oracle.sums import terms_added
-from warpcheck.oracle.trace import OperatorMode, tensors_in
+from warpcheck.oracle.trace import OperatorMode, leaves_ties_open, tensors_in
 
 # An intermediate result is nudged less than an input, whose nudge stands for a whole chain of roundings.
 _SHARE = 0.25
@@ -109,6 +110,10 @@ class Rounding(OperatorMode):
         first = args[0].clone() if name in _TIMES_ERROR or name in _SOFTMAXES else None
         result = self._run(func, name, args, kwargs)
         parts = tensors_in(result)
+        if name == "convolution_backward" and args[-1][1] and result[1].numel():
+            # Through an FFT, a filter's gradient picks up error from values that never meet in a window.
+            places = args[0].numel() / args[0].shape[1]
+            result[1].add_(self.nudge.noise(result[1]) * (_SHARE * places**0.5 * rms(args[0]) * rms(args[1])))
         if parts and parts[0].numel():
             self._smear(name, args, parts[0])
             self.longest_sum = max(self.longest_sum, terms_added(name, args, parts[0]))
@@ -125,6 +130,12 @@ class Rounding(OperatorMode):
                 gates = func(*args, **kwargs)
                 # Their gradient is a difference of terms that the decay has not touched.
                 return gates.add_((1 + (self._growth - 1) * gates) * self.nudge.noise(gates))
+        if leaves_ties_open(name, kwargs) and self.nudge.size and is_inexact(args[0]):
+            # What has underflowed is tied, and no relative nudge parts it.
+            smallest = torch.finfo(
+                torch.float32 if self._about.unit >= U32 else torch.float64
+            ).smallest_normal
+            args = (args[0] + self.nudge.noise(args[0]) * (smallest / abs(self.nudge.size)), *args[1:])
         if name not in _TAKEN_APART or func not in decomposition_table:
             return func(*args, **kwargs)
         with self:

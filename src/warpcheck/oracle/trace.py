@@ -77,7 +77,7 @@ def _compared(name: str, args: tuple[Any, ...]) -> list[int]:
     return [place for place in places if place < len(args) and is_inexact(args[place])]
 
 
-def _leaves_ties_open(name: str, kwargs: dict[str, Any]) -> bool:
+def leaves_ties_open(name: str, kwargs: dict[str, Any]) -> bool:
     return name in _RANKINGS and not kwargs.get("stable")
 
 
@@ -104,7 +104,7 @@ class Trace(OperatorMode):
         is_constant = not operands and not name.startswith(("arange", "linspace", "logspace", "rand"))
         for part in parts:
             terms = 0 if selects or not operands or not part.numel() else roundings_in(func, name, args, part)
-            is_open = _leaves_ties_open(name, kwargs) and not is_inexact(part)
+            is_open = leaves_ties_open(name, kwargs) and not is_inexact(part)
             self._origins[part.untyped_storage()] = Origin(
                 terms + max((origin.terms for origin in origins), default=0),
                 (selects or is_constant) and not is_open and all(origin.is_exact for origin in origins),
@@ -127,7 +127,7 @@ class Pinned(OperatorMode):
         (plain,) = self._decisions.get(name, [])[turn : turn + 1] or [{}]
         if not plain or any(getattr(args[at], "shape", None) != each.shape for at, each in plain.items()):
             return func(*args, **kwargs)
-        if _leaves_ties_open(name, kwargs):
+        if leaves_ties_open(name, kwargs):
             plain = {0: self._untied(plain[0])}
         result = func(*(plain.get(place, given) for place, given in enumerate(args)), **kwargs)
         # The values that it selects stand for nudged inputs from here on.

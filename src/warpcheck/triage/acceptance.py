@@ -3,7 +3,7 @@
 from warpcheck.execution.executor import Executor
 from warpcheck.inputs.reach import misfit
 from warpcheck.model.finding import Finding
-from warpcheck.model.identity import ORDER, covers, factors_of, share_of
+from warpcheck.model.identity import covers, factors_of, is_larger, share_of
 from warpcheck.model.probes.registry import probe_of
 from warpcheck.model.trial import Status, Trial
 from warpcheck.model.vocabulary import Kind
@@ -42,7 +42,7 @@ def _largest_share(old: Finding, experiments: Experiments) -> float:
     """How large an error is partly luck. That counts only while its own seed gives what was accepted."""
     trials = experiments.with_seeds(old.case, _SEEDS_FOR_SIZE)
     shares = [each.symptom.share if each.symptom else 0 for each in trials] or [0]
-    return max(shares) if shares[0] <= ORDER * share_of(old) else 0
+    return 0 if is_larger(shares[0], share_of(old)) else max(shares)
 
 
 def _tied(old: Finding, experiments: Experiments) -> list[str]:

@@ -10,7 +10,15 @@ from warpcheck.inputs.reach import misfit, reach_of
 from warpcheck.model.address import Address
 from warpcheck.model.events import Emit, Found
 from warpcheck.model.finding import Finding
-from warpcheck.model.identity import ORDER, SEEN_ONCE, factors_of, has_same_symptom, repeats, share_of
+from warpcheck.model.identity import (
+    ORDER,
+    SEEN_ONCE,
+    factors_of,
+    has_same_symptom,
+    is_larger,
+    repeats,
+    share_of,
+)
 from warpcheck.model.probes.registry import earlier_of
 from warpcheck.model.trial import Trial
 from warpcheck.model.vocabulary import Kind, Reach, Severity, Trigger
@@ -148,10 +156,10 @@ class Examiner:
         draft = self._drafts.explained(isolated, explain(experiments, isolated))
         # A new fault must not be reduced to an accepted one.
         first = self._drafts.plain(trial, draft.reach)
-        is_larger = share_of(first) > ORDER * share_of(draft) and not trial.case.values
-        if draft.accepted and (is_larger or not has_same_symptom(draft, first)) and not reduction.keep_kind:
+        has_faded = is_larger(share_of(first), share_of(draft)) and not trial.case.values
+        if draft.accepted and (has_faded or not has_same_symptom(draft, first)) and not reduction.keep_kind:
             return self._pursue(
-                trial, replace(reduction, keep_kind=True, least_share=share_of(first) / ORDER)
+                trial, replace(reduction, keep_kind=True, least_share=min(share_of(first) / ORDER, 1))
             )
         if self._is_repeat(draft):
             return isolated
@@ -183,7 +191,7 @@ class Examiner:
             return isolated
         own = [each for each in log.known if each.id == draft.id and misfit(log.rules, each.case) is None]
         if not draft.accepted and any(each.accepted for each in own):
-            reduction = replace(reduction, keep_kind=True, least_share=share_of(draft) / ORDER**0.5)
+            reduction = replace(reduction, keep_kind=True, least_share=min(share_of(draft) / ORDER**0.5, 1))
         # A saved case of this fault that still fails is already shrunk, and another would be clutter.
         alike = (
             each for each in own if has_same_symptom(each, draft) and (draft.accepted or not each.accepted)

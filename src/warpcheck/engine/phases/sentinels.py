@@ -8,6 +8,7 @@ from warpcheck.engine.plan import Plan, different
 from warpcheck.execution.log import Log
 from warpcheck.inputs.reach import sentinels_of
 from warpcheck.inputs.sentinels import MASKS, PADDING
+from warpcheck.model.trial import Status
 
 
 def _cases(log: Log) -> list[Series]:
@@ -28,7 +29,8 @@ def _try(plan: Plan, names: list[str], families: Iterable[str]) -> Series:
         for base in bases if family in PADDING else bases[:1]:
             case = replace(base, values={**base.values, **dict.fromkeys(names, family)})
             for each in different(replace(case, grads=()), case):
-                if not (yield from ask(plan.log, each)).judged:
+                trial = yield from ask(plan.log, each)
+                if not trial.judged and trial.status is not Status.REFUSED:
                     break
                 yield Proposal(each)
 

@@ -91,10 +91,9 @@ class Interpreter:
                     case steps.Place(name, case):
                         freed = self._free(name)
                         slots[name] = _Slot(calls[case.key], self._place(calls[case.key], freed))
-                    case steps.SetMode(training):
-                        for model in (each.model for each in self._instances.values()):
-                            if isinstance(model, torch.nn.Module):
-                                model.train(training)
+                    case steps.SetMode(evaluating):
+                        for instance in self._instances.values():
+                            instance.set_mode(evaluating=evaluating)
                     case steps.Refill(name, source):
                         self._refill(slots[name], slots[source])
                     case steps.Forward(name, no_grad):

@@ -30,6 +30,13 @@ class Instance:
     """Its parameters that its constructor did not freeze."""
     trained: Mapping[str, torch.Size] = field(default_factory=dict)
     """The shapes of the reference's such parameters, where the kernel has them too."""
+    modes: tuple[tuple[nn.Module, bool], ...] = ()
+    """Whether each of its parts was built in training mode, the outer ones first."""
+
+    def set_mode(self, *, evaluating: bool) -> None:
+        for part, was_training in self.modes[: 1 if evaluating else None]:
+            if part.training != (was_training and not evaluating):
+                part.train(not part.training)
 
     def parameters(self) -> dict[str, torch.Tensor]:
         """By the reference's names."""
@@ -77,7 +84,9 @@ class Models:
             for name, weight in initial.items()
             if isinstance(weight, nn.Parameter) and weight.requires_grad and name in matching.pairs
         }
-        return Instance(kernel, matching, trainable, trained)
+        return Instance(
+            kernel, matching, trainable, trained, tuple((part, part.training) for part in kernel.modules())
+        )
 
     def argument(self, case: Case, name: str) -> Any:
         """An argument that could not be sent."""

@@ -9,12 +9,18 @@ from warpcheck.model.vocabulary import Trigger
 
 def _steps(case: Case, _: Rules) -> list[Step]:
     evaluate: list[Step] = [
-        SetMode(training=False),
+        SetMode(evaluating=True),
         Place(MAIN, case),
         Forward(MAIN, no_grad=True),
         Judge(MAIN),
     ]
-    return [Build(case), *evaluate, SetMode(training=True), *call("earlier", other_values(case)), *evaluate]
+    return [
+        Build(case),
+        *evaluate,
+        SetMode(evaluating=False),
+        *call("earlier", other_values(case)),
+        *evaluate,
+    ]
 
 
 PROBE = Probe(

@@ -73,11 +73,11 @@ class Calls:
                 freeing = self._free(name) if name in self._placed else []
                 self._placed[name] = calls[case.key]
                 return [*freeing, self._arguments(name), *[f"reuse(freed, {name})"] * bool(freeing)]
-            case steps.SetMode(training):
-                is_module = isinstance(
-                    self._scene.kernel.built(calls[self._scene.program.case.key].init).kernel, torch.nn.Module
+            case steps.SetMode(evaluating):
+                kernel = self._scene.kernel.built(calls[self._scene.program.case.key].init).kernel
+                return (
+                    _mode_lines(kernel, evaluating=evaluating) if isinstance(kernel, torch.nn.Module) else []
                 )
-                return [f"model.train({training})"] * is_module
             case steps.Refill(name, source):
                 self._placed[name] = self._placed[source]
                 return [*self._stop_watching(), f"refill({name}, {source})"]
@@ -258,6 +258,13 @@ class Calls:
         named |= self._parameters(call) if WEIGHTS in call.case.grads else {}
         labelled = {gradient_label(key): held for key, held in named.items()}
         return {label: held for label, held in labelled.items() if label in self._labels}
+
+
+def _mode_lines(kernel: torch.nn.Module, *, evaluating: bool) -> list[str]:
+    if evaluating or not kernel.training:
+        return ["model.eval()"]
+    frozen = (name for name, part in kernel.named_modules() if not part.training)
+    return ["model.train()", *(f"{attribute('model', name)}.eval()" for name in frozen)]
 
 
 def _model(call: Call) -> str:

@@ -45,9 +45,9 @@ def check_factor(name, got, expected, limit):
     "check_rounding": '''\
 def check_rounding(name, got, expected):
     """Rounding to the nearest value errs as often one way as the other."""
-    error = (got.detach().to(expected) - expected).nan_to_num(0, 0, 0)
-    for way in (error.sign(), error.sign() * expected.sign()):
-        assert not way.sum().abs() > 0.5 * way.abs().sum() > 16, f"the errors of {name} lean one way"''',
+    signs = (got.detach().to(expected) - expected).nan_to_num(0, 0, 0).sign()
+    for way in (each[..., lane::2] for each in (signs, signs * expected.sign()) for lane in (0, 1)):
+        assert not way.sum().abs() > 0.5 * way.abs().sum() > 8, f"the errors of {name} lean one way"''',
     "repeat": """\
 def repeat(block, axis, size):
     times = [-(-size // n) if each == axis else 1 for each, n in enumerate(block.shape)]
