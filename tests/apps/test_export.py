@@ -236,8 +236,8 @@ def test_a_script_makes_the_calls_that_the_check_made(write, exported, check, co
     ran = command("repro", PYTHONPATH=str(tmp_path), CUDA_VISIBLE_DEVICES="")
     assert ran.returncode == 0 or "elements of out are wrong" in ran.stderr, ran.stderr
     scripted = log.read_text().splitlines()
-    # The check first runs the earlier case by itself.
-    alone = 0 if probe == "second-backward" else 2
+    # The check first runs each other case by itself.
+    alone = {"second-backward": 0, "many-calls": 4}.get(probe, 2)
     assert scripted == checked[alone:]
     if probe == "cuda-graph":
         steps = [" ".join(line.split()[:2]) if "forward" in line else line.split()[0] for line in scripted]

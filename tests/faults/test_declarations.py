@@ -9,7 +9,6 @@ import pytest
         ("options:loses_sign_of_scalar", "config", "gain"),
         ("options:narrows_indices", "size", "rows"),
         ("options:given_wider_bands", "size", "side"),
-        ("options:narrows_float64", "dtype", ""),
         ("carries:ignores_initial_state", "", ""),
         ("carries:short_counts", "size", "tokens"),
     ],
@@ -23,6 +22,11 @@ def test_fault_is_found(finds, address, triggers, involved):
 )
 def test_gradient_fault_is_found(finds, address):
     assert finds(address, "", cases=20).kind == "gradient"
+
+
+def test_float32_arithmetic_in_an_unpromised_float64_only_warns(twin):
+    (finding,) = twin("options:narrows_float64").findings
+    assert (finding.kind, finding.triggers, finding.severity) == ("precision", ("dtype",), "warn")
 
 
 def test_gradient_that_is_wrong_only_when_asked_for_alone(finds):

@@ -41,8 +41,8 @@ def test_coarse_arithmetic_that_shows_at_different_sizes_is_one_fault():
     assert not repeats(finding("size", "m"), found[1])
 
 
-def test_other_tensors_sizes_and_extreme_kinds_stay_apart():
-    extreme = {"reach": Reach.EXTREME, "severity": Severity.WARN}
+def test_other_tensors_sizes_and_extreme_failures_stay_apart():
+    extreme = {"reach": Reach.EXTREME, "severity": Severity.FAIL}
     found = [
         *(finding("values", name) for name in "xy"),
         *(finding("size", name) for name in "mn"),

@@ -88,7 +88,7 @@ def test_a_conversion_in_a_header_is_truncated_and_scaled_in_16_bits_only(write,
     write("store.cuh", HEADER)
     write("sub/outer.cuh", '#include "../store.cuh"')
     write("copy.cu", KERNEL)
-    only = ("--only", "rounding", "--only", "scale")
+    only = ("--only", "rounding", "--only", "scale", "--skip-probe", "launch-count")
     ran = command("warpcheck", "mutate", write("op.py", GATE), *only, "--cases", "2", "--json")
     assert [each["file"] for each in json.loads(ran.stdout)["mutants"]] == [str(tmp_path / "store.cuh")] * 2
     seen = {path.name for path in tmp_path.glob("saw *")}

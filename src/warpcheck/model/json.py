@@ -17,8 +17,10 @@ _KEYS = {"counts": "cases", "reasons": "skipped_because", "not_run": "probes_not
 _ONLY_FOR_WORKERS = ("shares_builds", "temporary", "tampering")
 _OVERRIDES: dict[str, Any] = {name: override(rename=key) for name, key in _KEYS.items()}
 _OVERRIDES |= {name: override(omit=True) for name in _ONLY_FOR_WORKERS}
-_MAY_BE_ABSENT = {"accepted", "path", "share", "nominal_sampled", *_ONLY_FOR_WORKERS}
-"""A field that is added later belongs here, since stored data lacks it."""
+_ADDED_LATER = ("share", "nominal_sampled")
+"""Stored data may lack these, and is written back as it was."""
+_OVERRIDES |= {name: override(omit_if_default=True) for name in _ADDED_LATER}
+_MAY_BE_ABSENT = {"accepted", "path", *_ADDED_LATER, *_ONLY_FOR_WORKERS}
 _LISTS: tuple[object, ...] = (list, set, tuple)
 _converter = Converter(unstruct_collection_overrides={set: sorted, Counter: dict})
 

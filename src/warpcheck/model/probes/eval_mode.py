@@ -18,7 +18,7 @@ def _steps(case: Case, _: Rules) -> list[Step]:
         Build(case),
         *evaluate,
         SetMode(evaluating=False),
-        *call("earlier", other_values(case)),
+        *call("earlier", other_values(case)), Judge("earlier"),
         *evaluate,
     ]
 
