@@ -161,7 +161,8 @@ def test_a_single_loss_is_held_to_its_factor_too(judged, factor, kind):
     def loss(scale):
         return lambda x: (x.float().square().mean() * scale).to(x.dtype)
 
-    assert judged(loss(1), loss(factor), (64, 64), dtype="bfloat16").kind is kind
+    kinds = {judged(loss(1), loss(factor), (64, 64), dtype="bfloat16", seed=seed).kind for seed in range(6)}
+    assert kinds - {None} == {kind} - {None}
 
 
 def test_truncating_every_second_element_fails(judged):

@@ -14,13 +14,17 @@ constexpr size_t kMostTouched = 1 << 19;
 constexpr int64_t kManyRecords = 12, kVisitsPerRecord = 64;
 // A loop that changes its data until it settles, as some sorts do, may take this long for each pair.
 constexpr double kStepsPerPair = 100;
+// A count that has wrapped round would keep a GPU busy for longer than anyone waits.
+constexpr double kMostTurnsLeft = 1 << 30;
 
 // One comparison in one thread. Visits and records are those of the second stretch.
 struct Comparison {
   double closest;
+  double gained = 0;
   int64_t visits = 0, records = 0;
 
   bool shows_progress() const {
+    if (gained > 0 && closest / gained * double(visits) > kMostTurnsLeft) return false;
     return !visits || records >= kManyRecords || records * kVisitsPerRecord >= visits;
   }
 };
@@ -68,6 +72,8 @@ bool has_made_progress(int64_t steps) {
   if (std::fetestexcept(FE_INEXACT)) return true;
 #endif
   if (found_something_new || living_threads() < threads_at_start) return true;
+  // A wait with a limit on its turns is still a wait.
+  if (!polled_memory().empty()) return false;
   const double pairs = double(touched.size()) * double(touched.size());
   return std::any_of(comparisons.begin(), comparisons.end(),
                      [](const auto& entry) { return entry.second.shows_progress(); }) ||
@@ -93,6 +99,7 @@ void note_comparison(const void* caller, double distance) {
     found_something_new = is_new;
     ++comparison.visits;
     comparison.records += distance < comparison.closest;
+    comparison.gained += std::max(comparison.closest - distance, 0.0);
   }
   comparison.closest = std::min(comparison.closest, distance);
 }

@@ -8,6 +8,7 @@ from warpcheck.model.trial import Status
 
 # Each new size of a Triton kernel may compile it again.
 _SIZES_WHEN_COMPILING = 14
+_TURNS_TOGETHER = 4
 
 
 def _cases(log: Log) -> list[Series] | Skipped:
@@ -23,8 +24,12 @@ def _sizes(plan: Plan, name: str) -> Series:
         value = case.dims[name]
         if value < too_large and value != plan.baseline.dims[name]:
             yield (proposal := plan.fresh(case, plan.log.large if value > EDGES[-1] else None))
-            if plan.status(proposal.case, proposal.budget) is Status.UNAFFORDABLE:
+            if (status := plan.status(proposal.case, proposal.budget)) is Status.UNAFFORDABLE:
                 too_large = value
+            elif status is Status.REJECTED and turn < _TURNS_TOGETHER:
+                # The reference may need another size to be at least as large, as keys are for queries.
+                others = [other for other in plan.free if case.dims[other] < value]
+                yield from (plan.fresh(case.resized(**{other: value})) for other in others)
 
 
 PHASE = Phase(name="boundary", cases=_cases)

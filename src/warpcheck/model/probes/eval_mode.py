@@ -18,7 +18,8 @@ def _steps(case: Case, _: Rules) -> list[Step]:
         Build(case),
         *evaluate,
         SetMode(evaluating=False),
-        *call("earlier", other_values(case)), Judge("earlier"),
+        *call("earlier", other_values(case)),
+        Judge("earlier"),
         *evaluate,
     ]
 
