@@ -1,4 +1,4 @@
-"""Real faults in PyTorch 2.11's operators. Failing one is no false alarm."""
+"""Real faults in the operators of PyTorch 2.11 and FLA 0.6.2. Failing one is no false alarm."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,7 +40,20 @@ def _is_unmasked_key_tile(case: Row, message: str, _ratio: float) -> bool:
     return has_large_scores and case["dims"]["queries"] % 128 == 64 and message.startswith("grad(q) has NaN")
 
 
+def _is_float16_overflow(case: Row, message: str, _ratio: float) -> bool:
+    has_large_values = any(family.startswith(("huge", "large")) for family in case["values"].values())
+    return case["dtype"] == "float16" and has_large_values and "has NaN or Inf" in message
+
+
 FAULTS = (
+    *(
+        Fault(
+            f"fla/chunk-{name}",
+            "it keeps a chunk's products in float16, where they overflow",
+            _is_float16_overflow,
+        )
+        for name in ("delta-rule", "simple-gla")
+    ),
     Fault(
         "attention/cudnn",
         "cuDNN's backward pass scores the padding of its last tile of keys as 0 (pytorch/pytorch#196678)",

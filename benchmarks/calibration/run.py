@@ -67,7 +67,7 @@ def report(rows: list[Row]) -> None:
     groups: dict[str, list[Row]] = defaultdict(list)
     known = Counter(known_fault(row["name"], failure) for row in rows for failure in row["failures"])
     for fault in filter(None, known):
-        print(f"{known[fault]} failures of {fault.name} are PyTorch's own fault: {fault.cause}")
+        print(f"{known[fault]} failures of {fault.name} are its library's fault: {fault.cause}")
     for row in rows:
         groups[f"{row['set']} on {row['device']}"].append(row)
         for failure in false_alarms(row):

@@ -144,3 +144,30 @@ def test_a_pair_must_update_the_argument_that_its_reference_does(write, check, u
             return [torch.randn(4, 8), torch.randn(4, 8)]
     """
     assert check(write("pair.py", text), pytorch=True, cases=20).verdict == verdict
+
+
+def test_a_buffer_that_the_kernel_keeps_transposed_is_not_compared(write, check):
+    text = """
+        import torch
+        import warpcheck as wc
+
+        class Reference(torch.nn.Module):
+            def __init__(self, rows, width):
+                super().__init__()
+                self.register_buffer("total", torch.zeros(rows, width))
+
+            def forward(self, x):
+                return self.total.add_(x) * 2
+
+        class Kernel(Reference):
+            def __init__(self, rows, width):
+                super().__init__(width, rows)
+
+            def forward(self, x):
+                return self.total.add_(x.T).T * 2
+
+        space = wc.Space(dims={"m": 8, "n": 8}, inputs={"x": wc.tensor("m n")}, init=["m", "n"])
+        op = wc.Target(reference=Reference, kernel=Kernel, space=space)
+    """
+    result = check(write("op.py", text), cases=20, **NO_GRAPHS)
+    assert result.verdict == "pass" and any("the reference updates `total`" in note for note in result.notes)

@@ -24,6 +24,7 @@ from warpcheck.model.program import Build, Program
 from warpcheck.model.result import OUT_OF_MEMORY, TOO_LARGE
 from warpcheck.model.trial import Outcome, Status, Trial
 from warpcheck.model.vocabulary import Reach
+from warpcheck.oracle.buffers import buffers_of
 from warpcheck.oracle.consent import NotHandled
 from warpcheck.oracle.expectations import Expectations
 from warpcheck.oracle.following import Expected, calls_of, cases_about_weights, follow
@@ -58,6 +59,7 @@ class Comparison:
         self._expectations, self._pool, self._clock, self._device = expectations, pool, clock, device
         self._rules, self._note = expectations.rules, note
         self._constructions: dict[str, Weights] = {}
+        self._unlike: frozenset[str] = frozenset()
 
     def run(
         self,
@@ -197,7 +199,10 @@ class Comparison:
             )
             if (trouble := trouble_in(reply, reach_of(self._rules, case), True, False)) is not None:
                 raise _EndedEarly(trouble, reply)
-            self._constructions[repr(init)] = reply.weights
+            shared, can_vary, buffers = reply.weights
+            # Where a buffer's axes happen to be equal, their other order does not show.
+            self._unlike |= (shared - buffers) & buffers_of(self._expectations.model(case, budget)).keys()
+            self._constructions[repr(init)] = Weights(shared, can_vary - self._unlike, buffers - self._unlike)
         return self._constructions[repr(init)]
 
     def _reach(self, program: Program, case: Case) -> Reach:
