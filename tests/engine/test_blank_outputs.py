@@ -112,7 +112,8 @@ def test_a_known_fault_of_the_weights_is_not_met_again_in_each_case(check_gated,
 
 
 @pytest.mark.parametrize(
-    ("weights", "is_noted"), [("self.register_buffer('g', torch.zeros(width))", True), (GATE, False)]
+    ("weights", "is_noted"),
+    [("self.register_buffer('g', torch.zeros(width), persistent=False)", True), (GATE, False)],
 )
 def test_zeros_that_cannot_be_varied_are_noted(check_gated, weights, is_noted):
     result = check_gated(weights, "self.g * self.branch(x)")

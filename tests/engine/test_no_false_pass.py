@@ -33,7 +33,7 @@ def test_an_accepted_failure_covers_no_other_symptom_with_the_same_triggers(faul
 
     def verdict_of(fault):
         """Each starts from the accepted failure alone."""
-        verdict = check(faulty(fault), pytorch=True, cases=90).verdict
+        verdict = check(faulty(fault), pytorch=True, cases=130).verdict
         for other in set(Path(finding.path).parent.iterdir()) - {Path(finding.path)}:
             shutil.rmtree(other)
         return verdict

@@ -39,7 +39,7 @@ def _verdict(seen: Observation, error: BaseException | None) -> tuple[Verdict, s
     if reason := seen.unsupported or seen.unaffordable or (isinstance(error, WarpcheckError) and str(error)):
         return Verdict.UNCHECKED, f"the emulator cannot run this: {reason}"
     if seen.ignored_stream:
-        return Verdict.FAIL, "a kernel was launched on the default stream while a busy one was current"
+        return Verdict.FAIL, "a kernel was launched on another stream while a busy one was current"
     if isinstance(error, BrokenKernel):
         return Verdict.FAIL, str(error)
     if error is not None:
