@@ -82,6 +82,10 @@ RARE = [
     ("quantize/reciprocal", {"rows": 255, "width": 256}, "bfloat16", {"x": "signed"}, (), 457818),
     ("causal-conv/fft", {"batch": 15, "channels": 6, "length": 64, "taps": 8}, "float32",
      {"grad(out)": "huge-then-small", "x": "huge-end"}, ("x", "response"), 1),
+    ("squared-error/atomic", {"rows": 1, "width": 49}, "float16",
+     {"x": "tiny", "y": "tiny"}, ("x", "y"), 533909),
+    ("attention/flash", {"heads": 24, "queries": 3, "keys": 6, "d": 2}, "float64",
+     {"v": "far-negative", "k": "huge-start", "q": "huge-mean"}, ("q", "k", "v"), 659144),
     ("fft-conv/direct", {"batch": 30, "channels": 3, "length": 424, "taps": 4}, "float64", {}, ("x",), 428),
 ]  # fmt: skip
 

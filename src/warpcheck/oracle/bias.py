@@ -31,6 +31,9 @@ def biased(label: str, got: torch.Tensor, bound: Bound, arithmetic: Arithmetic) 
         return None
     if not got.numel() or not got.is_floating_point():
         return None
+    # Among subnormals, one rounding is a large factor.
+    if rms(truth) < max(torch.finfo(got.dtype).smallest_normal, arithmetic.smallest_operand):
+        return None
     error = finite(got.to(truth.dtype) - truth)
     factor = common_factor(error, truth)
     if abs(factor) > ROUNDOFFS_IN_A_FACTOR * unit and _stands_out(factor, error, label, bound, unit):

@@ -32,6 +32,8 @@ _CLOSE_RATIO = 2
 _DOUBTFUL_RATIOS = (1000, 32, 4)
 _LONGEST_CHUNK, _LONGEST_SHORT_CHUNK = 256, 64
 _LEAST_SHARE = 1 / 8
+# Sensitivities are added up as squares, in which a smaller one underflows.
+_SMALLEST_SENSITIVITY = 1e-150
 # Large inputs that give an element less than this share of its size do not count as reaching it.
 _LEAST_REACH = 2**-10
 
@@ -226,7 +228,7 @@ class Bound:
         relative = _relative(
             max(self._terms.values()) if self.may_jump else self._terms[label], unit, half_unit
         )
-        bound = self.scale(label) * relative + _underflow(dtype, unit)
+        bound = self.scale(label).clamp(min=_SMALLEST_SENSITIVITY) * relative + _underflow(dtype, unit)
         if label in self._selections:
             bound += self._selections[label] * (1 + relative)
         if label in self.reference_error:
