@@ -14,6 +14,7 @@ from warpcheck.execution.replies import outcome_of, trouble_in
 from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.formats.running import describe
 from warpcheck.inputs.families import families_of
+from warpcheck.inputs.modules import buffers_of
 from warpcheck.inputs.reach import domain_of, elements, reach_of, tensor_sizes
 from warpcheck.inputs.sentinels import PADDING
 from warpcheck.inputs.tensors import Call
@@ -24,7 +25,6 @@ from warpcheck.model.program import Build, Program
 from warpcheck.model.result import OUT_OF_MEMORY, TOO_LARGE
 from warpcheck.model.trial import Outcome, Status, Trial
 from warpcheck.model.vocabulary import Reach
-from warpcheck.oracle.buffers import buffers_of
 from warpcheck.oracle.consent import NotHandled
 from warpcheck.oracle.expectations import Expectations
 from warpcheck.oracle.following import Expected, calls_of, cases_about_weights, follow

@@ -90,14 +90,26 @@ def drew_alike(first: nn.Module, second: nn.Module) -> bool:
     return states[0] is not None and states[1] is not None and torch.equal(states[0], states[1])
 
 
+def buffers_of(model: object) -> dict[str, torch.Tensor]:
+    """Those that are saved with it. A cache that it can make again is not."""
+    if not isinstance(model, nn.Module) or next(model.buffers(), None) is None:
+        return {}
+    saved = model.state_dict()
+    return {
+        name: each for name, each in model.named_buffers() if name in saved and each.layout is torch.strided
+    }
+
+
 def loaded_buffers(module: nn.Module) -> set[str]:
     """Those whose values a checkpoint or training would change: they start as ones, zeros or random numbers.
 
     The others are masks and tables, which a kernel may work out for itself.
     """
-    saved = module.state_dict()
-    real = {name: each for name, each in module.named_buffers() if name in saved and each.is_floating_point()}
-    real = {name: each for name, each in real.items() if each.layout is torch.strided and not each.is_meta}
+    real = {
+        name: each
+        for name, each in buffers_of(module).items()
+        if each.is_floating_point() and not each.is_meta
+    }
     # Ones along several axes are a filter or a mask, and a counter must stay whole.
     scales = {name for name, each in real.items() if (each == 1).all() and each.squeeze().dim() <= 1}
     blank = scales | {name for name, each in real.items() if not each.any() and not _COUNTER.search(name)}

@@ -3,18 +3,9 @@
 import torch
 from torch import nn
 
+from warpcheck.inputs.modules import buffers_of
 from warpcheck.oracle.outputs import Outputs, flatten, has_changed
 from warpcheck.oracle.precision import widened
-
-
-def buffers_of(model: object) -> Outputs:
-    """Those that are saved with it. A cache that it can make again is not."""
-    if not isinstance(model, nn.Module) or next(model.buffers(), None) is None:
-        return {}
-    saved = model.state_dict()
-    return {
-        name: each for name, each in model.named_buffers() if name in saved and each.layout is torch.strided
-    }
 
 
 def changed_buffers(model: object, before: Outputs) -> Outputs:

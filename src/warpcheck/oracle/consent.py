@@ -170,8 +170,9 @@ def _unused(rules: Rules, call: Call, name: str, run: Run) -> torch.Tensor:
     for fill in (huge, -huge):
         narrow({name: values.masked_fill(unused, fill)})
     forward = replace(call, case=replace(case, grads=()))
+    plain = run(forward)
     filled = (_with(forward, {name: values.masked_fill(unused, fill)}) for fill in (huge, -huge))
-    if not all(_are_alike(run(forward), run(each), natively=False) for each in filled):
+    if not all(_are_alike(plain, run(each), natively=False) for each in filled):
         raise NotHandled("an output depends on every element")
     return unused
 

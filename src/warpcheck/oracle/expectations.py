@@ -13,7 +13,7 @@ from warpcheck.inputs import sentinels
 from warpcheck.inputs.families import USUAL
 from warpcheck.inputs.layouts import CONTIGUOUS
 from warpcheck.inputs.matching import STATISTICS
-from warpcheck.inputs.modules import copy_of, instantiate, model_notes, move, named_weights
+from warpcheck.inputs.modules import buffers_of, copy_of, instantiate, model_notes, move, named_weights
 from warpcheck.inputs.randomness import draws_random_numbers
 from warpcheck.inputs.reach import reach_of
 from warpcheck.inputs.strategies import MOST_ELEMENTS
@@ -25,7 +25,7 @@ from warpcheck.model.space import Rules
 from warpcheck.model.target import Target
 from warpcheck.model.vocabulary import Precision, Reach
 from warpcheck.oracle.arithmetic import Arithmetic
-from warpcheck.oracle.buffers import buffers_of, changed_buffers, has_effect
+from warpcheck.oracle.buffers import changed_buffers, has_effect
 from warpcheck.oracle.consent import with_sentinels
 from warpcheck.oracle.outputs import Outputs, flatten, is_inexact
 from warpcheck.oracle.precision import HALF_UNITS, U32, U64, unit_roundoff
@@ -94,13 +94,14 @@ class Expectations:
     def call(self, case: Case, budget: Budget, varied: frozenset[str] = frozenset()) -> Call:
         """`varied` are the weights that the call sets."""
         model = self.model(case, budget)
+        buffers = buffers_of(model) if varied else {}
         if self._has_tiny_size(case, 2):
             # A mask or a table may then be all ones or zeros, and look like a buffer that is loaded.
-            varied = frozenset(n for n in varied if n not in buffers_of(model) or n.endswith(STATISTICS))
+            varied = frozenset(n for n in varied if n not in buffers or n.endswith(STATISTICS))
         initial = {n: w.detach() for n, w in named_weights(model).items() if n in varied}
         weights = initial if case.weights == INITIAL else vary_weights(initial, case.weights, case.seed)
         # A buffer of ones is a scale or a spread, which is never negative.
-        scales = (n for n in buffers_of(model).keys() & weights.keys() if bool((initial[n] == 1).all()))
+        scales = (n for n in buffers.keys() & weights.keys() if bool((initial[n] == 1).all()))
         weights |= {name: weights[name].abs().clamp(min=_LEAST_SCALE) for name in scales}
         saved = self._saved_tensors.get(_recipe(case), {})
         call = Call(

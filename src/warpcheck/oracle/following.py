@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from warpcheck.inputs.modules import named_weights
+from warpcheck.inputs.modules import buffers_of, named_weights
 from warpcheck.inputs.tensors import Call
 from warpcheck.model.budget import Budget
 from warpcheck.model.case import INITIAL, UPSTREAM, WEIGHTS, Case
@@ -19,7 +19,6 @@ from warpcheck.model.program import (
     SetMode,
     SetWeights,
 )
-from warpcheck.oracle.buffers import buffers_of
 from warpcheck.oracle.expectations import Expectation, Expectations
 from warpcheck.oracle.outputs import Outputs
 from warpcheck.oracle.reference import Weights

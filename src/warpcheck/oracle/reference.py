@@ -10,13 +10,13 @@ import torch
 from torch import nn
 
 from warpcheck.inputs.layouts import CONTIGUOUS, lay_out
-from warpcheck.inputs.modules import move, named_weights
+from warpcheck.inputs.modules import buffers_of, move, named_weights
 from warpcheck.inputs.randomness import fixed_randomness
 from warpcheck.inputs.tensors import Call, make_upstream, torch_dtype
 from warpcheck.model.budget import Cost
 from warpcheck.model.case import WEIGHTS
 from warpcheck.model.target import Target
-from warpcheck.oracle.buffers import buffer_outputs, buffers_of, changed_buffers, has_effect
+from warpcheck.oracle.buffers import buffer_outputs, changed_buffers, has_effect
 from warpcheck.oracle.nudge import Nudge
 from warpcheck.oracle.order import Unordered
 from warpcheck.oracle.outputs import (
