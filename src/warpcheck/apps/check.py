@@ -1,6 +1,7 @@
 """`warpcheck check`."""
 
 import json
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -32,6 +33,9 @@ def check(
     gradients: flags.Gradients = False,
     cast: flags.Cast = None,
     extension: flags.Extension = None,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="The cores to keep busy. Default: all")
+    ] = None,
     as_json: flags.Json = False,
     explain: Annotated[
         bool, typer.Option("--explain", help="Print the inferred space as Python instead.")
@@ -40,7 +44,8 @@ def check(
     """Check a kernel against its reference. Exits with 0 for a pass, 1 for a failure, 2 if it could not."""
     given = flags.given(locals())
     with unchecked_on_error(as_json, (kernel_file or Path(file)).stem):
-        request = Request.of(address_of(file, kernel_file), resolve(given, working_root()))
+        address, cores = address_of(file, kernel_file), jobs or len(os.sched_getaffinity(0))
+        request = Request.of(address, replace(resolve(given, working_root()), cores=cores))
         if not explain:
             raise run_requests([request], as_json)
         with start_server() as server:

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
+
+import psutil
 
 from warpcheck.engine.excuses import excused_probes
 from warpcheck.engine.explore import Explorer, is_guided
@@ -13,6 +16,7 @@ from warpcheck.engine.verdicts import untested_properties
 from warpcheck.execution.clock import Clock
 from warpcheck.execution.executor import Executor
 from warpcheck.execution.log import Log
+from warpcheck.execution.workers.child import Child
 from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.execution.workers.setup import Setup
 from warpcheck.execution.workers.spawning import Spawner
@@ -35,6 +39,8 @@ from warpcheck.store.failures import SavedFailure
 from warpcheck.triage import evidence
 from warpcheck.triage.examiner import Examiner
 from warpcheck.triage.locating import Locator
+
+_ASSISTANT = "warpcheck.engine.assistant_process"
 
 
 def expectations_for(
@@ -155,7 +161,15 @@ class TargetCheck:
             if self._settings.leads:
                 executor.log.remembered += self._remembered(executor.log)
                 self._send_scout(executor.log)
-            Explorer(executor, self._examiner(), self._address, share).explore()
+            with executor.ahead.assisted(partial(self._start_assistant, variant)):
+                Explorer(executor, self._examiner(), self._address, share).explore()
+
+    def _start_assistant(self, variant: str, among: int) -> Child:
+        memory = (self._settings.memory or psutil.virtual_memory().total / 2) / among
+        setup = replace(self.pool.setup, memory=memory, is_ahead=True)
+        assistant = Child(self._spawner.spawn(_ASSISTANT))
+        assistant.send((replace(self._request, address=self._address), variant, setup))
+        return assistant
 
     def _examiner(self) -> Examiner:
         executor = self.executors[-1]

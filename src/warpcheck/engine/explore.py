@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -11,6 +11,8 @@ from warpcheck.engine import verdicts
 from warpcheck.engine.excuses import excused_by_reference
 from warpcheck.engine.phases.base import Phase, Proposal, Series, Skipped, When
 from warpcheck.engine.phases.registry import PHASES
+from warpcheck.engine.turns import in_turns
+from warpcheck.engine.variants import Pace, compiles_variants
 from warpcheck.execution.executor import Executor, with_random_weights
 from warpcheck.inputs.reach import reach_of
 from warpcheck.model.address import Address
@@ -95,10 +97,10 @@ class Explorer:
     def _run_phases(self) -> None:
         settings, part, parts = self._settings, self._settings.part, self._settings.parts
         # All are planned before any runs, so that every part of the gate makes the same lists.
-        first, in_turns, guided, last, filling = (self._series(when) for when in list(When)[1:])
+        first, sharing, guided, last, filling = (self._series(when) for when in list(When)[1:])
         # The leading part has the nominal size to run, so it comes last in each round.
-        in_turns, last = in_turns[(part - 1) % parts :: parts], last[::-1][parts - 1 - part :: parts][::-1]
-        in_turns, last = (self._watched(each) for each in (in_turns, last))
+        sharing, last = sharing[(part - 1) % parts :: parts], last[::-1][parts - 1 - part :: parts][::-1]
+        sharing, last = (self._watched(each) for each in (sharing, last))
         guided = self._watched(guided if settings.leads else [])
         is_limited = settings.cases is not None or settings.budget is not None
         usual = min(DEFAULT_CASES[settings.device], _MOST_CASES_IN_ONE_PART * parts)
@@ -112,8 +114,8 @@ class Explorer:
                 return
             with self._cutting_off_late():
                 self._try(proposal)
-        filler = self._in_turns([series for _, series in filling])
-        planned = self._in_turns([series for _, series in in_turns], filler if is_limited else None)
+        filler = in_turns(self._log.rules, [series for _, series in filling])
+        planned = self._plan([series for _, series in sharing], filler if is_limited else None)
         if settings.leads and is_guided(settings):
             limit, spare = (
                 (quota if is_limited else math.inf),
@@ -151,22 +153,12 @@ class Explorer:
         self._unfinished.update(phase.name for phase, _ in planned)
         return [(phase, to_its_end(phase, series)) for phase, series in planned]
 
-    def _in_turns(self, series: list[Series], filler: Series | None = None) -> Series:
-        """A turn lasts until its series has proposed a case that counts."""
-        while series:
-            for each in list(series):
-                if not (yield from self._turn(each)):
-                    series.remove(each)
-            for _ in range(1 + len(series) // 4 if series else 0):
-                yield from self._turn(filler or iter(()))
-
-    def _turn(self, series: Series) -> Generator[Proposal, None, bool]:
-        for proposal in series:
-            if proposal.is_question or self._log.rules.admits(proposal.case):
-                yield proposal
-                if not proposal.is_question:
-                    return True
-        return False
+    def _plan(self, series: list[Series], filler: Series | None) -> Series:
+        log = self._log
+        if filler is None or log.baseline is None or not compiles_variants(log):
+            return in_turns(log.rules, series, filler)
+        pace = Pace(log.baseline.case)
+        return in_turns(log.rules, list(map(pace.keeping, series)), pace.counting(filler))
 
     def _run_until(
         self, series: Series, quota: float, proposals: float = math.inf, spare_seconds: float = 0

@@ -24,7 +24,7 @@ class Clock:
         self.judged = 0
         self.is_on_large_case = False
         self._building_seconds = 0.0
-        self._front = front
+        self._front: Channel | None = front
         self._target = ""
         self._deadline = self._cut_off = math.inf
         self._last_beat = self._last_call = 0.0
@@ -62,10 +62,18 @@ class Clock:
         self._last_call = now
         if now - self._last_beat > _SECONDS_BETWEEN_BEATS:
             self._last_beat = now
-            self._front.send(Progress(self._target, compiling or self._stage, self.judged))
+            self._tell(Progress(self._target, compiling or self._stage, self.judged))
 
     def announce(self, title: str) -> None:
-        self._front.send(Progress(self._target, self._stage, self.judged, found=title))
+        self._tell(Progress(self._target, self._stage, self.judged, found=title))
+
+    def detach(self) -> None:
+        """For a fork of the searcher, which has no front."""
+        self._front = None
+
+    def _tell(self, progress: Progress) -> None:
+        if self._front is not None:
+            self._front.send(progress)
 
     def wait(self, compiling: Stage | None = None) -> None:
         self.beat(compiling)
@@ -87,7 +95,7 @@ class Clock:
     @property
     def interrupted(self) -> bool:
         """After its request, the only thing that a front ever says is "stop"."""
-        return self._front.has_message()
+        return self._front is not None and self._front.has_message()
 
     @property
     def now(self) -> float:

@@ -8,8 +8,10 @@ from typing import Any
 import torch
 from filelock import FileLock
 
+from warpcheck.execution.ahead.orders import Order
 from warpcheck.execution.clock import Clock, Interrupted
 from warpcheck.execution.job import Job, Repeated, Replication, Reply, Unsendable
+from warpcheck.execution.preparation import Preparation
 from warpcheck.execution.replies import outcome_of, trouble_in
 from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.formats.running import describe
@@ -49,6 +51,10 @@ class _EndedEarly(Exception):
         self.outcome, self.reply = outcome, reply
 
 
+class _OutOfMemory(_EndedEarly):
+    """Unlike the other endings, it might not come about in another process."""
+
+
 class Comparison:
     def __init__(
         self,
@@ -62,6 +68,7 @@ class Comparison:
         self._rules, self._note = expectations.rules, note
         self._constructions: dict[str, Weights] = {}
         self._unlike: frozenset[str] = frozenset()
+        self.latest_weights = Weights()
 
     def run(
         self,
@@ -70,6 +77,7 @@ class Comparison:
         case: Case,
         replication: Replication | None = None,
         answered: Callable[[Expected], Reply] | None = None,
+        prepared: Preparation | None = None,
     ) -> Trial:
         """With a `replication`, the program is that of the pattern which stands for `case`.
 
@@ -80,15 +88,19 @@ class Comparison:
         is_huge = not is_heavy and elements(self._rules, case) > LARGE[self._device].inputs
         try:
             with self._whole_gpu(is_heavy):
-                expected = self._expect(program, budget, case)
+                weights, draws = self._weights(program, budget), self._expectations.draws_random_numbers
+                if prepared and (prepared.weights, prepared.draws_random_numbers) != (weights, draws):
+                    prepared = None
+                expected = self._adopt(prepared) if prepared else self._expect(program, budget, case, weights)
                 job, cost = self._job(program, budget, expected, replication), expected.main.cost
+                reply = prepared.standing_reply if prepared and not self._pool.is_fresh else None
                 if answered:
                     with self._reference_errors(_NOT_ACCEPTED):
                         reply = answered(expected)
-                else:
+                elif reply is None:
                     with self._whole_gpu(is_huge):
                         reply = self._ask(job, budget, expected.main.runs.prepare_native)
-                outcome = self._judge(job, reply, expected, case)
+                outcome = (prepared and prepared.outcome_of(reply)) or self._judge(job, reply, expected, case)
                 del expected, job
                 if outcome.note:
                     self._note(outcome.note)
@@ -110,6 +122,56 @@ class Comparison:
             trace=reply.trace,
         )
 
+    def prepare(self, program: Program, order: Order) -> Preparation | None:
+        """In an assistant. None where the searcher had better do it all."""
+        expectations, budget, notes = self._expectations, order.budget, list[str]()
+        expectations.draws_random_numbers, self._note = order.draws_random_numbers, notes.append
+        expectations.notes.clear()
+        try:
+            with self._reference_errors(_NOT_MADE):
+                cases = cases_about_weights(program, expectations, budget)
+        except _EndedEarly:
+            return None
+        weights, reply, outcome = {case.key: order.weights for case in cases}, None, None
+        expected: Expected | Outcome
+        try:
+            expected = self._expect(program, budget, program.case, weights)
+        except _OutOfMemory:
+            return None
+        except _EndedEarly as ended:
+            expected = ended.outcome
+        own_notes = tuple(notes)
+        if isinstance(expected, Expected):
+            try:
+                for each in expected.judged.values():
+                    each.runs.native()
+            except Exception:
+                return None
+            if order.runs_kernel and program.worker != "sanitizer":
+                reply = self._ask(job := self._job(program, budget, expected, None), budget)
+                outcome = self._judge(job, reply, expected, program.case)
+        return (
+            Preparation(
+                weights=weights,
+                draws_random_numbers=order.draws_random_numbers,
+                expected=expected,
+                notes=own_notes,
+                reference_notes=tuple(expectations.notes),
+                reply=reply,
+                outcome=outcome,
+            )
+            if expectations.draws_random_numbers == order.draws_random_numbers
+            else None
+        )
+
+    def _adopt(self, prepared: Preparation) -> Expected:
+        self._expectations.notes |= dict.fromkeys(prepared.reference_notes)
+        for note in prepared.notes:
+            self._note(note)
+        if isinstance(prepared.expected, Outcome):
+            raise _EndedEarly(prepared.expected)
+        return prepared.expected
+
     def calls(self, program: Program, budget: Budget) -> dict[str, Call]:
         """None of them where they cannot be made."""
         try:
@@ -119,8 +181,7 @@ class Comparison:
         except (_EndedEarly, Interrupted, BrokenKernel):
             return {}
 
-    def _expect(self, program: Program, budget: Budget, case: Case) -> Expected:
-        weights = self._weights(program, budget)
+    def _expect(self, program: Program, budget: Budget, case: Case, weights: dict[str, Weights]) -> Expected:
         matched = weights.get(program.case.key, Weights()).buffers
         if program.case != case:
             # What a pattern leaves in a buffer says nothing about the whole.
@@ -234,7 +295,8 @@ class Comparison:
                 self._expectations.calls.model(case, budget)
             ).keys()
             self._constructions[repr(init)] = Weights(shared, can_vary - self._unlike, buffers - self._unlike)
-        return self._constructions[repr(init)]
+        self.latest_weights = self._constructions[repr(init)]
+        return self.latest_weights
 
     def _reach(self, program: Program, case: Case) -> Reach:
         reaches = (reach_of(self._rules, each) for each in (case, *program.others))
@@ -254,7 +316,8 @@ class Comparison:
             raise _EndedEarly(Outcome(Status.REJECTED, str(refusal))) from None
         except (Exception, SystemExit, TooCostly) as error:
             if isinstance(error, TooCostly) or _is_out_of_memory(error):
-                raise _EndedEarly(Outcome(Status.UNAFFORDABLE, TOO_LARGE)) from None
+                ending = _EndedEarly if isinstance(error, TooCostly) else _OutOfMemory
+                raise ending(Outcome(Status.UNAFFORDABLE, TOO_LARGE)) from None
             reason = describe(error, self._expectations.file)
             raise _EndedEarly(Outcome(Status.REJECTED, reason, cause)) from None
 

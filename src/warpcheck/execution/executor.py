@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+from warpcheck.execution.ahead.lookahead import Lookahead
+from warpcheck.execution.ahead.orders import Order
 from warpcheck.execution.clock import Clock, Interrupted
 from warpcheck.execution.comparison import Comparison
 from warpcheck.execution.endless import unless_endless
 from warpcheck.execution.log import Log
+from warpcheck.execution.preparation import Preparation
 from warpcheck.execution.refusals import unless_handled
 from warpcheck.execution.replicator import Replicator
 from warpcheck.execution.sampler import Sampler, can_sample
@@ -40,13 +43,14 @@ class Executor:
         self._comparison = Comparison(expectations, pool, clock, log.settings.device, log.note)
         self._replicator = Replicator(expectations)
         self._sampler = Sampler(log, expectations, pool, self._comparison, self._replicator)
+        self.ahead = Lookahead(log, expectations, self._comparison, pool, clock)
 
     def run(self, program: Program, budget: Budget, *, afresh: bool = False) -> Trial:
         """`afresh` takes a new worker. Raises `BrokenKernel` where the kernel cannot be built."""
         self.clock.beat()
         self.clock.is_on_large_case = budget != self.log.ordinary
         try:
-            trial = self._unfit(program, budget)
+            trial = self._unfit(program, budget) or self.ahead.foreseen(program, budget)
             if trial is None:
                 if afresh:
                     self.pool.retire()
@@ -87,6 +91,10 @@ class Executor:
         known = None if again or afresh else self.log.latest(case, budget)
         return known or self.run(program_of(self._rules, case), budget, afresh=afresh)
 
+    def prepare(self, order: Order) -> Preparation | None:
+        """In an assistant, whose log stays empty."""
+        return self._comparison.prepare(program_of(self._rules, order.case), order)
+
     def calls(self, case: Case) -> list[Call]:
         """The values that its program uses, its own first."""
         return list(self._comparison.calls(program_of(self._rules, case), self.log.large).values())
@@ -123,7 +131,9 @@ class Executor:
             replicated.passed or (replicated.shapes and not replicated.has_outputs)
         ):
             return replicated
-        whole = self._comparison.run(program, budget, case)
+        prepared = self.ahead.prepared(program, budget)
+        whole = self._comparison.run(program, budget, case, prepared=prepared)
+        self.ahead.learn_from(whole, prepared)
         if replicated is not None and not whole.judged:
             return replicated
         if whole.reason == TOO_LARGE:

@@ -19,7 +19,7 @@ from warpcheck.model.settings import Settings
 from warpcheck.model.space import Rules
 from warpcheck.model.trace import Atlas, Trace
 from warpcheck.model.trial import Status, Traits, Trial
-from warpcheck.model.vocabulary import Kind, Severity
+from warpcheck.model.vocabulary import Kind, Severity, Trigger
 from warpcheck.store.failures import SavedFailure
 
 # A search of hours must not grow without end, so it keeps this many of its first trials, and of its latest.
@@ -158,6 +158,10 @@ class Log:
     @property
     def is_red(self) -> bool:
         return any(finding.severity is Severity.FAIL for finding in self.findings)
+
+    @property
+    def has_state_fault(self) -> bool:
+        return any(Trigger.STATE in finding.triggers for finding in self.findings)
 
     @property
     def judged(self) -> int:

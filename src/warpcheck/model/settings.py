@@ -33,6 +33,8 @@ class Settings:
     """Bytes that one process may take for one case. By default, a share of the machine's."""
     until_red: bool = False
     """Stop at the first finding that fails, and do not shrink it."""
+    cores: int = 1
+    """Those that one search may keep busy. Its cases are the same with any number."""
     gpu: int = 0
     claims: Path | None = None
     """A folder that the parts of one run share."""

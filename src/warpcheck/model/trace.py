@@ -65,6 +65,8 @@ class Trace:
     launches: tuple[int, ...] = ()
     """A digest of each launch's shape and arguments, addresses aside."""
     steps: int = 0
+    variants: int = 0
+    """On a GPU, the same for two trials that launched the same compiled forms of Triton kernels."""
 
     @classmethod
     def of(

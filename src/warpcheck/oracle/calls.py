@@ -1,7 +1,8 @@
 """Turns a case into a call: its arguments, and the weights that it sets in the reference's module."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -9,13 +10,14 @@ import torch
 from warpcheck.inputs import sentinels
 from warpcheck.inputs.families import is_example
 from warpcheck.inputs.matching import STATISTICS
-from warpcheck.inputs.modules import buffers_of, instantiate, model_notes, named_weights
+from warpcheck.inputs.modules import buffers_of, copy_of, instantiate, model_notes, named_weights
 from warpcheck.inputs.pieces import pieces_of
 from warpcheck.inputs.reach import domain_of, has_tiny_size, is_extreme
 from warpcheck.inputs.tensors import Call, Piece, layout_of, make_arguments
 from warpcheck.inputs.weights import vary_weights
 from warpcheck.model.budget import Budget
 from warpcheck.model.case import ABSENT, INITIAL, Case
+from warpcheck.model.program import Program
 from warpcheck.model.space import Rules
 from warpcheck.model.target import no_reference
 from warpcheck.oracle.consent import Consent, NotHandled, Run
@@ -37,12 +39,19 @@ class Calls:
         """From now on `case` gets these, in place of newly made ones."""
         self._saved_tensors[_recipe(case)] = tensors
 
+    def has_saved_tensors(self, program: Program) -> bool:
+        cases = (program.case, *program.others) if self._saved_tensors else ()
+        return any(_recipe(case) in self._saved_tensors for case in cases)
+
+    def new_model(self, case: Case) -> Callable[..., Any]:
+        return instantiate(self._reference, *self._rules.init_arguments(case))
+
     def model(self, case: Case, budget: Budget) -> Callable[..., Any]:
         """The reference as constructed. It is shared between cases, so never call or change it."""
         init = self._rules.init_arguments(case)
         if repr(init) not in self._built:
             with AllocationLimit(budget.weights):
-                built = instantiate(self._reference, *init)
+                built = self.new_model(case)
             self._built = dict(list(self._built.items())[-1:]) | {repr(init): built}
             self._notes |= dict.fromkeys(model_notes(built))
         return self._built[repr(init)]
@@ -102,6 +111,25 @@ class Calls:
         return _same_kind_or(saved, made) is saved and torch.allclose(
             in_computable_dtype(saved), in_computable_dtype(made), rtol=1e-2, equal_nan=True
         )
+
+
+@dataclass(frozen=True)
+class Copies:
+    """Gives a new instance of a case's reference each time that it is called."""
+
+    calls: Calls
+    case: Case
+    budget: Budget
+
+    def __call__(self) -> Callable[..., Any]:
+        return copy_of(self._built, lambda: self.calls.new_model(self.case))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Copies, (self.calls, self.case, self.budget)
+
+    @cached_property
+    def _built(self) -> Callable[..., Any]:
+        return self.calls.model(self.case, self.budget)
 
 
 def _recipe(case: Case) -> str:

@@ -11,7 +11,7 @@ from torch import nn
 
 from warpcheck.inputs.drawing import USUAL
 from warpcheck.inputs.layouts import CONTIGUOUS
-from warpcheck.inputs.modules import buffers_of, copy_of, instantiate, move, named_weights
+from warpcheck.inputs.modules import buffers_of, move, named_weights
 from warpcheck.inputs.randomness import draws_random_numbers
 from warpcheck.inputs.reach import has_tiny_size, reach_of
 from warpcheck.inputs.strategies import MOST_ELEMENTS
@@ -24,14 +24,14 @@ from warpcheck.model.target import Target
 from warpcheck.model.vocabulary import Precision, Reach
 from warpcheck.oracle.arithmetic import Arithmetic
 from warpcheck.oracle.buffers import changed_buffers
-from warpcheck.oracle.calls import Calls
+from warpcheck.oracle.calls import Calls, Copies
 from warpcheck.oracle.outputs import Outputs, flatten, is_inexact
 from warpcheck.oracle.precision import HALF_UNITS, U32, U64, unit_roundoff
 from warpcheck.oracle.reference import ReferenceRuns, Weights
 from warpcheck.oracle.watch import TooCostly, bounded_memory
 
 # Below this, one CPU core is quicker than the GPU's launches.
-_ELEMENTS_FOR_GPU = 2**19
+ELEMENTS_FOR_GPU = 2**19
 _WORK_FOR_CPU = 2**27
 _OUTPUTS_PER_INPUT = 4
 _CPU, _GPU = torch.device("cpu"), torch.device("cuda")
@@ -74,6 +74,11 @@ class Expectations:
         )
         self._log_gates = frozenset(n for n, part in rules.tensors.items() if part.values.kind == "log_gate")
 
+    @property
+    def shared(self) -> tuple[object, ...]:
+        """What every `Expectation` refers to, and does not take along to another process."""
+        return self.calls, self._smooth_forms
+
     def call(self, case: Case, budget: Budget, varied: frozenset[str] = frozenset()) -> Call:
         """`varied` are the weights that the call sets."""
         return self.calls.make(case, budget, varied, lambda call: self.expect(call, budget).runs)
@@ -98,7 +103,7 @@ class Expectations:
         form = repr((call.case.dtype, call.case.choices, call.case.grads))
 
         def run_on(device: torch.device) -> ReferenceRuns:
-            runs = self._runs(call, built, shared or Weights(), device)
+            runs = self._runs(call, budget, shared or Weights(), device)
             promised = call.case.dtype in self.rules.dtypes
             limit = budget.reference
             if device is _CPU and self._has_gpu:
@@ -121,7 +126,7 @@ class Expectations:
                 return run_on(device)
             return runs
 
-        on_gpu = self._has_gpu and (self._needs_gpu or inputs + weights > _ELEMENTS_FOR_GPU)
+        on_gpu = self._has_gpu and (self._needs_gpu or inputs + weights > ELEMENTS_FOR_GPU)
         try:
             runs = run_on(_GPU if on_gpu else _CPU)
         except TooCostly:
@@ -153,7 +158,7 @@ class Expectations:
         results, called = [], None
         for piece in whole.call.pieces:
             call = whole.call.of_piece(piece)
-            runs = self._runs(call, self.calls.model(call.case, budget), Weights(), whole.runs.device)
+            runs = self._runs(call, budget, Weights(), whole.runs.device)
             runs.wide, runs.results_in_place = whole.runs.wide, whole.runs.results_in_place
             called, outputs = runs.on_piece(piece, called)
             results.append(outputs)
@@ -164,7 +169,7 @@ class Expectations:
         built = self.calls.model(call.case, budget)
         given = (*call.arguments.values(), *named_weights(built).values())
         with bounded_memory(sum(each.numel() for each in given if torch.is_tensor(each))):
-            return self._runs(call, built, Weights(), _CPU).glance(budget.reference)
+            return self._runs(call, budget, Weights(), _CPU).glance(budget.reference)
 
     def keeps_state(self, case: Case, budget: Budget) -> bool:
         """Whether a call depends on an earlier one, buffers aside, or overwrites its result."""
@@ -173,7 +178,7 @@ class Expectations:
         device = _GPU if self._needs_gpu else _CPU
 
         def in_turn(*seeds: int) -> list[Outputs]:
-            model = instantiate(self.target.reference, *self.rules.init_arguments(case))
+            model = self.calls.new_model(case)
             move(model, device, torch_dtype(case.dtype))
             calls = (make_arguments(self.rules, replace(case, seed=seed)) for seed in seeds)
             results, initial = [], {name: each.clone() for name, each in buffers_of(model).items()}
@@ -194,14 +199,10 @@ class Expectations:
             return False
         return False
 
-    def _runs(
-        self, call: Call, built: Callable[..., Any], shared: Weights, device: torch.device
-    ) -> ReferenceRuns:
+    def _runs(self, call: Call, budget: Budget, shared: Weights, device: torch.device) -> ReferenceRuns:
         return ReferenceRuns(
             no_grad_outputs=self.target.no_grad_outputs,
-            new_model=lambda: copy_of(
-                built, lambda: instantiate(self.target.reference, *self.rules.init_arguments(call.case))
-            ),
+            new_model=Copies(self.calls, call.case, budget),
             call=call,
             labels=self._labels,
             log_gates=self._log_gates,

@@ -108,7 +108,7 @@ class Examiner:
                 return None
             reduced = self._pursue(trial, Reduction(Experiments(executor, trial), keep_kind))
             # Whatever this case met in its worker, a fault that is already known may have left it there.
-            if reduced is None and any(Trigger.STATE in finding.triggers for finding in log.findings):
+            if reduced is None and log.has_state_fault:
                 self._leftovers += 1
             elif reduced is None:
                 if (after := after_earlier_case(executor, trial)) is not None:
@@ -226,7 +226,7 @@ class Examiner:
     def _needs_fresh_worker(self, draft: Finding) -> bool:
         """A CUDA context is too dear for a warning about streams, which nearly every pair file gets."""
         is_routine = draft.severity is Severity.WARN and draft.triggers == (Trigger.STREAM,)
-        return not is_routine or any(Trigger.STATE in known.triggers for known in self._log.findings)
+        return not is_routine or self._log.has_state_fault
 
     def _report_flaky(self, trial: Trial) -> None:
         log, (again, runs) = self._log, recurrence(self._executor, trial)

@@ -62,20 +62,28 @@ bool end_round() {
   return under_way;
 }
 
-// Null once every thread has exited.
-Thread* next_thread() {
+WARPCHECK_INLINE Thread* take_ready_lane(int number) {
+  Warp& warp = block.warps[number];
+  const int lane = __builtin_ctz(warp.ready);
+  warp.ready &= warp.ready - 1;
+  return &block.threads[number * kWarpSize + lane];
+}
+
+[[gnu::noinline]] Thread* next_thread_of_any_warp() {
   for (;;) {
     for (; turn < block.warp_count; ++turn, pauses_this_turn = 0) {
       const int number = warp_order[turn];
-      Warp& warp = block.warps[number];
-      if (!can_run(warp, number)) continue;
-      const int lane = __builtin_ctz(warp.ready);
-      warp.ready &= warp.ready - 1;
-      return &block.threads[number * kWarpSize + lane];
+      if (can_run(block.warps[number], number)) return take_ready_lane(number);
     }
     if (!end_round() && !release_barrier()) return nullptr;
     start_round();
   }
+}
+
+// Null once every thread has exited.
+WARPCHECK_INLINE Thread* next_thread() {
+  const int number = warp_order[turn];
+  return block.warps[number].ready ? take_ready_lane(number) : next_thread_of_any_warp();
 }
 
 void enter(Thread& thread) {
@@ -86,11 +94,13 @@ void enter(Thread& thread) {
 
 [[noreturn]] void run_threads();
 
-void resume(Context& from, Thread& thread) {
-  if (thread.stack < 0) {
-    thread.stack = free_stack_count ? free_stacks[--free_stack_count] : stacks_in_use++;
-    prepare_context(thread.context, thread.stack, run_threads);
-  }
+[[gnu::noinline]] void give_stack(Thread& thread) {
+  thread.stack = free_stack_count ? free_stacks[--free_stack_count] : stacks_in_use++;
+  prepare_context(thread.context, thread.stack, run_threads);
+}
+
+WARPCHECK_INLINE void resume(Context& from, Thread& thread) {
+  if (thread.stack < 0) give_stack(thread);
   enter(thread);
   switch_context(from, thread.context);
 }

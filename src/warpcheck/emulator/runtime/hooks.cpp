@@ -32,10 +32,12 @@ namespace {
   stop({"out-of-bounds", message, {this_site()}, cudaErrorIllegalAddress});
 }
 
+WARPCHECK_INLINE bool is_paced(Manner manner) { return manner == kPlain && !in_atomic; }
+
 [[gnu::noinline]] void examine(char* address, size_t size, bool writes, Manner manner, const void* caller) {
   const Region* region;
   if (is_shared(address)) {
-    if (manner == kPlain && !in_atomic) keep_pace(writes);
+    if (is_paced(manner)) keep_pace(writes);
     running->is_guessing |= block.has_guessed;
     SharedSlot& slot = slot_of(address);
     if (slot.filled_at != block.started_at) fill_for_this_block(slot);
@@ -61,13 +63,14 @@ namespace {
 }
 
 // Does all that `examine` would, for the common accesses that need no call.
-WARPCHECK_INLINE bool settle_quickly(char* address, size_t size, bool writes, const void* caller) {
+WARPCHECK_INLINE bool settle_quickly(char* address, size_t size, bool writes, Manner manner, const void* caller) {
   if (!is_shared(address)) {
     const Region& region = *recent_region(caller);
     return region.holds(address, size) && (!writes || log_small_write(region, address, size));
   }
   SharedSlot& slot = slot_of(address);
-  if (slot.filled_at != block.started_at || !slot.holds(address, size) || !may_go_on(writes)) return false;
+  if (slot.filled_at != block.started_at || !slot.holds(address, size)) return false;
+  if (is_paced(manner) && !goes_on_at_once(writes)) return false;
   if (writes) slot.mark_written(address, size);
   return writes || slot.is_written(address, size);
 }
@@ -79,7 +82,7 @@ WARPCHECK_INLINE void access(const void* pointer, size_t size, bool writes, Mann
   if (is_on_a_stack(address)) return;
   --fuel;
   if (this_case.find_races | this_case.is_sampled | watching_progress | recording_stores ||
-      !settle_quickly(address, size, writes, caller))
+      !settle_quickly(address, size, writes, manner, caller))
     examine(address, size, writes, manner, caller);
 }
 

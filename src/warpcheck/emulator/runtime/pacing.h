@@ -18,18 +18,24 @@ inline void restart_pacing(Thread& thread) {
   thread.waits_left = kWaitsBetweenBarriers;
 }
 
-inline bool may_go_on(bool writes) { return running->may_go_on & (writes ? kWriting : kReading); }
+inline void take_up(bool writes) {
+  const bool is_paced = running->waits_left && this_case.is_paced;
+  running->may_go_on = !is_paced ? kReading | kWriting : writes ? kWriting : kReading;
+}
+
+// A thread's first access after a barrier never waits.
+inline bool goes_on_at_once(bool writes) {
+  if (!running->may_go_on) take_up(writes);
+  return running->may_go_on & (writes ? kWriting : kReading);
+}
 
 inline void keep_pace(bool writes) {
-  if (may_go_on(writes)) return;
+  if (goes_on_at_once(writes)) return;
   Thread& self = *running;
-  if (self.may_go_on) {
-    --self.waits_left;
-    block.warp_of(self).ahead |= self.lane_bit();
-    suspend();
-  }
-  const bool is_paced = self.waits_left && this_case.is_paced;
-  self.may_go_on = !is_paced ? kReading | kWriting : writes ? kWriting : kReading;
+  --self.waits_left;
+  block.warp_of(self).ahead |= self.lane_bit();
+  suspend();
+  take_up(writes);
 }
 
 }  // namespace warpcheck

@@ -7,6 +7,7 @@ from typing import Any
 from warpcheck.engine.phases.base import Phase, Proposal, Series, When
 from warpcheck.engine.phases.lessons import Lessons
 from warpcheck.engine.plan import Plan
+from warpcheck.engine.variants import Reuse, compiles_variants
 from warpcheck.inputs.noise import derive_seed
 from warpcheck.inputs.sizes import sizes_to_try
 from warpcheck.inputs.strategies import cases_around, draw_cases
@@ -22,9 +23,12 @@ def _series(plan: Plan) -> Series:
     log, lessons = plan.log, Lessons(plan)
     seed = derive_seed(log.settings.seed, plan.baseline.variant, log.settings.part)
     strategy = cases_around(plan.rules, plan.training, _menu(plan))
+    reuse = Reuse(plan) if compiles_variants(log) else None
     for batch in count():
+        if reuse is not None:
+            reuse.learn()
         for drawn in draw_cases(strategy, _BATCH, derive_seed(seed, batch)):
-            case = lessons.steered(drawn)
+            case = lessons.steered(reuse.moved(drawn) if reuse else drawn)
             case = case if case.grads else _without_backward(case)
             yield Proposal(case)
             yield from lessons.learn_from(case)

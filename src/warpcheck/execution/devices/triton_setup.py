@@ -2,7 +2,7 @@
 
 import functools
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from warpcheck.execution.devices import triton_tuning
 from warpcheck.execution.devices.import_hooks import after_import
@@ -15,7 +15,7 @@ def prepare_triton(*, interpret: bool) -> None:
     # Triton reads this when it is imported, and a user's own setting must not decide the device.
     os.environ["TRITON_INTERPRET"] = str(int(interpret))
     after_import("triton", triton_tuning.take_over_autotuning)
-    after_import("triton", _patch_interpreter if interpret else _report_compiles)
+    after_import("triton", _patch_interpreter if interpret else _share_compiles)
     after_import("torch._dynamo", _report_torch_compiles)
 
 
@@ -35,13 +35,12 @@ def _patch_interpreter() -> None:
         InterpretedFunction.run = lambda *args, **kwargs: refuse(reason)
 
 
-def _report_compiles() -> None:
-    from triton.runtime import build, jit
+def _share_compiles() -> None:
+    from warpcheck.execution.devices.triton_compiles import share_compiles
 
-    # The first compiles a kernel, the second its launcher.
-    for owner, name in ((jit.JITFunction, "_do_compile"), (build, "_build")):
-        if hasattr(owner, name):
-            setattr(owner, name, compiling(is_build=False)(getattr(owner, name)))
+    # We rely on its internals. A release in which they differ compiles as it would without us.
+    with suppress(ImportError, AttributeError):
+        share_compiles()
 
 
 def _report_torch_compiles() -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from warpcheck.model.trace import Atlas, Comparison, Line, Point, Trace
 from warpcheck.toolchain.keys import digest
@@ -20,6 +21,7 @@ class Recorder:
         self._points: dict[int, None] = {}
         self._closest: dict[tuple[int, int], Comparison] = {}
         self._launches: list[int] = []
+        self._variants: set[str] = set()
 
     def register(self, point: Point, *identity: object) -> int:
         """Its id, which is the same in every worker."""
@@ -53,9 +55,13 @@ class Recorder:
     def launch(self, shape: int) -> None:
         self._launches += [shape] * (len(self._launches) < _MOST_LAUNCHES)
 
+    def use_variant(self, name: str) -> None:
+        self._variants.add(name)
+
     def take(self, steps: int, *, keep_points: bool) -> tuple[Trace, Atlas]:
         """All since the last call, and what has joined the atlas since then."""
         trace = Trace.of(self._points, self._closest.values(), self._launches, steps)
+        trace, self._variants = replace(trace, variants=hash(frozenset(self._variants))), set()
         unsent, self._unsent = self._unsent, Atlas()
         self._points, self._closest, self._launches = self._points if keep_points else {}, {}, []
         return trace, unsent

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from warpcheck.execution.devices import open_device
 from warpcheck.execution.devices.base import Device
+from warpcheck.execution.devices.triton_compiles import without_waiting
 from warpcheck.execution.devices.triton_record import record
 from warpcheck.execution.devices.triton_tuning import configuration_count, pin_configuration
 from warpcheck.execution.job import Answer, Job, Reply, Seen
@@ -44,6 +45,12 @@ class Worker:
     address: Address
     own_builds: frozenset[str]
     """The device's own libraries, which are no sign of a kernel."""
+
+    def run_ahead(self, job: Job) -> Reply:
+        with without_waiting() as has_left_out:
+            reply = self.run(job)
+            is_spoiled = has_left_out()
+        return self.run(job) if is_spoiled and reply.observation.healthy else reply
 
     def run(self, job: Job) -> Reply:
         interpreter = (SampledInterpreter if job.is_sampled else Interpreter)(self.device, self.models, job)
@@ -156,7 +163,7 @@ def main(channel: Channel, _server: int | None = None) -> None:
         worker = Worker(device, Models(setup.address), setup.address, own_builds)
         channel.send(None)
         while True:
-            channel.send(worker.run(channel.receive()))
+            channel.send((worker.run_ahead if setup.is_ahead else worker.run)(channel.receive()))
     except (BrokenKernel, WarpcheckError) as error:
         channel.send(error)
     except EOFError:

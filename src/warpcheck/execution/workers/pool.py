@@ -20,6 +20,7 @@ from warpcheck.model.vocabulary import Kind
 from warpcheck.toolchain.request import BuildRequest
 
 IMPORT_LIMITS = Limits(seconds=30, memory=4 * GIB)
+_HALF_THE_MEMORY = psutil.virtual_memory().total / 2
 # A first call loads cuDNN, cuBLAS and the like.
 _FIRST_CALL_SECONDS = 2
 # A kernel that has cost CUDA contexts will cost more, so the next ones are opened ahead of need.
@@ -34,11 +35,10 @@ class WorkerPool:
         self._worker: KernelProcess | None = None
         self._spares: list[KernelProcess] = []
         self._sanitized: list[SanitizedRun] = []
-        self._has_gpu = setup.device == "cuda"
+        self._prepares = setup.device == "cuda"
         self._started = self._losses = 0
         self.atlas = Atlas()
         self.on_build: Callable[[BuildRequest], None] = lambda _: None
-        self._memory = setup.memory or psutil.virtual_memory().total / 2
 
     @property
     def is_fresh(self) -> bool:
@@ -51,15 +51,14 @@ class WorkerPool:
         `meanwhile` may be called while the worker is at the job.
         """
         if job.program.worker == "sanitizer":
-            self.prepare_sanitizer(1)
-            with closing(self._sanitized.pop(0)) as sanitized:
+            with closing(self._sanitized.pop(0) if self._sanitized else self._new_sanitized()) as sanitized:
                 return sanitized.run(job)
         try:
             seconds += _FIRST_CALL_SECONDS * self.is_fresh
             worker = self._worker or self._start()
             worker.send(job)
             meanwhile()
-            reply = _reply(worker, Limits(seconds, self._memory))
+            reply = _reply(worker, Limits(seconds, self.setup.memory or _HALF_THE_MEMORY))
         except BaseException:
             self.retire()
             raise
@@ -72,17 +71,21 @@ class WorkerPool:
             self.restart(replace(self.setup, has_own_streams=True))
         return replace(reply, worker=self._started)
 
+    def detach(self) -> None:
+        """For a fork of the searcher, which runs nothing, and must leave these workers as they are."""
+        self._prepares = False
+
     def restart(self, setup: Setup) -> None:
         self.setup = setup
         self.close()
 
     def prepare_sanitizer(self, jobs: int) -> None:
-        while len(self._sanitized) < jobs:
-            self._sanitized.append(SanitizedRun(self._spawner, self.setup, self._waiting))
+        while self._prepares and len(self._sanitized) < jobs:
+            self._sanitized.append(self._new_sanitized())
 
     def prepare_spares(self, count: int = 1) -> None:
         """On a GPU, where a worker is slow to start, have this many ready to take over."""
-        while self._has_gpu and len(self._spares) < count:
+        while self._prepares and len(self._spares) < count:
             self._spares.append(KernelProcess(self._spawner, self.setup, self._waiting))
 
     def retire(self) -> None:
@@ -98,6 +101,9 @@ class WorkerPool:
         for sanitized in self._sanitized:
             sanitized.close()
         self._spares, self._sanitized = [], []
+
+    def _new_sanitized(self) -> SanitizedRun:
+        return SanitizedRun(self._spawner, self.setup, self._waiting)
 
     def _start(self) -> KernelProcess:
         for _ in range(_OPENING_RETRIES):

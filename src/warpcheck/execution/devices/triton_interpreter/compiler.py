@@ -5,9 +5,9 @@ import inspect
 import json
 import os
 import select
-import signal
 import warnings
 from collections.abc import Callable, Hashable
+from contextlib import closing
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -18,6 +18,7 @@ from triton.runtime.errors import OutOfResources, PTXASError
 from warpcheck.execution.devices.triton_interpreter.builder import BACKEND, builder
 from warpcheck.execution.devices.triton_interpreter.compiling import Answer, answer_about
 from warpcheck.execution.devices.triton_record import record
+from warpcheck.execution.workers.forking import fork
 from warpcheck.toolchain.activity import compiling
 
 
@@ -95,32 +96,17 @@ class Question:
 
 def _in_a_child(work: Callable[[], Answer]) -> Answer:
     """The compiler needs Triton as it was before we patched it, and may crash."""
-    with compiling(is_build=False), warnings.catch_warnings(action="ignore"):
-        reading, writing = os.pipe()
-        with os.fdopen(reading, "rb") as answers:
-            try:
-                if not (child := os.fork()):
-                    try:
-                        _leave_only(writing)
-                        os.write(writing, json.dumps(work()).encode())
-                    finally:
-                        os._exit(0)
-            except OSError as error:
-                return ["unknown", str(error)]
-            finally:
-                os.close(writing)
-            try:
-                if not select.select([answers], [], [], _MOST_SECONDS)[0]:
-                    return ["unknown", f"it took more than {_MOST_SECONDS} s"]
-                return json.loads(answers.read() or '["unknown", "it crashed"]')
-            finally:
-                os.kill(child, signal.SIGKILL)
-                os.waitpid(child, 0)
-
-
-def _leave_only(kept: int) -> None:
-    """The child must not hold the worker's channel open, nor fill its log."""
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for descriptor in map(int, os.listdir("/proc/self/fd")):  # noqa: PTH208
-        if descriptor != kept:
-            os.dup2(nowhere, descriptor)
+    try:
+        child = fork()
+    except OSError as error:
+        return ["unknown", str(error)]
+    if not child.pid:
+        try:
+            with child.pipe, warnings.catch_warnings(action="ignore"):
+                child.pipe.write(json.dumps(work()).encode())
+        finally:
+            os._exit(0)
+    with closing(child), compiling(is_build=False):
+        if not select.select([child.pipe], [], [], _MOST_SECONDS)[0]:
+            return ["unknown", f"it took more than {_MOST_SECONDS} s"]
+        return json.loads(child.pipe.read() or '["unknown", "it crashed"]')
