@@ -24,6 +24,7 @@ from warpcheck.model.budget import Budget, Cost
 from warpcheck.model.settings import Request, Settings
 from warpcheck.model.space import Rules
 from warpcheck.model.target import Target
+from warpcheck.model.trace import Trace
 from warpcheck.model.trial import Outcome, Status, Symptom, Traits, Trial
 from warpcheck.model.vocabulary import Kind
 from warpcheck.triage.examiner import Examiner
@@ -110,16 +111,19 @@ def samples():
 
 
 class PretendExecutor(Executor):
-    """Runs nothing: `verdict(case)` gives each trial's outcome, or says whether it fails."""
+    """Runs nothing: `verdict(case)` gives each trial's outcome, or says whether it fails.
 
-    def __init__(self, log, verdict, cost):
+    `variant_of(case)` makes it a Triton kernel, and says which compiled variant the case needs.
+    """
+
+    def __init__(self, log, verdict, cost, variant_of=None):
         nothing = lambda *_, **__: None  # noqa: E731
         clock = Clock(SimpleNamespace(send=nothing, has_message=lambda: False))
         pool = SimpleNamespace(retire=nothing, prepare_spares=nothing, prepare_sanitizer=nothing)
         expectations = SimpleNamespace(rules=log.rules, draws_random_numbers=False, keeps_state=nothing)
         expectations.target = SimpleNamespace(has_reference=True)
         super().__init__(log, expectations, pool, clock)
-        self._verdict, self._cost = verdict, cost
+        self._verdict, self._cost, self._variant_of = verdict, cost, variant_of
         self._sampler = SimpleNamespace(
             run=lambda case, budget: Trial(Status.PASSED, case=case, budget=budget, sample="a part ran")
         )
@@ -133,18 +137,21 @@ class PretendExecutor(Executor):
             wrong = Outcome(Status.FAILED, symptom=Symptom(Kind.MISMATCH, "wrong"))
             outcome = wrong if outcome else Outcome(Status.PASSED)
         ran = replace(outcome, shapes={"out": (1,)}, launches=1)
-        traits = Traits(has_launched=True, has_compiled_code=True)
-        return Trial(**vars(ran), case=program.case, budget=budget, cost=self._cost, traits=traits)
+        traits = Traits(has_launched=True, has_compiled_code=True, uses_triton=bool(self._variant_of))
+        trial = Trial(**vars(ran), case=program.case, budget=budget, cost=self._cost, traits=traits)
+        if self._variant_of is None:
+            return trial
+        return replace(trial, seconds=0.001, trace=Trace(variants=hash(self._variant_of(program.case))))
 
 
 @pytest.fixture
 def pretend(tmp_path):
     """`pretend(space, verdict)` gives an executor with no process behind it, to test the search's logic."""
 
-    def make(space, verdict, *, baseline=None, cost=CHEAP, **chosen):
-        chosen = {"seed": 1, "reports": tmp_path, **chosen}
-        log = Log(Rules(space), Settings(device="emulator", device_label="emulator", **chosen))
-        executor = PretendExecutor(log, verdict, cost)
+    def make(space, verdict, *, baseline=None, cost=CHEAP, variant_of=None, **chosen):
+        chosen = {"seed": 1, "reports": tmp_path, "device": "emulator", **chosen}
+        log = Log(Rules(space), Settings(device_label="pretended", **chosen))
+        executor = PretendExecutor(log, verdict, cost, variant_of)
         if baseline is not None:
             trial = executor.trial(log.nominal.resized(**baseline))
             log.baseline = Baseline(trial, frozenset(), frozenset(), log.ordinary, log.large)
