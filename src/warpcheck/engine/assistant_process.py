@@ -3,24 +3,30 @@
 from contextlib import closing, suppress
 from pickle import PickleBuffer
 
-from warpcheck.engine.check import TargetCheck
+from warpcheck.engine.check import expectations_for
 from warpcheck.engine.searcher import load, spawner_for
 from warpcheck.execution.ahead.orders import packed
 from warpcheck.execution.clock import Clock
+from warpcheck.execution.executor import Executor
+from warpcheck.execution.log import Log
 from warpcheck.execution.workers.channel import Channel
+from warpcheck.execution.workers.pool import WorkerPool
 
 
 def main(searcher: Channel, server: int) -> None:
-    request, variant, setup = searcher.receive()
+    request, variant, setup, runs_kernel = searcher.receive()
     spawner, clock = spawner_for(server), Clock(searcher)
+    pool = WorkerPool(spawner, setup, clock.wait)
+    # Its worker loads the file meanwhile.
+    pool.prepare_spares(int(runs_kernel))
     (subject,) = load(request)
-    check = TargetCheck(subject, request, spawner, clock, lambda _: None)
-    check.pool.restart(setup)
-    executor, answer = check.executor(variant), None
-    with closing(check.pool):
+    expectations = expectations_for(subject, request, variant)
+    executor = Executor(Log(expectations.rules, request.settings, variant), expectations, pool, clock)
+    answer = None
+    with closing(pool):
         while True:
             searcher.send(answer or PickleBuffer(bytearray()))
             prepared, answer = executor.prepare(searcher.receive()), None
             # A case may hold what cannot be sent, such as a lambda. The searcher then does it all.
             with suppress(Exception):
-                answer = prepared and packed(prepared, executor.expectations.shared)
+                answer = prepared and packed(prepared, expectations.shared)

@@ -77,7 +77,7 @@ class TargetCheck:
         self._address = replace(request.address, name=subject.name)
         self._settings = settings = request.settings
         setup = Setup(address=self._address, device=settings.device, gpu=settings.gpu, memory=settings.memory)
-        self.pool = WorkerPool(spawner, setup, clock.wait)
+        self.pool = WorkerPool(spawner, setup, clock.wait, idle_cores=settings.cores - 1)
         self._watch = RefusalWatch(self.pool, clock)
         self.executors: list[Executor] = []
         self._spawner, self._cleanup = spawner, ExitStack()
@@ -164,11 +164,11 @@ class TargetCheck:
             with executor.ahead.assisted(partial(self._start_assistant, variant)):
                 Explorer(executor, self._examiner(), self._address, share).explore()
 
-    def _start_assistant(self, variant: str, among: int) -> Child:
+    def _start_assistant(self, variant: str, among: int, runs_kernel: bool) -> Child:
         memory = (self._settings.memory or psutil.virtual_memory().total / 2) / among
         setup = replace(self.pool.setup, memory=memory, is_ahead=True)
         assistant = Child(self._spawner.spawn(_ASSISTANT))
-        assistant.send((replace(self._request, address=self._address), variant, setup))
+        assistant.send((replace(self._request, address=self._address), variant, setup, runs_kernel))
         return assistant
 
     def _examiner(self) -> Examiner:
@@ -193,7 +193,7 @@ class TargetCheck:
         if is_guided(self._settings) and "guided" not in log.excused:
             request = replace(self._request, address=self._address)
             scout = Scout(self._spawner, self._clock, request, log.nominal.variant, log.remembered)
-            log.scout = self._cleanup.enter_context(closing(scout)).result
+            log.scout = self._cleanup.enter_context(closing(scout))
             # Most mutants are caught before the scout is needed.
             if not self._settings.until_red:
                 scout.start()

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 
 from warpcheck.engine import verdicts
@@ -102,7 +103,7 @@ class Explorer:
         sharing, last = sharing[(part - 1) % parts :: parts], last[::-1][parts - 1 - part :: parts][::-1]
         sharing, last = (self._watched(each) for each in (sharing, last))
         guided = self._watched(guided if settings.leads else [])
-        is_limited = settings.cases is not None or settings.budget is not None
+        is_limited = settings.is_limited
         usual = min(DEFAULT_CASES[settings.device], _MOST_CASES_IN_ONE_PART * parts)
         usual = min(usual, _CASES_WHEN_COMPILING) if self._log.traits.uses_triton else usual
         quota = (settings.cases or (math.inf if is_limited else usual)) * self.share / parts
@@ -115,16 +116,17 @@ class Explorer:
             with self._cutting_off_late():
                 self._try(proposal)
         filler = in_turns(self._log.rules, [series for _, series in filling])
-        planned = self._plan([series for _, series in sharing], filler if is_limited else None)
+        planned = self._in_turns([series for _, series in sharing], filler if is_limited else None)
+        limit, slow = quota if is_limited else math.inf, [series for _, series in last]
         if settings.leads and is_guided(settings):
-            limit, spare = (
-                (quota if is_limited else math.inf),
-                (settings.budget or 0) * self.share * _GUIDED_SHARE,
-            )
+            spare = (settings.budget or 0) * self.share * _GUIDED_SHARE
             self._run_until(planned, limit * (1 - _GUIDED_SHARE), spare_seconds=spare)
-            self._run_until(chain(*(series for _, series in guided)), limit)
-        for series in (planned, *(series for _, series in last)):
-            self._run_until(series, quota if is_limited else math.inf)
+            for series in self._while_scouting(planned, slow, filler):
+                self._run_until(series, limit)
+            following = chain(*(series for _, series in guided))
+            self._run_until(self._in_turns([following], filler) if self._pace else following, limit)
+        for series in (planned, *slow):
+            self._run_until(series, limit)
         if not is_limited:
             # Cases around a baseline that is itself costly to emulate cost as much.
             quota = max(quota, self._log.judged + quota / 4) / self._log.ordinary.effort
@@ -153,12 +155,26 @@ class Explorer:
         self._unfinished.update(phase.name for phase, _ in planned)
         return [(phase, to_its_end(phase, series)) for phase, series in planned]
 
-    def _plan(self, series: list[Series], filler: Series | None) -> Series:
+    @cached_property
+    def _pace(self) -> Pace | None:
         log = self._log
-        if filler is None or log.baseline is None or not compiles_variants(log):
-            return in_turns(log.rules, series, filler)
-        pace = Pace(log.baseline.case)
-        return in_turns(log.rules, list(map(pace.keeping, series)), pace.counting(filler))
+        return (
+            Pace(log.baseline.case)
+            if log.baseline and log.settings.budget and compiles_variants(log)
+            else None
+        )
+
+    def _in_turns(self, series: list[Series], filler: Series | None) -> Series:
+        if filler is None or self._pace is None:
+            return in_turns(self._log.rules, series, filler)
+        return in_turns(self._log.rules, list(map(self._pace.keeping, series)), self._pace.counting(filler))
+
+    def _while_scouting(self, planned: Series, slow: list[Series], filler: Series) -> list[Series]:
+        """What a GPU does in place of waiting for the scout. Only a timed run may go by how quick that is."""
+        scout, rest = self._log.scout, chain(planned, *slow, filler)
+        if scout is None or self._settings.cases is not None:
+            return []
+        return slow if self._settings.budget is None else [(next(rest) for _ in iter(scout.has_ended, True))]
 
     def _run_until(
         self, series: Series, quota: float, proposals: float = math.inf, spare_seconds: float = 0

@@ -3,9 +3,9 @@
 A GPU shows neither lines nor comparisons. So it runs the cases that the scout found worth keeping.
 """
 
+import threading
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cached_property
 
 from warpcheck.engine.phases.base import When
 from warpcheck.engine.phases.registry import PHASES
@@ -23,6 +23,7 @@ from warpcheck.model.trial import Status
 
 _MODULE = "warpcheck.engine.scout_process"
 _BETWEEN_SIGNS_OF_LIFE = Limits(seconds=180)
+_POLL_SECONDS = 0.05
 
 
 def on_the_emulator(request: Request) -> Request:
@@ -37,39 +38,47 @@ class Scout:
     ) -> None:
         self._spawner, self._clock = spawner, clock
         self._order = on_the_emulator(request), variant, remembered
+        self._thread = threading.Thread(target=self._listen, daemon=True)
+        self._stage: Stage | None = None
+        self._found: Scouted | None = None
+        self._is_wanted = True
 
-    def start(self) -> Child:
-        return self._child
+    def start(self) -> None:
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def has_ended(self) -> bool:
+        self.start()
+        return self._found is not None
 
     def result(self) -> Scouted:
         """Waits for it, so that a seed gives the same cases however quick either device is."""
-        # Its build is no build of the kernel that is being checked, so it counts toward a budget.
-        stage: Stage | None = None
-        try:
-            with closing(self._child) as child:
-                while self._clock.seconds_left > 0:
-                    event = child.receive(_BETWEEN_SIGNS_OF_LIFE, lambda _: self._clock.wait(stage))
-                    if not isinstance(event, Progress):
-                        return event
-                    self._clock.beat(
-                        stage := "compiling" if event.stage in ("building", "compiling") else None
-                    )
-        except (Stopped, WarpcheckError) as error:
-            return Scouted(problem=f"the search on the emulator {error}")
-        except Interrupted:
-            pass
-        return Scouted(problem="the run ended before the search on the emulator did")
+        if self._clock.is_detached:
+            return self._found or Scouted()
+        with suppress(Interrupted):
+            while not self.has_ended() and self._clock.seconds_left > 0:
+                self._thread.join(_POLL_SECONDS)
+                self._clock.wait(self._stage)
+        return self._found or Scouted(problem="the run ended before the search on the emulator did")
 
     def close(self) -> None:
-        if "_child" in vars(self):
-            with suppress(OSError):
-                self._child.close()
+        self._is_wanted = False
 
-    @cached_property
-    def _child(self) -> Child:
-        child = Child(self._spawner.spawn(_MODULE))
-        child.send(self._order)
-        return child
+    def _listen(self) -> None:
+        """All the while, since a scout whose signs of life nobody reads comes to a halt."""
+        try:
+            with closing(Child(self._spawner.spawn(_MODULE))) as child:
+                child.send(self._order)
+                while isinstance(event := child.receive(_BETWEEN_SIGNS_OF_LIFE, self._go_on), Progress):
+                    # Its build is no build of the kernel that is being checked, so it counts toward a budget.
+                    self._stage = "compiling" if event.stage in ("building", "compiling") else None
+                self._found = event
+        except (Stopped, WarpcheckError, Interrupted) as error:
+            self._found = Scouted(problem=f"the search on the emulator {error}")
+
+    def _go_on(self, _: Stage | None) -> None:
+        if not self._is_wanted:
+            raise Interrupted("was not waited for")
 
 
 def search(executor: Executor) -> Scouted:

@@ -7,9 +7,17 @@ from typing import Any
 from warpcheck.engine.phases.base import Proposal, Series
 from warpcheck.engine.plan import Plan, different
 from warpcheck.execution.log import Log
+from warpcheck.inputs.noise import derive_seed
+from warpcheck.inputs.reach import elements, tensor_sizes
+from warpcheck.inputs.strategies import MOST_ELEMENTS
 from warpcheck.model.case import ABSENT, Case, Factor
 
-_CASES_FOR_A_VARIANT, _MIXED_CASES_FOR_A_VARIANT = 8, 16
+Form = frozenset[tuple[Factor, Any]]
+"""Those of a case's changes to the baseline that are likely to need a compile."""
+
+# In a timed run: about as many as can be judged while a machine compiles one variant.
+_CASES_FOR_A_VARIANT = 14
+_MIXED_CASES_FOR_A_VARIANT, _TIMED_MIXED_CASES_FOR_A_VARIANT = 4, 32
 # Triton tells an integer argument only by whether it is 1, a multiple of 16, or neither.
 _VARIANTS_OF_AN_ARGUMENT = 3
 
@@ -22,12 +30,17 @@ def _is_only_data(factor: Factor, value: Any) -> bool:
     return factor.group in ("probe", "weights") or (factor.group == "values" and value != ABSENT)
 
 
+def _form_of(case: Case, baseline: Case) -> Form:
+    changes = ((factor, case.get(factor)) for factor in case.differences(baseline))
+    return frozenset(each for each in changes if each[0].group != "layouts" and not _is_only_data(*each))
+
+
 class Pace:
-    """In a run with a limit, a series whose next case may need a new variant waits its turn for one."""
+    """In a timed run, a series whose next case may need a new variant waits its turn for one."""
 
     def __init__(self, baseline: Case) -> None:
         self._baseline = baseline
-        self._seen: set[frozenset[tuple[Factor, Any]]] = set()
+        self._seen: set[Form] = set()
         self._cases = self._last_turn = 0
 
     def counting(self, series: Series) -> Series:
@@ -38,10 +51,7 @@ class Pace:
     def keeping(self, series: Series) -> Iterator[Proposal | None]:
         """None while it waits."""
         for proposal in self.counting(series):
-            changes = ((each, proposal.case.get(each)) for each in proposal.case.differences(self._baseline))
-            form = frozenset(
-                each for each in changes if each[0].group != "layouts" and not _is_only_data(*each)
-            )
+            form = _form_of(proposal.case, self._baseline)
             if form not in self._seen:
                 self._seen.add(form)
                 turn = self._last_turn = max(self._last_turn + _CASES_FOR_A_VARIANT, self._cases)
@@ -55,12 +65,19 @@ class Reuse:
 
     def __init__(self, plan: Plan) -> None:
         self._log, self._bases = plan.log, different(plan.training, plan.aligned, plan.roomy)
-        self._compiled, self._drawn = list(self._bases), 0
+        self._compiled: list[Case] = []
+        self._drawn = 0
         self._free_sizes: set[str] = set()
         self._free_changes: set[tuple[Factor, Any]] = set()
 
     def learn(self) -> None:
         """Which changes to a case need no compile, from the trials that made only one."""
+        log, plain = self._log, (each for each in self._log if each.passed and not each.case.layouts)
+        small = (each.case for each in plain if min(tensor_sizes(log.rules, each.case), default=1) > 0)
+        small = (case for case in small if elements(log.rules, case) <= MOST_ELEMENTS)
+        self._compiled = list(
+            {_form_of(case, self._bases[0]): case for case in reversed(list(small))}.values()
+        )
         sizes: defaultdict[str, dict[int, int]] = defaultdict(dict)
         usual = [trial for base in self._bases if (trial := self._log.latest(base))]
         # A forecast's pretended trials take no time.
@@ -79,12 +96,13 @@ class Reuse:
 
     def moved(self, drawn: Case) -> Case:
         self._drawn += 1
-        if self._drawn % _MIXED_CASES_FOR_A_VARIANT == 0:
-            self._compiled.append(drawn)
+        every = _TIMED_MIXED_CASES_FOR_A_VARIANT if self._log.settings.budget else _MIXED_CASES_FOR_A_VARIANT
+        if self._drawn % every == 0:
             return drawn
-        first = drawn.seed % len(self._compiled)
-        trials = map(self._log.latest, (*self._compiled[first:], *self._compiled[:first]))
-        earlier = next((trial.case for trial in trials if trial and trial.passed), self._bases[0])
+        # Chosen so that one candidate more or less changes few choices, and a forecast stays true.
+        earlier = min(
+            self._compiled, key=lambda case: derive_seed(case.key, drawn.seed), default=self._bases[0]
+        )
         case = drawn
         for factor in drawn.differences(earlier):
             value, was = drawn.get(factor), earlier.get(factor)

@@ -93,6 +93,10 @@ class Clock:
                 self.wait()
 
     @property
+    def is_detached(self) -> bool:
+        return self._front is None
+
+    @property
     def interrupted(self) -> bool:
         """After its request, the only thing that a front ever says is "stop"."""
         return self._front is not None and self._front.has_message()

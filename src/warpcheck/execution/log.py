@@ -4,9 +4,10 @@ Phases and triage know the kernel only through it. Nothing in it is ever changed
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
+from typing import Protocol
 
 from warpcheck.execution.counting import count
 from warpcheck.execution.reached import Reached
@@ -52,6 +53,13 @@ class Scouted:
     problem: str = ""
 
 
+class Scouting(Protocol):
+    def has_ended(self) -> bool: ...
+
+    def result(self) -> Scouted:
+        """Waits for it."""
+
+
 class Log:
     def __init__(self, rules: Rules, settings: Settings, variant: str = "") -> None:
         self.rules, self.settings = rules, settings
@@ -61,8 +69,8 @@ class Log:
         self.remembered: list[Case] = []
         """With which earlier runs reached all that they did."""
         self.reached = Reached()
-        self.scout: Callable[[], Scouted] | None = None
-        """On a GPU. It waits for the search on the emulator."""
+        self.scout: Scouting | None = None
+        """On a GPU."""
         self.foreseen: dict[str, Trace] = {}
         """By a case's key, what it reached there."""
         self.unmeasured = ""

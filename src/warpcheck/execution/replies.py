@@ -13,7 +13,7 @@ from warpcheck.oracle.diagnose import poison_in
 from warpcheck.oracle.expectations import Expectation
 from warpcheck.oracle.following import Expected
 from warpcheck.oracle.judge import judge
-from warpcheck.oracle.outputs import Outputs, computable, gradient_label, is_inexact
+from warpcheck.oracle.outputs import Outputs, computable, gradient_label, is_inexact, surely_finite
 from warpcheck.oracle.relations import related
 
 TOO_SLOW = "the kernel takes too long at this size"
@@ -23,7 +23,11 @@ def outcome_of(
     reply: Reply, job: Job, reference: Expected, reach: Reach, *, slow_is_hung: bool, is_emulated: bool
 ) -> Outcome:
     expected = reference.main
-    outcome = trouble_in(reply, reach, slow_is_hung, job.program.may_refuse) or _judged(reply, job, reference)
+    outcome = trouble_in(reply, reach, slow_is_hung, job.program.may_refuse)
+    if outcome is None and job.program.conditions.skip_launches and _has_unwritten(reply, expected):
+        # Showing that this is outside the bound would take several more runs of the reference.
+        return Outcome(Status.PASSED, launches=reply.observation.launches)
+    outcome = outcome or _judged(reply, job, reference)
     if is_emulated and reply.observation.unaffordable:
         # The emulator's own words hold counts of steps.
         outcome = replace(outcome, cause=outcome.cause or TOO_LARGE)
@@ -51,6 +55,13 @@ def outcome_of(
     if outcome.passed and (expected.has_zero_gate or _has_only_zeros(expected.runs.truth)):
         outcome = replace(outcome, is_blank=True)
     return replace(outcome, launches=reply.observation.launches, shapes=shapes)
+
+
+def _has_unwritten(reply: Reply, expected: Expectation) -> bool:
+    """New memory holds NaNs."""
+    outputs = (out for answer in reply.answers for out in computable(answer.outputs).values())
+    is_finite = all(map(surely_finite, (*expected.runs.truth.values(), *expected.runs.native().values())))
+    return is_finite and any(is_inexact(out) and out.numel() and bool(out.isnan().all()) for out in outputs)
 
 
 def _has_only_zeros(truth: Outputs) -> bool:

@@ -44,6 +44,10 @@ class Settings:
     leads: bool = True
     """One part replays the saved failures, runs the nominal size and judges the search as a whole."""
 
+    @property
+    def is_limited(self) -> bool:
+        return self.cases is not None or self.budget is not None
+
     def applied_to(self, address: Address) -> Address:
         return replace(address, extensions=self.extensions, cast=self.cast)
 

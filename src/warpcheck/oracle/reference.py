@@ -321,7 +321,9 @@ class ReferenceRuns:
     ) -> Any:
         if not isinstance(value, torch.Tensor):
             return copy.copy(value) if isinstance(value, list | dict) else value
-        tensor = value.to(self.device, value.dtype if wide is None else widened(value, wide), copy=True)
+        # In one step, torch would widen it on the CPU, and have twice as much to send.
+        tensor = value.to(self.device)
+        tensor = tensor.to(value.dtype if wide is None else widened(value, wide), copy=tensor is value)
         if nudge is not None and is_inexact(tensor) and not (name in self._labels and _is_whole(tensor)):
             tensor = nudge.moved(tensor)
         layout = self._call.layouts.get(name, CONTIGUOUS)
@@ -339,5 +341,8 @@ class ReferenceRuns:
                 self.upstream[label] = make_upstream(case, label, tuple(outputs[label].shape), dtype)
                 if self.unordered:
                     self.upstream[label] = self.unordered.levelled(label, self.upstream[label])
-        upstream = {label: values.to(outputs[label]) for label, values in self.upstream.items()}
+        upstream = {
+            label: values.to(outputs[label].device).to(outputs[label])
+            for label, values in self.upstream.items()
+        }
         return {label: nudge.moved(values) for label, values in upstream.items()} if nudge else upstream

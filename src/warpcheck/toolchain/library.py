@@ -66,11 +66,9 @@ class CudaLibrary:
         device, tensor = None, torch.Tensor
         values: list[Any] = []
         for arg in args:
-            if type(arg) is int:
-                values.append(_int64[arg])
-            elif type(arg) is tuple:
-                values.append(_int64_array[arg])
-            elif isinstance(arg, tensor):
+            kind = type(arg)
+            # `isinstance` is slow on a class of torch's.
+            if kind is tensor or (kind is not int and kind is not tuple and isinstance(arg, tensor)):
                 if (index := arg.get_device()) != device:
                     if index < 0 or device is not None:
                         raise RuntimeError(
@@ -78,8 +76,10 @@ class CudaLibrary:
                         )
                     device = index
                 values.append(_pointer[arg.data_ptr()])
+            elif kind is int:
+                values.append(_int64[arg])
             else:
-                values.append(_convert(arg, name))
+                values.append(_int64_array[arg] if kind is tuple else _convert(arg, name))
         function = self._functions.get(name) or self._find(name)
         current = torch._C._cuda_getDevice()
         device = current if device is None else device

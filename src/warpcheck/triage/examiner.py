@@ -214,7 +214,10 @@ class Examiner:
         )
         reduced = next(filter(None, (reduction.adopt(isolated, each.case) for each in alike)), None)
         known = [factors_of(each, baseline) for each in (*log.findings, *log.accepted) if baseline]
-        reduced = reduced or reduction.shrink(isolated, known)
+        # A warning about a size may turn out to fail at a smaller one. Others are not worth a search's time.
+        sizes = (isolated.trial.case.get(each) for each in isolated.needed if each.group == "dims")
+        is_left = log.settings.budget is not None and draft.severity is Severity.WARN and not any(sizes)
+        reduced = reduced or (isolated if is_left and baseline else reduction.shrink(isolated, known))
         # Nominal sizes are slow, and not worth it for what would only warn there too.
         mild = not reduced.trial.failed_badly
         at_best = severity_of(self._subject, log.settings, Reach.DECLARED, draft.triggers, mild=mild)

@@ -66,7 +66,7 @@ class Guide:
     def _scouted(self) -> Asking[bool]:
         """False where the emulator could not run the kernel."""
         assert self._log.scout is not None
-        scouted = self._log.scout()
+        scouted = self._log.scout.result()
         self._log.unmeasured = scouted.problem
         self._reached.atlas.add(scouted.atlas)
         for case, trace in (each for each in scouted.cases if misfit(self._log.rules, each[0]) is None):

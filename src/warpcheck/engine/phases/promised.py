@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from warpcheck.engine.phases.base import Phase, Series, When, ask
+from warpcheck.engine.phases.base import Phase, Proposal, Series, When, ask
+from warpcheck.engine.phases.nominal import comes_late
 from warpcheck.engine.plan import Plan
 from warpcheck.inputs.reach import elements
 from warpcheck.inputs.sizes import nearest_promised, towards
@@ -10,6 +11,8 @@ from warpcheck.inputs.sizes import nearest_promised, towards
 
 def _series(plan: Plan) -> Series:
     log, rules, nominal = plan.log, plan.rules, plan.log.nominal
+    if comes_late(log.settings):
+        yield Proposal(nominal, log.large)
     trial = yield from ask(log, nominal, log.large)
     # Each sample takes seconds, and shows far less than a whole case.
     if (

@@ -7,7 +7,6 @@ It decides nothing: the real search runs in the same order, and does by itself w
 import gc
 import os
 import pickle
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +19,7 @@ from warpcheck.execution.ahead.orders import Order, unpacked
 from warpcheck.execution.clock import Clock
 from warpcheck.execution.comparison import Comparison
 from warpcheck.execution.devices import gpu_memories
+from warpcheck.execution.devices.triton_setup import has_triton_kernels
 from warpcheck.execution.job import Reply
 from warpcheck.execution.log import Log
 from warpcheck.execution.preparation import Preparation
@@ -34,8 +34,8 @@ from warpcheck.model.program import Program
 from warpcheck.model.trial import Status, Traits, Trial
 from warpcheck.oracle.expectations import ELEMENTS_FOR_GPU, Expectations
 
-Start = Callable[[int], Child]
-"""Starts one of so many assistants."""
+Start = Callable[[int, bool], Child]
+"""Starts one of so many assistants, and is told whether it will run the kernel."""
 
 _MOST_ASSISTANTS = 16
 _MEMORY_EACH, _GPU_MEMORY_EACH = GIB, 4 * GIB
@@ -115,8 +115,7 @@ class Lookahead:
 
     @property
     def _is_compiling(self) -> bool:
-        uses_triton = self._log.traits.uses_triton or "triton.language" in sys.modules
-        return uses_triton and self._log.settings.device == "cuda"
+        return self._log.settings.device == "cuda" and (self._log.traits.uses_triton or has_triton_kernels())
 
     def _suits(self, program: Program, budget: Budget) -> bool:
         # An assistant that runs no kernel is not worth a CUDA context.
@@ -158,7 +157,7 @@ class Lookahead:
         self._next_forecast = self._clock.now + pause
         if self._assistants is None:
             count = self._affordable_assistants()
-            self._assistants = Assistants(count, lambda: start(count), self._order)
+            self._assistants = Assistants(count, lambda: start(count, self._runs_kernel), self._order)
         self._assistants.follow(forecast)
 
     def _affordable_assistants(self) -> int:

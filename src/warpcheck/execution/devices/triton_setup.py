@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from contextlib import ExitStack, suppress
 
 from warpcheck.execution.devices import triton_tuning
@@ -17,6 +18,15 @@ def prepare_triton(*, interpret: bool) -> None:
     after_import("triton", triton_tuning.take_over_autotuning)
     after_import("triton", _patch_interpreter if interpret else _share_compiles)
     after_import("torch._dynamo", _report_torch_compiles)
+
+
+@functools.cache
+def has_triton_kernels() -> bool:
+    """Whether the file that was loaded has brought any. torch imports Triton for its own ends too."""
+    names = [name for name in sys.modules if name.partition(".")[0] not in ("torch", "triton")]
+    values = (value for name in names for value in list(getattr(sys.modules[name], "__dict__", {}).values()))
+    homes = (str(type(value).__module__) for value in values)
+    return "triton" in sys.modules and any(home.startswith("triton.runtime") for home in homes)
 
 
 def _patch_interpreter() -> None:

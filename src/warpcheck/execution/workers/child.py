@@ -88,8 +88,11 @@ class Child:
                 wall = (time.monotonic() - start[1]) / _WALL_SECONDS_PER_CPU_SECOND
                 self._enforce(limits, max(cpu - start[0], wall), memory - held)
 
-    def wait_for_exit(self, seconds: float) -> None:
+    def dismiss(self) -> None:
+        """It is left to end by itself."""
         self._spawned.channel.close()
+
+    def wait_for_exit(self, seconds: float) -> None:
         select.select([self._spawned.control], [], [], seconds)
 
     def close(self) -> None:

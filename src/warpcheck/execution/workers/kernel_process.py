@@ -46,6 +46,9 @@ class KernelProcess:
             raise message
         return message
 
+    def dismiss(self) -> None:
+        self._child.dismiss()
+
     def wait_for_exit(self, seconds: float) -> None:
         self._child.wait_for_exit(seconds)
 
@@ -75,6 +78,8 @@ class SanitizedRun:
                 worker.await_loading(_LIMITS)
                 worker.send(job)
             replies = [worker.receive(_LIMITS) for worker in self._workers]
+            for worker in self._workers:
+                worker.dismiss()
             for worker in self._workers:
                 worker.wait_for_exit(_LIMITS.seconds)
             faults = [fault for log in self._logs.values() for fault in sanitizer.read_faults(log)]

@@ -25,13 +25,16 @@ _HALF_THE_MEMORY = psutil.virtual_memory().total / 2
 _FIRST_CALL_SECONDS = 2
 # A kernel that has cost CUDA contexts will cost more, so the next ones are opened ahead of need.
 _LOSSES_FOR_A_SPARE, _MOST_SPARES = 3, 2
+# Where the driver has only this search to serve, any replaced worker is reason enough.
+_MOST_SPARES_ALONE = 4
 # Another check's large case may have filled the GPU for a moment.
 _OPENING_RETRIES, _SECONDS_BETWEEN_RETRIES = 10, 1.0
 
 
 class WorkerPool:
-    def __init__(self, spawner: Spawner, setup: Setup, waiting: Waiting) -> None:
+    def __init__(self, spawner: Spawner, setup: Setup, waiting: Waiting, idle_cores: int = 0) -> None:
         self._spawner, self.setup, self._waiting = spawner, setup, waiting
+        self._idle_cores = idle_cores
         self._worker: KernelProcess | None = None
         self._spares: list[KernelProcess] = []
         self._sanitized: list[SanitizedRun] = []
@@ -121,7 +124,8 @@ class WorkerPool:
         )
         worker.on_build = self.on_build
         self._started += 1
-        self.prepare_spares(min(self._losses // _LOSSES_FOR_A_SPARE, _MOST_SPARES))
+        alone = min(self._started - 1, self._idle_cores, _MOST_SPARES_ALONE)
+        self.prepare_spares(max(min(self._losses // _LOSSES_FOR_A_SPARE, _MOST_SPARES), alone))
         worker.await_loading(IMPORT_LIMITS)
         return worker
 

@@ -1,0 +1,92 @@
+"""Assistants prepare cases ahead of a search, and change nothing that it finds."""
+
+import pytest
+import torch
+
+from warpcheck.execution.ahead.orders import packed, unpacked
+
+# The first call is slow, so that the search lasts long enough to get assistants.
+TARGET = """
+    import os, time
+    from pathlib import Path
+    import torch
+    import warpcheck as wc
+
+    HERE = Path(__file__).parent
+    calls = []
+
+    class Reference(torch.nn.Module):
+        def __init__(self, width):
+            super().__init__()
+            self.scale = torch.nn.Parameter(torch.linspace(1, 2, width))
+
+        def forward(self, x):
+            with (HERE / "references").open("a") as pids:
+                print(os.getpid(), file=pids)
+            {reference}
+            return (x * self.scale).softmax(-1)
+
+    class Kernel(Reference):
+        def forward(self, x):
+            time.sleep(0.01 if (HERE / "kernels").exists() else 1.1)
+            with (HERE / "kernels").open("a") as shapes:
+                print(tuple(x.shape), x.stride(), x.dtype, float(x.detach().nan_to_num().sum()), file=shapes)
+            calls.append(x.shape)
+            return (x * self.scale).softmax(-1) * (1.5 if {fault} else 1)
+
+    space = wc.Space(
+        dims={{"rows": 8, "width": 16}}, inputs={{"x": wc.tensor("rows width", grad=True)}}, init=["width"]
+    )
+    op = wc.Target(reference=Reference, kernel=Kernel, space=space)
+"""
+
+
+@pytest.fixture
+def search(check, write, tmp_path):
+    def run(cores, fault="False", reference=""):
+        file = write(f"{cores}/op.py", TARGET.format(fault=fault, reference=reference))
+        result = check(file, pytorch=True, cases=90, cores=cores, reports=tmp_path / f"{cores}/reports")
+        findings = [(each.id, each.title, each.case, each.diagnostics) for each in result.findings]
+        told = result.tally, findings, result.notes, result.problems
+        calls, pids = ((file.parent / name).read_text().splitlines() for name in ("kernels", "references"))
+        return told, calls, len(set(pids))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "fault",
+    ["x.shape[0] == 1 or not x.is_contiguous()", "len(calls) == 70"],
+    ids=["of the inputs", "of what the worker ran before"],
+)
+def test_the_kernel_gets_the_same_calls_and_the_same_findings_with_any_number_of_cores(search, fault):
+    (alone, calls_alone, one), (helped, calls_helped, several) = search(1, fault), search(3, fault)
+    assert one == 1 < several
+    assert alone[1]
+    assert helped == alone
+    assert calls_helped == calls_alone
+
+
+def test_a_search_goes_on_where_its_assistants_die(search):
+    dies = "'warpcheck.engine.assistant_process' in __import__('sys').modules and os._exit(1)"
+    (tally, findings, _, problems), _, several = search(3, reference=dies)
+    assert several > 1
+    assert (tally.counts["judged"], findings, problems) == (90, [], [])
+
+
+@pytest.mark.parametrize(
+    "tensor",
+    [
+        torch.arange(24.0).view(2, 3, 4).permute(2, 0, 1)[1:],
+        torch.ones(3, dtype=torch.bfloat16).expand(2, 3),
+        torch.ones(2, dtype=torch.complex64).conj(),
+        torch.empty(0, 5),
+        torch.tensor(True),
+    ],
+)
+def test_a_prepared_tensor_keeps_its_values_and_its_strides(tensor):
+    mine, theirs = object(), object()
+    arrived, shared = unpacked(bytearray(packed((tensor, theirs), [theirs])), [mine])
+    assert shared is mine
+    assert (arrived.stride(), arrived.dtype) == (tensor.stride(), tensor.dtype)
+    assert torch.equal(arrived, tensor)
