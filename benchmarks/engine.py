@@ -18,5 +18,5 @@ def open_executor(request: Request, front: Channel, server: int) -> Iterator[Exe
     (subject,) = load(request)
     clock.start(subject.name)
     check = TargetCheck(subject, request, spawner, clock, front.send)
-    with closing(check.pool):
-        yield check.executor()
+    with closing(check.pool), check.assisted(executor := check.executor()):
+        yield executor

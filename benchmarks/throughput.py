@@ -1,6 +1,6 @@
 """Small cases a second: the engine with one worker, against a plain `@given` loop in one process.
 
-    python -m benchmarks.throughput [--cases N]
+    python -m benchmarks.throughput [--cases N] [--jobs N]
 
 Both run the linear scan's kernel on float32 values, and pay for drawing from the same strategy. The plain
 loop has one float64 reference and `assert_close`. The engine's own way of drawing gives larger cases, so it
@@ -8,8 +8,11 @@ is timed on those and on the plain loop's. Builds and start-up are left out.
 """
 
 import argparse
+import os
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +39,7 @@ from warpcheck.model.space import Rules
 GATE = Path(__file__).parent.parent / "fuzz" / "linear_scan.py"
 SMALLEST = Case(dims={"batch_size": 1, "seq_len": 1, "d_model": 1}, dtype="float32")
 LONGEST = 128
+BATCH, WARM_BATCHES = 60, 12
 
 
 def small_cases(rules: Rules) -> st.SearchStrategy[Case]:
@@ -72,10 +76,14 @@ def plain_loop(request: Request, count: int, front: Channel) -> list[Case]:
 
 def engine(request: Request, count: int, given: list[Case], server: int, front: Channel) -> list[Case]:
     with open_executor(request, front, server) as executor:
-        executor.trial(SMALLEST)
-        front.send("start")
-        drawn = draw_cases(small_cases(executor.log.rules), count, 0)
-        passed = [case for case in given or drawn if executor.trial(case, again=True).passed]
+        strategy, passed = small_cases(executor.log.rules), []
+        # The first batches let the assistants start. A forecast runs this loop too, and tells no one.
+        for batch in range(-WARM_BATCHES, count // BATCH):
+            if batch == 0 and not executor.clock.is_detached:
+                front.send("start")
+            drawn = executor.log.drawn(str(batch), partial(draw_cases, strategy, BATCH, batch))
+            cases = given[batch * BATCH :][:BATCH] if given and batch >= 0 else drawn
+            passed += [case for case in cases if executor.trial(case, again=True).passed and batch >= 0]
         front.send("stop")
         front.receive()
     return passed
@@ -101,12 +109,12 @@ def _now() -> tuple[float, float]:
 
 def compare() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--cases", type=int, default=1000)
+    parser.add_argument("--cases", type=int, default=1200)
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--device")
     options = parser.parse_args()
-    request = Request(
-        address=address_of(str(GATE)), settings=resolve({"device": options.device}, working_root())
-    )
+    chosen = replace(resolve({"device": options.device}, working_root()), cores=options.jobs)
+    request = Request(address=address_of(str(GATE)), settings=chosen)
     print(request.settings.device_label)
     message: Any = []
     with start_server() as server:

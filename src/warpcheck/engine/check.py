@@ -1,7 +1,7 @@
 """Checks one target: each of its variants, with the failures that were saved for it."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from functools import partial
 
@@ -161,8 +161,11 @@ class TargetCheck:
             if self._settings.leads:
                 executor.log.remembered += self._remembered(executor.log)
                 self._send_scout(executor.log)
-            with executor.ahead.assisted(partial(self._start_assistant, variant)):
+            with self.assisted(executor):
                 Explorer(executor, self._examiner(), self._address, share).explore()
+
+    def assisted(self, executor: Executor) -> AbstractContextManager[None]:
+        return executor.ahead.assisted(partial(self._start_assistant, executor.log.nominal.variant))
 
     def _start_assistant(self, variant: str, among: int, runs_kernel: bool) -> Child:
         memory = (self._settings.memory or psutil.virtual_memory().total / 2) / among

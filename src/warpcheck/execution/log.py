@@ -4,7 +4,7 @@ Phases and triage know the kernel only through it. Nothing in it is ever changed
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Protocol
@@ -71,6 +71,8 @@ class Log:
         self.reached = Reached()
         self.scout: Scouting | None = None
         """On a GPU."""
+        self.drawn: Callable[[str, Callable[[], list[Case]]], list[Case]] = lambda _, draw: draw()
+        """Gives what a forecast has drawn under this name, or else draws it."""
         self.foreseen: dict[str, Trace] = {}
         """By a case's key, what it reached there."""
         self.unmeasured = ""

@@ -1,6 +1,7 @@
 """Mixed cases: several factors at once, drawn by Hypothesis around the baseline."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -22,12 +23,13 @@ _SIZES_WHEN_COMPILING = 6
 def _series(plan: Plan) -> Series:
     log, lessons = plan.log, Lessons(plan)
     seed = derive_seed(log.settings.seed, plan.baseline.variant, log.settings.part)
-    strategy = cases_around(plan.rules, plan.training, _menu(plan))
+    strategy = cases_around(plan.rules, plan.training, menu := _menu(plan))
     reuse = Reuse(plan) if compiles_variants(log) else None
     for batch in count():
         if reuse is not None:
             reuse.learn()
-        for drawn in draw_cases(strategy, _BATCH, derive_seed(seed, batch)):
+        draw = partial(draw_cases, strategy, _BATCH, derive_seed(seed, batch))
+        for drawn in log.drawn(repr((plan.training.key, menu, seed, batch)), draw):
             case = lessons.steered(reuse.moved(drawn) if reuse else drawn)
             case = case if case.grads else _without_backward(case)
             yield Proposal(case)

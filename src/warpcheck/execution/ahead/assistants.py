@@ -29,6 +29,8 @@ class Assistants:
         self, count: int, start: Callable[[], Child], order: Callable[[Case, Budget], Order]
     ) -> None:
         self._count, self._start, self._order = count, start, order
+        self.draws: dict[str, list[Case]] = {}
+        """The batches of cases that forecasts have drawn, by their names."""
         self._changed = threading.Condition()
         self._waiting: dict[Key, Case] = {}
         self._under_way: set[Key] = set()
@@ -79,7 +81,11 @@ class Assistants:
     def _read(self, forecast: Fork) -> None:
         with suppress(EOFError, pickle.UnpicklingError):
             while True:
-                case, budget = pickle.load(forecast.pipe)
+                told = pickle.load(forecast.pipe)
+                if isinstance(told, dict):
+                    self.draws |= told
+                    continue
+                case, budget = told
                 with self._changed:
                     self._changed.wait_for(
                         lambda: self._forecast is not forecast or len(self._waiting) < _MOST_WAITING

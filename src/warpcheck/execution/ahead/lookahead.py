@@ -38,7 +38,8 @@ Start = Callable[[int, bool], Child]
 """Starts one of so many assistants, and is told whether it will run the kernel."""
 
 _MOST_ASSISTANTS = 16
-_MEMORY_EACH, _GPU_MEMORY_EACH = GIB, 4 * GIB
+# Kernels that spill registers have the driver set gigabytes aside.
+_MEMORY_EACH, _GPU_MEMORY_EACH = GIB, 6 * GIB
 # A shorter search is over before an assistant has loaded its file.
 _SECONDS_ALONE = 1.0
 _SECONDS_BETWEEN_FORECASTS, _MOST_FORKING_SHARE = 0.2, 0.05
@@ -46,6 +47,7 @@ _MOST_FORESEEN = 4000
 # About 40 ms of the emulator's. A quicker kernel is not worth running twice.
 _COSTLY_STEPS = 10_000_000
 _RECENT_TRIALS = 32
+_CROWDING_ELEMENTS = 2**26
 
 
 class Lookahead:
@@ -69,6 +71,7 @@ class Lookahead:
         """Around a search. A forecast ends where this does."""
         self._start = start if self._log.settings.cores > 1 else None
         self._next_forecast = self._clock.now + (0 if self._is_compiling else _SECONDS_ALONE)
+        self._log.drawn = self._drawn
         try:
             yield
         finally:
@@ -81,10 +84,10 @@ class Lookahead:
         """What a forecast takes the trial to be. None in the real search, which may start a forecast here."""
         if self._forecast is None:
             self._forecast_from(program.case, budget)
+            # The search is at this case already, so a new forecast orders nothing for it.
             return self._forecast and self._pretend(program.case, budget)
         if self._suits(program, budget):
-            pickle.dump((program.case, budget), self._forecast.pipe)
-            self._forecast.pipe.flush()
+            self._tell((program.case, budget))
         return self._pretend(program.case, budget)
 
     def prepared(self, program: Program, budget: Budget) -> Preparation | None:
@@ -101,6 +104,17 @@ class Lookahead:
     def learn_from(self, trial: Trial, prepared: Preparation | None) -> None:
         if prepared is not None and prepared.outcome is not None and not prepared.is_doubtful:
             self._depends_on_order |= prepared.outcome.failed_badly != trial.failed_badly
+
+    def _drawn(self, name: str, draw: Callable[[], list[Case]]) -> list[Case]:
+        """Hypothesis takes about as long to draw a small case as the kernel's worker does to run it."""
+        cases = (self._assistants.draws.pop(name, None) if self._assistants else None) or draw()
+        self._tell({name: cases})
+        return cases
+
+    def _tell(self, message: object) -> None:
+        if self._forecast is not None:
+            pickle.dump(message, self._forecast.pipe)
+            self._forecast.pipe.flush()
 
     def _may_stand(self, reply: Reply) -> bool:
         """Whether another worker's run may take the place of ours. It must have shown nothing new."""
@@ -131,8 +145,8 @@ class Lookahead:
         log = self._log
         if self._start is None:
             return
-        if self._is_compiling and elements(log.rules, case) > log.large.inputs:
-            # A huge case needs the memory of their contexts.
+        if self._is_compiling and elements(log.rules, case) > _CROWDING_ELEMENTS:
+            # It may need the memory of their contexts.
             self._dismiss()
         elif self._clock.now >= self._next_forecast and not (
             self._assistants and self._assistants.knows((case.key, budget))

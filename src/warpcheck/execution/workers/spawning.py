@@ -2,6 +2,8 @@
 
 import contextlib
 import fcntl
+import functools
+import importlib.util
 import os
 import pickle
 import socket
@@ -29,6 +31,15 @@ _ENVIRONMENT = {
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     "PYTHONHASHSEED": "0",
 }
+
+
+@functools.cache
+def _bytecode_environment() -> dict[str, str]:
+    """Many images have torch without its bytecode, and every process would compile it anew for seconds."""
+    torch = importlib.util.find_spec("torch")
+    if torch is None or torch.cached is None or Path(torch.cached).exists():
+        return {}
+    return {"PYTHONPYCACHEPREFIX": str(cache_root() / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +75,7 @@ class Spawner:
             module=module,
             wrapper=wrapper,
             directory=directory or Path.cwd(),
-            environment={**self._environment, **_ENVIRONMENT, **cache},
+            environment={**self._environment, **_ENVIRONMENT, **_bytecode_environment(), **cache},
             path=[str(Path(entry).absolute()) for entry in sys.path],
         )
         control, their_control = socket.socketpair()
@@ -107,7 +118,7 @@ class ForkServer(Spawner):
                 stdout=self._log,
                 stderr=self._log,
                 pass_fds=files,
-                env=os.environ | _ENVIRONMENT,
+                env=os.environ | _ENVIRONMENT | _bytecode_environment(),
                 # Ctrl-C is for the front, which then ends the others in order.
                 process_group=0,
             )
