@@ -39,6 +39,39 @@ TARGET = """
     )
     op = wc.Target(reference=Reference, kernel=Kernel, space=space)
 """
+SLOW_KERNEL = """
+    #include <cuda_runtime.h>
+    #include <cstdint>
+
+    __global__ void twice(const float* x, float* out, int64_t n) {
+      volatile int turns = 0;
+      while (turns < 12000000) turns = turns + 1;
+      for (int64_t at = 0; at < n; ++at) out[at] = n == 31 ? x[at] : 2 * x[at];
+    }
+
+    extern "C" const char* run(const float* x, float* out, int64_t n, cudaStream_t stream) {
+      twice<<<1, 1, 0, stream>>>(x, out, n);
+      return nullptr;
+    }
+"""
+SLOW_TARGET = """
+    import os
+    from pathlib import Path
+    import torch
+    import warpcheck as wc
+
+    HERE = Path(__file__).parent
+    library = wc.CudaLibrary(HERE.parent / "twice.cu")
+
+    def kernel(x):
+        with (HERE / "workers").open("a") as pids:
+            print(os.getpid(), file=pids)
+        library.call("run", x.contiguous(), out := x.new_empty(len(x)), len(x))
+        return out
+
+    space = wc.Space(dims={"n": 8}, inputs={"x": wc.tensor("n")})
+    op = wc.Target(reference=lambda x: 2 * x, kernel=kernel, space=space, waive={"other-dtypes": "none"})
+"""
 
 
 @pytest.fixture
@@ -65,6 +98,22 @@ def test_the_kernel_gets_the_same_calls_and_the_same_findings_with_any_number_of
     assert alone[1]
     assert helped == alone
     assert calls_helped == calls_alone
+
+
+def test_a_slow_kernel_on_the_emulator_runs_in_several_workers_to_the_same_result(check, write, tmp_path):
+    write("twice.cu", SLOW_KERNEL)
+
+    def run(cores):
+        file, reports = write(f"{cores}/op.py", SLOW_TARGET), tmp_path / f"{cores}/reports"
+        skipped = ("many-calls", "race", "large")
+        result = check(file, device="emulator", cases=60, cores=cores, reports=reports, skip_probes=skipped)
+        workers = (file.parent / "workers").read_text().split()
+        told = result.tally, [(each.title, each.case) for each in result.findings], result.coverage.never_ran
+        return told, len(set(workers))
+
+    (alone, few), (helped, more) = run(1), run(3)
+    assert helped == alone
+    assert more > few
 
 
 def test_a_search_goes_on_where_its_assistants_die(search):

@@ -79,3 +79,11 @@ def test_a_failure_is_told_before_it_is_shrunk(explore, monkeypatch, capsys):
     with progress(tells_failures=True) as listen:
         listen(Progress("op", "shrinking", found=told[0]))
     assert capsys.readouterr().err == "op: found wrong values when n is 1,000; shrinking it\n"
+
+
+@pytest.mark.parametrize(("budget", "is_shrunk"), [(None, True), (1000, False)])
+def test_a_timed_run_does_not_shrink_a_warning_about_values(explore, budget, is_shrunk):
+    space = wc.Space(dims={"m": 64, "n": 64}, inputs={"x": wc.tensor("m n")})
+    log = explore(space, lambda case: case.values.get("x") == "nan", cases=60, budget=budget)
+    (warning,) = log.findings
+    assert warning.case.dims == ({"m": 1, "n": 1} if is_shrunk else log.baseline.case.dims)

@@ -1,10 +1,12 @@
 import os
 import signal
 from contextlib import closing
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from warpcheck.execution.workers import spawning
 from warpcheck.execution.workers.child import Child, Limits, Stopped
 from warpcheck.execution.workers.spawning import ForkServer
 from warpcheck.model.errors import WarpcheckError
@@ -47,3 +49,13 @@ def test_a_relative_cache_stays_put_in_a_child_that_works_elsewhere(write, tmp_p
     monkeypatch.setenv("WARPCHECK_CACHE", "cache")
     with ForkServer(()) as server, closing(Child(server.spawn("tells", directory=folder))) as child:
         assert child.receive(Limits(30)) == tmp_path / "cache"
+
+
+def test_bytecode_is_kept_in_the_cache_only_where_torch_has_none(monkeypatch, tmp_path):
+    cached = tmp_path / "torch.pyc"
+    monkeypatch.setattr("importlib.util.find_spec", lambda _: SimpleNamespace(cached=str(cached)))
+    monkeypatch.setenv("WARPCHECK_CACHE", str(tmp_path))
+    environment = spawning._bytecode_environment.__wrapped__
+    assert environment() == {"PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
+    cached.touch()
+    assert environment() == {}

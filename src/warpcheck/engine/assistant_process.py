@@ -6,9 +6,9 @@ from pickle import PickleBuffer
 from warpcheck.engine.check import expectations_for
 from warpcheck.engine.searcher import load, spawner_for
 from warpcheck.execution.ahead.orders import packed
+from warpcheck.execution.ahead.preparing import prepare
 from warpcheck.execution.clock import Clock
-from warpcheck.execution.executor import Executor
-from warpcheck.execution.log import Log
+from warpcheck.execution.comparison import Comparison
 from warpcheck.execution.workers.channel import Channel
 from warpcheck.execution.workers.pool import WorkerPool
 
@@ -21,12 +21,12 @@ def main(searcher: Channel, server: int) -> None:
     pool.prepare_spares(int(runs_kernel))
     (subject,) = load(request)
     expectations = expectations_for(subject, request, variant)
-    executor = Executor(Log(expectations.rules, request.settings, variant), expectations, pool, clock)
+    comparison = Comparison(expectations, pool, clock, request.settings.device, lambda _: None)
     answer = None
     with closing(pool):
         while True:
             searcher.send(answer or PickleBuffer(bytearray()))
-            prepared, answer = executor.prepare(searcher.receive()), None
+            prepared, answer = prepare(searcher.receive(), expectations, comparison), None
             # A case may hold what cannot be sent, such as a lambda. The searcher then does it all.
             with suppress(Exception):
                 answer = prepared and packed(prepared, expectations.shared)

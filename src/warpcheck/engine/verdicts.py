@@ -7,9 +7,9 @@ from warpcheck.engine.launches import require_launches
 from warpcheck.engine.phases.listed import account_for_listed
 from warpcheck.engine.phases.pairings import options
 from warpcheck.engine.plan import Plan
-from warpcheck.execution.comparison import NOT_FINITE
 from warpcheck.execution.executor import Executor
 from warpcheck.execution.log import Log
+from warpcheck.execution.reference_side import NOT_FINITE
 from warpcheck.inputs.reach import reach_of
 from warpcheck.model.case import Factor
 from warpcheck.model.result import NEVER_JUDGED, OUT_OF_TIME

@@ -8,35 +8,33 @@ from typing import Any
 import torch
 from filelock import FileLock
 
-from warpcheck.execution.ahead.orders import Order
 from warpcheck.execution.clock import Clock, Interrupted
 from warpcheck.execution.job import Job, Repeated, Replication, Reply, Unsendable
 from warpcheck.execution.preparation import Preparation
+from warpcheck.execution.reference_side import (
+    NOT_ACCEPTED,
+    NOT_MADE,
+    EndedEarly,
+    ReferenceSide,
+    is_out_of_memory,
+)
 from warpcheck.execution.replies import outcome_of, trouble_in
 from warpcheck.execution.workers.pool import WorkerPool
-from warpcheck.formats.running import describe
 from warpcheck.inputs.modules import buffers_of
-from warpcheck.inputs.reach import domain_of, elements, is_extreme, reach_of, tensor_sizes
-from warpcheck.inputs.sentinels import PADDING
+from warpcheck.inputs.reach import elements, reach_of
 from warpcheck.inputs.tensors import Call
 from warpcheck.model.budget import LARGE, ORDINARY, Budget
-from warpcheck.model.case import INITIAL, Case
+from warpcheck.model.case import Case
 from warpcheck.model.errors import BrokenKernel
 from warpcheck.model.program import Build, Program
-from warpcheck.model.result import OUT_OF_MEMORY, TOO_LARGE
+from warpcheck.model.result import OUT_OF_MEMORY
 from warpcheck.model.trial import Outcome, Status, Trial
 from warpcheck.model.vocabulary import Reach
-from warpcheck.oracle.consent import NotHandled
 from warpcheck.oracle.expectations import Expectations
-from warpcheck.oracle.following import Expected, calls_of, cases_about_weights, follow
+from warpcheck.oracle.following import Expected, calls_of
 from warpcheck.oracle.reference import Weights
-from warpcheck.oracle.relations import holds_for_reference
-from warpcheck.oracle.watch import TooCostly
 from warpcheck.store.files import lock_path
 
-NOT_FINITE = "the reference gives NaN"
-_NOT_ACCEPTED = "the reference does not accept the case"
-_NOT_MADE = "its inputs or its module cannot be made at these sizes"
 # A right kernel may need long for more than this on the emulator.
 _SMALL_INPUTS, _SMALL_WORK = 2**15, 2**21
 _RACE_SLOWDOWN = 8
@@ -44,15 +42,6 @@ _RACE_SLOWDOWN = 8
 _MOST_WHOLE_CALLS = 5
 # The float64 runs of a case this large take a good part of a GPU's memory.
 _HEAVY_ELEMENTS = 2**27
-
-
-class _EndedEarly(Exception):
-    def __init__(self, outcome: Outcome, reply: Reply | None = None) -> None:
-        self.outcome, self.reply = outcome, reply
-
-
-class _OutOfMemory(_EndedEarly):
-    """Unlike the other endings, it might not come about in another process."""
 
 
 class Comparison:
@@ -66,6 +55,7 @@ class Comparison:
     ) -> None:
         self._expectations, self._pool, self._clock, self._device = expectations, pool, clock, device
         self._rules, self._note = expectations.rules, note
+        self._reference = ReferenceSide(expectations, note)
         self._constructions: dict[str, Weights] = {}
         self._unlike: frozenset[str] = frozenset()
         self.latest_weights = Weights()
@@ -91,11 +81,14 @@ class Comparison:
                 weights, draws = self._weights(program, budget), self._expectations.draws_random_numbers
                 if prepared and (prepared.weights, prepared.draws_random_numbers) != (weights, draws):
                     prepared = None
-                expected = self._adopt(prepared) if prepared else self._expect(program, budget, case, weights)
+                if prepared:
+                    expected = self._reference.adopt(prepared)
+                else:
+                    expected = self._reference.expect(program, budget, case, weights)
                 job, cost = self._job(program, budget, expected, replication), expected.main.cost
                 reply = prepared.standing_reply if prepared and not self._pool.is_fresh else None
                 if answered:
-                    with self._reference_errors(_NOT_ACCEPTED):
+                    with self._reference.errors(NOT_ACCEPTED):
                         reply = answered(expected)
                 elif reply is None:
                     with self._whole_gpu(is_huge):
@@ -104,7 +97,7 @@ class Comparison:
                 del expected, job
                 if outcome.note:
                     self._note(outcome.note)
-        except _EndedEarly as ended:
+        except EndedEarly as ended:
             outcome, reply = ended.outcome, ended.reply or reply
         if self._device == "cuda" and cost is not None and cost.inputs + cost.weights > ORDINARY.weights:
             torch.cuda.empty_cache()
@@ -122,99 +115,19 @@ class Comparison:
             trace=reply.trace,
         )
 
-    def prepare(self, program: Program, order: Order) -> Preparation | None:
-        """In an assistant. None where the searcher had better do it all."""
-        expectations, budget, notes = self._expectations, order.budget, list[str]()
-        expectations.draws_random_numbers, self._note = order.draws_random_numbers, notes.append
-        expectations.notes.clear()
-        try:
-            with self._reference_errors(_NOT_MADE):
-                cases = cases_about_weights(program, expectations, budget)
-        except _EndedEarly:
-            return None
-        weights, reply, outcome = {case.key: order.weights for case in cases}, None, None
-        expected: Expected | Outcome
-        try:
-            expected = self._expect(program, budget, program.case, weights)
-        except _OutOfMemory:
-            return None
-        except _EndedEarly as ended:
-            expected = ended.outcome
-        own_notes = tuple(notes)
-        if isinstance(expected, Expected):
-            try:
-                for each in expected.judged.values():
-                    each.runs.native()
-            except Exception:
-                return None
-            if order.runs_kernel and program.worker != "sanitizer":
-                reply = self._ask(job := self._job(program, budget, expected, None), budget)
-                outcome = self._judge(job, reply, expected, program.case)
-        return (
-            Preparation(
-                weights=weights,
-                draws_random_numbers=order.draws_random_numbers,
-                expected=expected,
-                notes=own_notes,
-                reference_notes=tuple(expectations.notes),
-                reply=reply,
-                outcome=outcome,
-            )
-            if expectations.draws_random_numbers == order.draws_random_numbers
-            else None
-        )
-
-    def _adopt(self, prepared: Preparation) -> Expected:
-        self._expectations.notes |= dict.fromkeys(prepared.reference_notes)
-        for note in prepared.notes:
-            self._note(note)
-        if isinstance(prepared.expected, Outcome):
-            raise _EndedEarly(prepared.expected)
-        return prepared.expected
+    def rehearse(self, program: Program, budget: Budget, expected: Expected) -> tuple[Reply, Outcome]:
+        """The kernel's half of `run`, for an assistant."""
+        reply = self._ask(job := self._job(program, budget, expected, None), budget)
+        return reply, self._judge(job, reply, expected, program.case)
 
     def calls(self, program: Program, budget: Budget) -> dict[str, Call]:
         """None of them where they cannot be made."""
         try:
             weights = self._weights(program, budget)
-            with self._reference_errors(_NOT_MADE):
+            with self._reference.errors(NOT_MADE):
                 return calls_of(program, self._expectations, budget, weights)
-        except (_EndedEarly, Interrupted, BrokenKernel):
+        except (EndedEarly, Interrupted, BrokenKernel):
             return {}
-
-    def _expect(self, program: Program, budget: Budget, case: Case, weights: dict[str, Weights]) -> Expected:
-        matched = weights.get(program.case.key, Weights()).buffers
-        if program.case != case:
-            # What a pattern leaves in a buffer says nothing about the whole.
-            weights = {key: each._replace(buffers=frozenset()) for key, each in weights.items()}
-        if (case.weights != INITIAL or program.changes_weights) and not weights[program.case.key].can_vary:
-            raise _EndedEarly(Outcome(Status.REJECTED, "the two sides share no weights to vary"))
-        with self._reference_errors(_NOT_MADE):
-            calls = calls_of(program, self._expectations, budget, weights)
-        with self._reference_errors(_NOT_ACCEPTED):
-            expected = follow(program, calls, self._expectations, budget, weights)
-        for name in sorted(expected.main.runs.updated_buffers - matched):
-            self._note(
-                f"the reference updates `{name}`, and no buffer of the kernel's is surely the same: "
-                "only its effect on later calls is checked"
-            )
-        truth = expected.main.runs.truth.values()
-        if not self._has_odd_values(case) and any(out.isnan().any() for out in truth):
-            raise _EndedEarly(Outcome(Status.REJECTED, NOT_FINITE))
-        if (
-            (pieces := expected.main.call.pieces)
-            and expected.main.has_reference
-            and not pieces[0].has_backward
-        ):
-            with self._reference_errors("the reference does not accept the property's calls"):
-                if not holds_for_reference(
-                    self._expectations.on_pieces(expected.main, budget), expected.main
-                ):
-                    raise NotHandled("the reference does not have the property there")
-        is_ordinary = self._reach(program, case) is not Reach.EXTREME and expected.main.has_reference
-        if is_ordinary and 0 not in tensor_sizes(self._rules, case) and not any(out.numel() for out in truth):
-            # Ordinary sizes can still crop everything away, and an empty tensor is an extreme.
-            raise _EndedEarly(Outcome(Status.REJECTED, "the reference's output is empty"))
-        return expected
 
     def _job(
         self, program: Program, budget: Budget, expected: Expected, replication: Replication | None
@@ -241,10 +154,10 @@ class Comparison:
         )
 
     def _judge(self, job: Job, reply: Reply, expected: Expected, case: Case) -> Outcome:
-        with self._reference_errors(_NOT_ACCEPTED):
+        with self._reference.errors(NOT_ACCEPTED):
             for each in expected.judged.values():
                 each.runs.native()
-        cost, reach = expected.main.cost, self._reach(job.program, case)
+        cost, reach = expected.main.cost, self._reference.reach(job.program, case)
         if self._device == "cuda":
             slow_is_hung = reach is not Reach.EXTREME or (
                 cost.inputs <= _SMALL_INPUTS and not job.replication
@@ -256,7 +169,7 @@ class Comparison:
                 reply, job, expected, reach, slow_is_hung=slow_is_hung, is_emulated=self._device == "emulator"
             )
         except (MemoryError, RuntimeError) as error:
-            if not _is_out_of_memory(error):
+            if not is_out_of_memory(error):
                 raise
             return Outcome(Status.UNAFFORDABLE, OUT_OF_MEMORY)
 
@@ -271,13 +184,12 @@ class Comparison:
         return reply
 
     def _weights(self, program: Program, budget: Budget) -> dict[str, Weights]:
-        with self._reference_errors(_NOT_MADE):
-            cases = cases_about_weights(program, self._expectations, budget)
+        cases = self._reference.cases_about_weights(program, budget)
         return {case.key: self._construct(case, budget) for case in cases}
 
     def _construct(self, case: Case, budget: Budget) -> Weights:
         """Only the worker can build the kernel, and so tell which weights it has."""
-        with self._reference_errors(_NOT_MADE):
+        with self._reference.errors(NOT_MADE):
             self._expectations.calls.model(case, budget)
             init = self._rules.init_arguments(case)
         if repr(init) not in self._constructions:
@@ -288,7 +200,7 @@ class Comparison:
                 Job(program=Program(case=case, steps=(Build(case),)), calls={case.key: call}), budget
             )
             if (trouble := trouble_in(reply, reach_of(self._rules, case), True, False)) is not None:
-                raise _EndedEarly(trouble, reply)
+                raise EndedEarly(trouble, reply)
             shared, can_vary, buffers = reply.weights
             # Where a buffer's axes happen to be equal, their other order does not show.
             self._unlike |= (shared - buffers) & buffers_of(
@@ -297,29 +209,6 @@ class Comparison:
             self._constructions[repr(init)] = Weights(shared, can_vary - self._unlike, buffers - self._unlike)
         self.latest_weights = self._constructions[repr(init)]
         return self.latest_weights
-
-    def _reach(self, program: Program, case: Case) -> Reach:
-        reaches = (reach_of(self._rules, each) for each in (case, *program.others))
-        return max(reaches, key=lambda reach: reach.distance)
-
-    def _has_odd_values(self, case: Case) -> bool:
-        is_padded = bool(PADDING.keys() & case.values.values())
-        return is_padded or any(
-            is_extreme(domain_of(self._rules, name), each) for name, each in case.values.items()
-        )
-
-    @contextmanager
-    def _reference_errors(self, cause: str) -> Iterator[None]:
-        try:
-            yield
-        except NotHandled as refusal:
-            raise _EndedEarly(Outcome(Status.REJECTED, str(refusal))) from None
-        except (Exception, SystemExit, TooCostly) as error:
-            if isinstance(error, TooCostly) or _is_out_of_memory(error):
-                ending = _EndedEarly if isinstance(error, TooCostly) else _OutOfMemory
-                raise ending(Outcome(Status.UNAFFORDABLE, TOO_LARGE)) from None
-            reason = describe(error, self._expectations.file)
-            raise _EndedEarly(Outcome(Status.REJECTED, reason, cause)) from None
 
     @contextmanager
     def _whole_gpu(self, is_needed: bool) -> Iterator[None]:
@@ -335,13 +224,6 @@ class Comparison:
             self._pool.retire()
             torch.cuda.empty_cache()
             lock.release()
-
-
-def _is_out_of_memory(error: BaseException) -> bool:
-    """torch has no one type for it: opening a context and the CPU's allocator raise `RuntimeError`."""
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
-        words in str(error) for words in ("allocate memory", "out of memory")
-    )
 
 
 def _is_plain(value: Any) -> bool:

@@ -3,12 +3,10 @@
 from dataclasses import replace
 
 from warpcheck.execution.ahead.lookahead import Lookahead
-from warpcheck.execution.ahead.orders import Order
 from warpcheck.execution.clock import Clock, Interrupted
 from warpcheck.execution.comparison import Comparison
 from warpcheck.execution.endless import unless_endless
 from warpcheck.execution.log import Log
-from warpcheck.execution.preparation import Preparation
 from warpcheck.execution.refusals import unless_handled
 from warpcheck.execution.replicator import Replicator
 from warpcheck.execution.sampler import Sampler, can_sample
@@ -90,10 +88,6 @@ class Executor:
         budget = budget or self.log.ordinary
         known = None if again or afresh else self.log.latest(case, budget)
         return known or self.run(program_of(self._rules, case), budget, afresh=afresh)
-
-    def prepare(self, order: Order) -> Preparation | None:
-        """In an assistant, whose log stays empty."""
-        return self._comparison.prepare(program_of(self._rules, order.case), order)
 
     def calls(self, case: Case) -> list[Call]:
         """The values that its program uses, its own first."""
