@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from warpcheck.execution.ahead.orders import packed, unpacked
+from warpcheck.execution.ahead.assignments import packed, unpacked
 
 # The first call is slow, so that the search lasts long enough to get assistants.
 TARGET = """
@@ -114,6 +114,53 @@ def test_a_slow_kernel_on_the_emulator_runs_in_several_workers_to_the_same_resul
     (alone, few), (helped, more) = run(1), run(3)
     assert helped == alone
     assert more > few
+
+
+OWN_OBJECT = """
+    import time
+    import warpcheck as wc
+
+    SCALED, calls = object(), []
+
+    def reference(x, mode):
+        return 3 * x if mode is SCALED else x
+
+    def kernel(x, mode):
+        time.sleep(0.01 if calls else 1.1)
+        calls.append(x)
+        return 3 * x * (1.01 if len(x) == 129 else 1)
+
+    space = wc.Space(dims={"n": 8}, inputs={"x": wc.tensor("n"), "mode": lambda: SCALED})
+    op = wc.Target(reference=reference, kernel=kernel, space=space)
+"""
+REWRITES_A_FILE = """
+    import sys, time
+    from pathlib import Path
+    import warpcheck as wc
+
+    FACTOR, calls = Path(__file__).with_name("factor"), []
+    with FACTOR.open("w") as file:
+        time.sleep(60 * ("warpcheck.engine.assistant_process" in sys.modules))
+        file.write("2")
+
+    def kernel(x):
+        time.sleep(0.05 if calls else 1.1)
+        calls.append(x)
+        return int(FACTOR.read_text()) * x
+
+    space = wc.Space(dims={"n": wc.dim(8, min=1)}, inputs={"x": wc.tensor("n")})
+    op = wc.Target(reference=lambda x: 2 * x, kernel=kernel, space=space)
+"""
+
+
+def test_a_reference_gets_its_own_objects_and_no_copies_of_them(check, write):
+    result = check(write("op.py", OWN_OBJECT), pytorch=True, cases=200, cores=3)
+    assert [finding.case.dims for finding in result.findings] == [{"n": 129}]
+
+
+def test_a_file_that_races_its_own_copies_does_not_fail(check, write):
+    result = check(write("op.py", REWRITES_A_FILE), pytorch=True, cases=30, cores=2)
+    assert (result.verdict, result.tally.counts["judged"]) == ("pass", 30)
 
 
 def test_a_search_goes_on_where_its_assistants_die(search):

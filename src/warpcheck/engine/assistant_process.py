@@ -5,7 +5,7 @@ from pickle import PickleBuffer
 
 from warpcheck.engine.check import expectations_for
 from warpcheck.engine.searcher import load, spawner_for
-from warpcheck.execution.ahead.orders import packed
+from warpcheck.execution.ahead.assignments import packed
 from warpcheck.execution.ahead.preparing import prepare
 from warpcheck.execution.clock import Clock
 from warpcheck.execution.comparison import Comparison

@@ -13,10 +13,9 @@ from warpcheck.engine.verdicts import why_nothing_ran
 from warpcheck.execution.clock import Clock, Interrupted
 from warpcheck.execution.executor import Executor
 from warpcheck.execution.log import Scouted
-from warpcheck.execution.workers.child import Child, Limits, Stopped
+from warpcheck.execution.workers.child import Child, Limits
 from warpcheck.execution.workers.spawning import Spawner
 from warpcheck.model.case import Case
-from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.events import Progress, Stage
 from warpcheck.model.settings import Request
 from warpcheck.model.trial import Status
@@ -37,7 +36,7 @@ class Scout:
         self, spawner: Spawner, clock: Clock, request: Request, variant: str, remembered: list[Case]
     ) -> None:
         self._spawner, self._clock = spawner, clock
-        self._order = on_the_emulator(request), variant, remembered
+        self._message = on_the_emulator(request), variant, remembered
         self._thread = threading.Thread(target=self._listen, daemon=True)
         self._stage: Stage | None = None
         self._found: Scouted | None = None
@@ -68,12 +67,12 @@ class Scout:
         """All the while, since a scout whose signs of life nobody reads comes to a halt."""
         try:
             with closing(Child(self._spawner.spawn(_MODULE))) as child:
-                child.send(self._order)
+                child.send(self._message)
                 while isinstance(event := child.receive(_BETWEEN_SIGNS_OF_LIFE, self._go_on), Progress):
                     # Its build is no build of the kernel that is being checked, so it counts toward a budget.
                     self._stage = "compiling" if event.stage in ("building", "compiling") else None
                 self._found = event
-        except (Stopped, WarpcheckError, Interrupted) as error:
+        except Exception as error:
             self._found = Scouted(problem=f"the search on the emulator {error}")
 
     def _go_on(self, _: Stage | None) -> None:

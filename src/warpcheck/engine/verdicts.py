@@ -92,6 +92,8 @@ def conclude(executor: Executor, examiner: Examiner) -> None:
     if log.baseline is None or not is_leading:
         return
     baseline, at_nominal = log.baseline.trial, executor.trial(log.nominal, log.large)
+    # A search that ended early may not have come to it.
+    examiner.examine_the_rest()
     if at_nominal.status is Status.REJECTED and at_nominal.reason != NOT_FINITE:
         log.problems.append(f"the reference fails at the nominal size: {at_nominal.reason}")
     elif at_nominal.status is Status.UNSUPPORTED:

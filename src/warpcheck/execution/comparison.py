@@ -241,6 +241,10 @@ def _is_plain(value: Any) -> bool:
     )
 
 
+def has_plain_arguments(call: Call) -> bool:
+    return _is_plain([dict(call.arguments), *(dict(piece.arguments) for piece in call.pieces)])
+
+
 def sendable(call: Call) -> Call:
     arguments = {name: value if _is_plain(value) else Unsendable() for name, value in call.arguments.items()}
     pieces = tuple(

@@ -18,7 +18,7 @@ from warpcheck.model.case import INITIAL, Case
 from warpcheck.model.errors import BrokenKernel
 from warpcheck.model.probes.registry import program_of
 from warpcheck.model.program import Program
-from warpcheck.model.result import TOO_LARGE
+from warpcheck.model.result import OUT_OF_MEMORY, TOO_LARGE
 from warpcheck.model.trial import Status, Symptom, Traits, Trial
 from warpcheck.model.vocabulary import Kind, Trigger
 from warpcheck.oracle.expectations import Expectations
@@ -53,6 +53,8 @@ class Executor:
                 if afresh:
                     self.pool.retire()
                 trial = self._whole_or_replicated(program, budget)
+                if OUT_OF_MEMORY in (trial.cause, trial.reason) and self.ahead.make_room():
+                    trial = self._whole_or_replicated(program, budget)
                 trial = unless_endless(trial, self.log, self._sampler, self.trial)
                 trial = unless_handled(trial, lambda case: self.trial(case, budget))
                 if (
@@ -64,6 +66,8 @@ class Executor:
         except Interrupted as interrupted:
             trial = Trial(Status.UNAFFORDABLE, str(interrupted), case=program.case, budget=budget)
         except BrokenKernel as error:
+            if self.ahead.give_up():
+                return self.run(program, budget, afresh=True)
             symptom = Symptom(Kind.ERROR, str(error))
             self.log.add(
                 Trial(
@@ -91,9 +95,13 @@ class Executor:
 
     def calls(self, case: Case) -> list[Call]:
         """The values that its program uses, its own first."""
+        if self.clock.is_detached:
+            return []
         return list(self._comparison.calls(program_of(self._rules, case), self.log.large).values())
 
     def reference_keeps_state(self, case: Case) -> bool:
+        if self.clock.is_detached:
+            return False
         # A huge case never exists in one piece outside the device.
         is_huge = elements(self._rules, case) > self.log.large.inputs
         planned = self._replicator.plan(case, self.log.large, case) if is_huge else None

@@ -13,7 +13,7 @@ from warpcheck.inputs.sentinels import PADDING
 from warpcheck.model.budget import Budget
 from warpcheck.model.case import INITIAL, Case
 from warpcheck.model.program import Program
-from warpcheck.model.result import TOO_LARGE
+from warpcheck.model.result import OUT_OF_MEMORY, TOO_LARGE
 from warpcheck.model.trial import Outcome, Status
 from warpcheck.model.vocabulary import Reach
 from warpcheck.oracle.consent import NotHandled
@@ -108,7 +108,8 @@ class ReferenceSide:
         except (Exception, SystemExit, TooCostly) as error:
             if isinstance(error, TooCostly) or is_out_of_memory(error):
                 ending = EndedEarly if isinstance(error, TooCostly) else OutOfMemory
-                raise ending(Outcome(Status.UNAFFORDABLE, TOO_LARGE)) from None
+                cause = OUT_OF_MEMORY if isinstance(error, torch.OutOfMemoryError) else ""
+                raise ending(Outcome(Status.UNAFFORDABLE, TOO_LARGE, cause)) from None
             reason = describe(error, self._expectations.file)
             raise EndedEarly(Outcome(Status.REJECTED, reason, cause)) from None
 

@@ -37,6 +37,10 @@ _OUTPUTS_PER_INPUT = 4
 _CPU, _GPU = torch.device("cpu"), torch.device("cuda")
 
 
+class NeedsGpu(BaseException):
+    """Not an `Exception`, so that nothing takes it for the reference's own."""
+
+
 @dataclass(frozen=True)
 class Expectation:
     call: Call
@@ -65,7 +69,9 @@ class Expectations:
         self.draws_random_numbers = False
         self.calls = Calls(target.reference, rules, self.notes)
         self._precision, self._has_gpu = precision, has_gpu
-        self._needs_gpu = False
+        self.needs_gpu = False
+        self.may_use_gpu = True
+        """An assistant that runs no kernel is not worth a CUDA context."""
         self._forms_accepted: set[str] = set()
         self._smooth_forms: set[str] = set()
         self.may_hold_results = frozenset(name for name, part in rules.tensors.items() if not part.scratch)
@@ -103,6 +109,8 @@ class Expectations:
         form = repr((call.case.dtype, call.case.choices, call.case.grads))
 
         def run_on(device: torch.device) -> ReferenceRuns:
+            if device is _GPU and not self.may_use_gpu:
+                raise NeedsGpu
             runs = self._runs(call, budget, shared or Weights(), device)
             promised = call.case.dtype in self.rules.dtypes
             limit = budget.reference
@@ -126,7 +134,7 @@ class Expectations:
                 return run_on(device)
             return runs
 
-        on_gpu = self._has_gpu and (self._needs_gpu or inputs + weights > ELEMENTS_FOR_GPU)
+        on_gpu = self._has_gpu and (self.needs_gpu or inputs + weights > ELEMENTS_FOR_GPU)
         try:
             runs = run_on(_GPU if on_gpu else _CPU)
         except TooCostly:
@@ -138,7 +146,7 @@ class Expectations:
             if on_gpu or not self._has_gpu or not any(word in str(error).lower() for word in ("cuda", "cpu")):
                 raise
             # The reference names its device, or uses an operation that only the GPU has.
-            runs, self._needs_gpu = run_on(_GPU), True
+            runs, self.needs_gpu = run_on(_GPU), True
         if runs.wide is not torch.float64:
             self.notes["where the reference does not run in float64, float32 stands in"] = None
         # Judging keeps a dozen copies of the output, which may be far larger than the inputs.
@@ -175,7 +183,7 @@ class Expectations:
         """Whether a call depends on an earlier one, buffers aside, or overwrites its result."""
         if not isinstance(self.calls.model(case, budget), nn.Module) or self.draws_random_numbers:
             return False
-        device = _GPU if self._needs_gpu else _CPU
+        device = _GPU if self.needs_gpu else _CPU
 
         def in_turn(*seeds: int) -> list[Outputs]:
             model = self.calls.new_model(case)

@@ -232,6 +232,7 @@ class Examiner:
         return not is_routine or self._log.has_state_fault
 
     def _report_flaky(self, trial: Trial) -> None:
+        may_be_disturbed = trial.kind is Kind.ERROR and self._executor.ahead.give_up()
         log, (again, runs) = self._log, recurrence(self._executor, trial)
 
         def draft(*, mild: bool) -> Finding:
@@ -240,9 +241,9 @@ class Examiner:
             plain = replace(plain, title=f"{plain.title} in some runs", recurs=(again + 1, runs + 1))
             return self._drafts.graded(plain, trial, mild=mild)
 
-        # A one-off hang may be a busy machine. Any one-off failure may come from memory that an earlier
-        # fault corrupted. So the first of its kind only warns.
-        has_excuse = trial.kind in (Kind.HANG, Kind.CRASH) or log.is_red
+        # A one-off hang may be a busy machine, and an error an assistant's doing. Any one-off failure may
+        # come from memory that an earlier fault corrupted. So the first of its kind only warns.
+        has_excuse = trial.kind in (Kind.HANG, Kind.CRASH) or may_be_disturbed or log.is_red
         has_excuse |= any(known.kind is Kind.OUT_OF_BOUNDS for known in log.findings)
         warning = draft(mild=True)
         is_first = not any(known.id == warning.id for known in log.findings)

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from itertools import islice
 
-from warpcheck.execution.ahead.orders import Key, Order
-from warpcheck.execution.workers.child import GIB, Child, Limits, Stopped
+from warpcheck.execution.ahead.assignments import Assignment, Key
+from warpcheck.execution.workers.child import GIB, Child, Limits
 from warpcheck.execution.workers.forking import Fork
 from warpcheck.model.budget import Budget
 from warpcheck.model.case import Case
-from warpcheck.model.errors import WarpcheckError
 
 _MOST_WAITING, _MOST_READY, _MOST_BYTES = 64, 1024, GIB // 2
 _BETWEEN_SIGNS_OF_LIFE = Limits(seconds=180)
+_MOST_DRAWS = 32
 _POLL_SECONDS = 0.05
 
 
@@ -23,12 +23,12 @@ class _Dismissed(Exception):
 
 
 class Assistants:
-    """Each has a thread here, so that it gets its next order while the search is busy."""
+    """Each has a thread here, so that it gets its next case while the search is busy."""
 
     def __init__(
-        self, count: int, start: Callable[[], Child], order: Callable[[Case, Budget], Order]
+        self, count: int, start: Callable[[], Child], assignment: Callable[[Case, Budget], Assignment]
     ) -> None:
-        self._count, self._start, self._order = count, start, order
+        self._count, self._start, self._assignment = count, start, assignment
         self.draws: dict[str, list[Case]] = {}
         """The batches of cases that forecasts have drawn, by their names."""
         self._changed = threading.Condition()
@@ -37,7 +37,8 @@ class Assistants:
         self._ready: dict[Key, bytearray] = {}
         self._foreseen: set[Key] = set()
         self._forecast: Fork | None = None
-        self._started = self._idle = self._bytes = 0
+        self._threads: list[threading.Thread] = []
+        self._idle = self._bytes = 0
         self._searcher_waits = self._are_dismissed = False
 
     def follow(self, forecast: Fork) -> None:
@@ -45,7 +46,8 @@ class Assistants:
         with self._changed:
             self._end_forecast()
             self._forecast = forecast
-        threading.Thread(target=self._read, args=(forecast,), daemon=True).start()
+        with suppress(RuntimeError):
+            threading.Thread(target=self._read, args=(forecast,), daemon=True).start()
 
     def knows(self, key: Key) -> bool:
         with self._changed:
@@ -67,10 +69,12 @@ class Assistants:
                 self._searcher_waits = False
             return self._drop(key)
 
-    def close(self) -> None:
+    def close(self, *, waits: bool) -> None:
         with self._changed:
             self._are_dismissed = True
             self._end_forecast()
+        for thread in self._threads if waits else ():
+            thread.join()
 
     def _end_forecast(self) -> None:
         if self._forecast is not None:
@@ -83,7 +87,7 @@ class Assistants:
             while True:
                 told = pickle.load(forecast.pipe)
                 if isinstance(told, dict):
-                    self.draws |= told
+                    self.draws = dict(list((self.draws | told).items())[-_MOST_DRAWS:])
                     continue
                 case, budget = told
                 with self._changed:
@@ -101,9 +105,11 @@ class Assistants:
         forecast.close()
 
     def _wake(self) -> None:
-        if self._has_work() and not self._idle and self._started < self._cores:
-            self._started += 1
-            threading.Thread(target=self._serve, daemon=True).start()
+        if self._has_work() and not self._idle and len(self._threads) < self._cores:
+            # The system may have no room for another thread.
+            with suppress(RuntimeError):
+                (thread := threading.Thread(target=self._serve, daemon=True)).start()
+                self._threads.append(thread)
         self._changed.notify_all()
 
     @property
@@ -129,12 +135,12 @@ class Assistants:
 
     def _serve(self) -> None:
         """One that fails is not replaced: the searcher meets whatever it met, and reports that."""
-        with suppress(_Dismissed, Stopped, WarpcheckError, MemoryError), closing(self._start()) as assistant:
+        with suppress(Exception), closing(self._start()) as assistant:
             self._answer_of(assistant)
             while True:
                 (key, case), data = self._next(), bytearray()
                 try:
-                    assistant.send(self._order(case, key[1]))
+                    assistant.send(self._assignment(case, key[1]))
                     data = self._answer_of(assistant)
                 finally:
                     with self._changed:

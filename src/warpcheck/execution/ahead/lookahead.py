@@ -14,8 +14,8 @@ from dataclasses import replace
 
 import psutil
 
+from warpcheck.execution.ahead.assignments import Assignment, unpacked
 from warpcheck.execution.ahead.assistants import Assistants
-from warpcheck.execution.ahead.orders import Order, unpacked
 from warpcheck.execution.clock import Clock
 from warpcheck.execution.comparison import Comparison
 from warpcheck.execution.devices import gpu_memories
@@ -47,7 +47,6 @@ _MOST_FORESEEN = 4000
 # About 40 ms of the emulator's. A quicker kernel is not worth running twice.
 _COSTLY_STEPS = 10_000_000
 _RECENT_TRIALS = 32
-_CROWDING_ELEMENTS = 2**26
 
 
 class Lookahead:
@@ -84,7 +83,7 @@ class Lookahead:
         """What a forecast takes the trial to be. None in the real search, which may start a forecast here."""
         if self._forecast is None:
             self._forecast_from(program.case, budget)
-            # The search is at this case already, so a new forecast orders nothing for it.
+            # The search is at this case already, so a new forecast asks for nothing for it.
             return self._forecast and self._pretend(program.case, budget)
         if self._suits(program, budget):
             self._tell((program.case, budget))
@@ -104,6 +103,19 @@ class Lookahead:
     def learn_from(self, trial: Trial, prepared: Preparation | None) -> None:
         if prepared is not None and prepared.outcome is not None and not prepared.is_doubtful:
             self._depends_on_order |= prepared.outcome.failed_badly != trial.failed_badly
+
+    def give_up(self) -> bool:
+        """Whether there may have been assistants. A file that writes another when it is loaded races them."""
+        was_assisted, self._start = self._start is not None and self._log.total > 0, None
+        self._dismiss(waits=True)
+        return was_assisted
+
+    def make_room(self) -> bool:
+        """Whether assistants held some of the GPU's memory. Others will come when they are needed."""
+        had_contexts = self._assistants is not None and self._is_compiling
+        if had_contexts:
+            self._dismiss(waits=True)
+        return had_contexts
 
     def _drawn(self, name: str, draw: Callable[[], list[Case]]) -> list[Case]:
         """Hypothesis takes about as long to draw a small case as the kernel's worker does to run it."""
@@ -132,11 +144,11 @@ class Lookahead:
         return self._log.settings.device == "cuda" and (self._log.traits.uses_triton or has_triton_kernels())
 
     def _suits(self, program: Program, budget: Budget) -> bool:
-        # An assistant that runs no kernel is not worth a CUDA context.
         keeps_off_gpu = self._log.settings.device == "cuda" and not self._is_compiling
         most = ELEMENTS_FOR_GPU if keeps_off_gpu else LARGE["emulator"].inputs
         return (
             program.conditions.watched is None
+            and not (keeps_off_gpu and self._expectations.needs_gpu)
             and elements(self._log.rules, program.case) <= min(most, budget.inputs)
             and not self._expectations.calls.has_saved_tensors(program)
         )
@@ -145,10 +157,7 @@ class Lookahead:
         log = self._log
         if self._start is None:
             return
-        if self._is_compiling and elements(log.rules, case) > _CROWDING_ELEMENTS:
-            # It may need the memory of their contexts.
-            self._dismiss()
-        elif self._clock.now >= self._next_forecast and not (
+        if self._clock.now >= self._next_forecast and not (
             self._assistants and self._assistants.knows((case.key, budget))
         ):
             recent = log.since(max(log.total - _RECENT_TRIALS, 0))
@@ -171,19 +180,19 @@ class Lookahead:
         self._next_forecast = self._clock.now + pause
         if self._assistants is None:
             count = self._affordable_assistants()
-            self._assistants = Assistants(count, lambda: start(count, self._runs_kernel), self._order)
+            self._assistants = Assistants(count, lambda: start(count, self._runs_kernel), self._assignment)
         self._assistants.follow(forecast)
 
     def _affordable_assistants(self) -> int:
         settings = self._log.settings
         counts = [settings.cores, _MOST_ASSISTANTS, psutil.virtual_memory().available // _MEMORY_EACH]
         if self._is_compiling:
-            counts.append(gpu_memories()[0] // _GPU_MEMORY_EACH)
+            counts.append(min(gpu_memories(), default=0) // _GPU_MEMORY_EACH)
         return min(counts)
 
-    def _order(self, case: Case, budget: Budget) -> Order:
+    def _assignment(self, case: Case, budget: Budget) -> Assignment:
         draws = self._expectations.draws_random_numbers
-        return Order(case, budget, self._comparison.latest_weights, draws, self._runs_kernel)
+        return Assignment(case, budget, self._comparison.latest_weights, draws, self._runs_kernel)
 
     def _pretend(self, case: Case, budget: Budget) -> Trial:
         self._foreseen += 1
@@ -198,7 +207,7 @@ class Lookahead:
         traits = Traits(uses_triton=self._is_compiling, has_launched=True, has_compiled_code=True)
         return Trial(Status.PASSED, launches=1, shapes={"out": ()}, case=case, budget=budget, traits=traits)
 
-    def _dismiss(self) -> None:
-        if self._assistants is not None:
-            self._assistants.close()
+    def _dismiss(self, *, waits: bool = False) -> None:
+        if self._assistants is not None and self._forecast is None:
+            self._assistants.close(waits=waits)
             self._assistants = None

@@ -58,7 +58,7 @@ def share_compiles() -> None:
         finally:
             fcntl.lockf(_claims(), fcntl.LOCK_UN, 1, place)
 
-    def run_and_record(function: Any, *args: Any, warmup: bool, **kwargs: Any) -> Any:
+    def run_and_record(function: Any, /, *args: Any, warmup: bool, **kwargs: Any) -> Any:
         kernel = run(function, *args, warmup=warmup or _Hurry.has_left_out, **kwargs)
         recorder.use_variant(getattr(kernel, "hash", ""))
         return kernel

@@ -16,7 +16,7 @@ Key = tuple[str, Budget]
 
 
 @dataclass(frozen=True)
-class Order:
+class Assignment:
     case: Case
     budget: Budget
     weights: Weights
