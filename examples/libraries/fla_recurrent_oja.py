@@ -1,0 +1,29 @@
+"""The gated Oja rule, step by step and with grouped heads. Needs `fla-core`."""
+
+from fla.ops.gated_oja_rule import fused_recurrent_gated_oja_rule
+from torch import Tensor
+
+import warpcheck as wc
+from examples.libraries.common.recurrences import read, recurrence, spaces
+
+
+def step(
+    state: Tensor, q: Tensor, k: Tensor, v: Tensor, gv: Tensor, beta: Tensor, use_qk_l2norm_in_kernel: bool
+) -> tuple[Tensor, Tensor]:
+    if use_qk_l2norm_in_kernel:
+        q, k = (x * (x.square().sum(-2, keepdim=True) + 1e-6).rsqrt() for x in (q, k))
+    state = state * gv.mT.exp()
+    state = state + beta * (k - (state * v.mT).sum(-1, keepdim=True)) * v.mT
+    return state, read(state, q)
+
+
+rest = {
+    "v": wc.tensor("B T HV V", values=wc.values.unit_norm()),
+    "gv": wc.tensor("B T HV V", values=wc.values.log_gate()),
+}
+rest |= {
+    "beta": wc.tensor("B T HV", values=wc.values.gate()),
+    "use_qk_l2norm_in_kernel": wc.choice(True, False),
+}
+space = spaces(grad=False, grouped=True, widest=128, **rest)
+fla_recurrent_oja = wc.Target(reference=recurrence(step), kernel=fused_recurrent_gated_oja_rule, space=space)
