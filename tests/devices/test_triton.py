@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import os
 import runpy
+import socket
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -189,3 +190,12 @@ def test_the_compiler_is_asked_once_and_its_own_troubles_are_no_refusal():
         "Triton's compiler could not be asked about `sign_last`: RuntimeError: Cannot find ptxas",
         "Triton's compiler could not be asked about `row_sum`: it crashed",
     ]
+
+
+def test_the_compiler_is_asked_in_a_worker_that_reports_its_compiles_on_a_socket():
+    _, kernels = start("emulator")
+    ours, theirs = socket.socketpair()
+    on_compiling(lambda is_busy: ours.send(bytes([is_busy])))
+    with tempfile.TemporaryDirectory() as os.environ["WARPCHECK_CACHE"]:
+        kernels.fill_unmasked[(1,)](torch.zeros(16), 16)
+    assert not record.notes and theirs.recv(8) == b"\1\0"

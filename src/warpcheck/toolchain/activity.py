@@ -15,6 +15,11 @@ def on_compiling(listener: Callable[[bool], None]) -> None:
     _listeners.append(listener)
 
 
+def forget_listeners() -> None:
+    """For a forked child, which has lost the channels that its parent's listeners write to."""
+    _listeners.clear()
+
+
 @contextmanager
 def compiling(*, is_build: bool = True) -> Iterator[None]:
     """Mark a stretch of compiling. Stretches that nest or overlap are reported as one.

@@ -19,7 +19,7 @@ from warpcheck.execution.devices.triton_interpreter.builder import BACKEND, buil
 from warpcheck.execution.devices.triton_interpreter.compiling import Answer, answer_about
 from warpcheck.execution.devices.triton_record import record
 from warpcheck.execution.workers.forking import fork
-from warpcheck.toolchain.activity import compiling
+from warpcheck.toolchain.activity import compiling, forget_listeners
 
 
 def _worded(kind: Any, message: str) -> Exception:
@@ -102,6 +102,7 @@ def _in_a_child(work: Callable[[], Answer]) -> Answer:
         return ["unknown", str(error)]
     if not child.pid:
         try:
+            forget_listeners()
             with child.pipe, warnings.catch_warnings(action="ignore"):
                 child.pipe.write(json.dumps(work()).encode())
         finally:
