@@ -39,4 +39,9 @@ inputs |= {
 keywords = {"output_final_state": True, "activation": wc.choice(None, "silu")}
 space = dense_and_ragged({"T": 160, "D": 64, "W": wc.dim(4, max=8)}, inputs, keywords, dtypes=ALL_DTYPES)
 reference = wc.per_sequence(dense, packed="x residual", states="initial_state")
-fla_causal_conv1d_states = wc.Target(reference=reference, kernel=causal_conv1d, space=space)
+x, weight, states = (torch.randn(shape, requires_grad=True) for shape in [(1, 5, 8), (8, 4), (3, 8, 4)])
+one_empty = {"output_final_state": True, "activation": None, "cu_seqlens": torch.tensor([0, 2, 2, 5])}
+examples = [wc.call(x, weight, None, None, states, **one_empty)]
+fla_causal_conv1d_states = wc.Target(
+    reference=reference, kernel=causal_conv1d, space=space, examples=examples
+)

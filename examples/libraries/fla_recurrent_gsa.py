@@ -1,5 +1,6 @@
 """Gated slot attention, step by step and in either direction. Needs `fla-core`."""
 
+import torch
 from fla.ops.gsa import fused_recurrent_gsa
 from fla.ops.gsa.naive import naive_recurrent_gsa
 from torch import Tensor
@@ -32,4 +33,5 @@ space = wc.Space(
     inputs=inputs,
     dtypes=["float32", "bfloat16", "float16"],
 )
-fla_recurrent_gsa = wc.Target(reference=reference, kernel=kernel, space=space)
+examples = [(*torch.randn(4, 1, 4, 1, 16), None, True)]
+fla_recurrent_gsa = wc.Target(reference=reference, kernel=kernel, space=space, examples=examples)

@@ -1,5 +1,6 @@
 """The gated Oja rule, step by step and with grouped heads. Needs `fla-core`."""
 
+import torch
 from fla.ops.gated_oja_rule import fused_recurrent_gated_oja_rule
 from torch import Tensor
 
@@ -26,4 +27,9 @@ rest |= {
     "use_qk_l2norm_in_kernel": wc.choice(True, False),
 }
 space = spaces(grad=False, grouped=True, widest=128, **rest)
-fla_recurrent_oja = wc.Target(reference=recurrence(step), kernel=fused_recurrent_gated_oja_rule, space=space)
+q, k = torch.randn(2, 1, 1, 1, 4)
+gates = {"gv": -torch.ones_like(q), "beta": torch.ones(1, 1, 1), "use_qk_l2norm_in_kernel": False}
+examples = [wc.call(q, k=k, v=torch.full_like(q, 0.5), **gates, initial_state=None, output_final_state=True)]
+fla_recurrent_oja = wc.Target(
+    reference=recurrence(step), kernel=fused_recurrent_gated_oja_rule, space=space, examples=examples
+)

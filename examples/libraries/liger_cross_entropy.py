@@ -1,5 +1,6 @@
 """Cross entropy, with class weights, smoothing and a soft cap. Needs `liger-kernel`."""
 
+import torch
 from liger_kernel.ops.cross_entropy import LigerCrossEntropyFunction
 from torch import Tensor
 from torch.nn import functional
@@ -34,6 +35,12 @@ inputs |= {
 }
 inputs |= {"reduction": wc.choice("sum", "mean", "none"), "cap": wc.choice(None, 30.0)}
 space = wc.Space(dims={"rows": 8, "vocab": 5000}, inputs=inputs, dtypes=["float32", "bfloat16", "float16"])
+# The weights add up to more than float16 holds.
+examples = [(torch.randn(1, 70000).half(), torch.tensor([3]), torch.ones(70000).half(), 0.1, "sum", None)]
 liger_cross_entropy = wc.Target(
-    reference=reference, kernel=kernel, space=space, waive={"second-backward": "it refuses one"}
+    reference=reference,
+    kernel=kernel,
+    space=space,
+    waive={"second-backward": "it refuses one"},
+    examples=examples,
 )

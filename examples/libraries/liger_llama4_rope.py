@@ -32,4 +32,10 @@ space = wc.Space(
     options={"shared": wc.choice(True, False)},
     dtypes=["float32", "bfloat16", "float16"],
 )
-liger_llama4_rope = wc.Target(reference=reference, kernel=kernel, space=space, scratch_upstream=True)
+# One decoded token, from heads-first tensors.
+examples = [
+    (torch.randn(2, 4, 1, 8).transpose(1, 2), torch.randn(2, 2, 1, 8).transpose(1, 2), torch.rand(1, 1, 4))
+]
+liger_llama4_rope = wc.Target(
+    reference=reference, kernel=kernel, space=space, scratch_upstream=True, examples=examples
+)

@@ -18,8 +18,11 @@ inputs = {name: wc.tensor("B H T D", grad=True) for name in "qkv"} | {
     "window": wc.choice(7, 3),
     "dilation": wc.choice(1, 2),
 }
+# Its backward pass does not compile for a D of 8 or less.
 space = wc.Space(
-    dims={"B": 2, "H": 2, "T": 64, "D": wc.dim(32, max=128)}, inputs=inputs, dtypes=["float32", "bfloat16"]
+    dims={"B": 2, "H": 2, "T": 64, "D": wc.dim(32, min=9, max=128)},
+    inputs=inputs,
+    dtypes=["float32", "bfloat16"],
 )
 liger_neighborhood_attention = wc.Target(
     reference=reference, kernel=LigerFusedNeighborhoodAttentionFunction.apply, space=space, precision="tf32"

@@ -17,4 +17,8 @@ def kernel(x: Tensor, share: float) -> Tensor:
 
 inputs = {"x": wc.tensor("rows D", grad=True), "share": wc.choice(0.0, 0.9)}
 space = wc.Space(dims={"rows": 2, "D": 80000}, inputs=inputs, dtypes=["float32", "bfloat16", "float16"])
-liger_softmax = wc.Target(reference=lambda x, share: masked(x, share).softmax(-1), kernel=kernel, space=space)
+# A whole block of 65,536 columns is masked.
+examples = [(torch.randn(1, 80000), 0.9)]
+liger_softmax = wc.Target(
+    reference=lambda x, share: masked(x, share).softmax(-1), kernel=kernel, space=space, examples=examples
+)

@@ -101,6 +101,9 @@ inputs = shared_inputs(grad=False) | {"state": wc.tensor("B H P N", optional=Tru
 inputs["ends"] = wc.tensor("S+1", values=wc.values.cu_seqlens("T", empty=False))
 dims |= {"B": wc.dim(1, fixed=True), "S": 3}
 space = wc.Space(dims=dims, inputs=inputs, dtypes=["bfloat16", "float32"], where="S <= T")
+x, b, c = torch.randn(3, 1, 4, 1, 16)
+dt, state, ends = torch.full((1, 4, 1), 0.1), torch.randn(1, 1, 16, 16), torch.tensor([0, 2, 4]).int()
+examples = [(x, dt, -torch.ones(1), b, c, 64, state, ends)]
 mamba_ragged_states = wc.Target(
-    reference=ragged_reference, kernel=ragged_kernel, space=space, precision="tf32"
+    reference=ragged_reference, kernel=ragged_kernel, space=space, precision="tf32", examples=examples
 )
