@@ -17,8 +17,14 @@ def step(
 # With `b` opposed to `a`, the state stays bounded.
 opposed = wc.tensor("B T H K", grad=True, values=wc.values.gate(), transform=lambda b, a: -a * b)
 decay = wc.tensor("B T H K", grad=True, values=wc.values.log_gate())
+# Its backward pass does not compile for a V of 8 or less.
+width = wc.dim(32, min=9, max=256)
 space = spaces(
-    chunked=True, a=wc.tensor("B T H K", grad=True, values=wc.values.unit_norm()), b=opposed, gk=decay
+    chunked=True,
+    width=width,
+    a=wc.tensor("B T H K", grad=True, values=wc.values.unit_norm()),
+    b=opposed,
+    gk=decay,
 )
 fla_chunk_dplr = wc.Target(
     reference=recurrence(step), kernel=chunk_dplr_delta_rule, space=space, precision="tf32"

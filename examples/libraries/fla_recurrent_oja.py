@@ -26,7 +26,7 @@ rest |= {
     "beta": wc.tensor("B T HV", values=wc.values.gate()),
     "use_qk_l2norm_in_kernel": wc.choice(True, False),
 }
-space = spaces(grad=False, grouped=True, widest=128, **rest)
+space = spaces(grad=False, grouped=True, width=wc.dim(32, max=128), **rest)
 q, k = torch.randn(2, 1, 1, 1, 4)
 gates = {"gv": -torch.ones_like(q), "beta": torch.ones(1, 1, 1), "use_qk_l2norm_in_kernel": False}
 examples = [wc.call(q, k=k, v=torch.full_like(q, 0.5), **gates, initial_state=None, output_final_state=True)]

@@ -1,12 +1,19 @@
 """Layer or RMS norm of a sum of scaled rows, a second input and a residual. Needs `mamba-ssm`."""
 
 from functools import partial
+from typing import Any
 
 from torch import Tensor
 from torch.nn import functional
 
 import warpcheck as wc
 from examples.libraries.common.mamba import triton_ops
+
+ops = triton_ops("layer_norm")
+
+
+def kernel(*args: Any, **kwargs: Any) -> Any:
+    return ops.layer_norm_fn(*args, **kwargs)
 
 
 def reference(
@@ -45,4 +52,4 @@ space = {
     "scaled": space_with(keywords=options | {"rowscale": wc.tensor("rows", optional=True)}),
     "parallel": space_with(keywords=options | {"x1": wc.tensor("rows D", grad=True)}),
 }
-mamba_add_norm = wc.Target(reference=reference, kernel=triton_ops("layer_norm").layer_norm_fn, space=space)
+mamba_add_norm = wc.Target(reference=reference, kernel=kernel, space=space)

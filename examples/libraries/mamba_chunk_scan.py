@@ -97,10 +97,11 @@ inputs = shared_inputs(grad=True) | {
 space = wc.Space(dims=dims, inputs=inputs, dtypes=["bfloat16", "float32"])
 mamba_chunk_scan = wc.Target(reference=reference, kernel=kernel, space=space, precision="tf32")
 
-inputs = shared_inputs(grad=False) | {"state": wc.tensor("B H P N", optional=True)}
+inputs = shared_inputs(grad=False) | {"state": None}
 inputs["ends"] = wc.tensor("S+1", values=wc.values.cu_seqlens("T", empty=False))
 dims |= {"B": wc.dim(1, fixed=True), "S": 3}
-space = wc.Space(dims=dims, inputs=inputs, dtypes=["bfloat16", "float32"], where="S <= T")
+ragged = partial(wc.Space, dims=dims, dtypes=["bfloat16", "float32"], where="S <= T")
+space = {"fresh": ragged(inputs=inputs), "resumed": ragged(inputs=inputs | {"state": wc.tensor("B H P N")})}
 x, b, c = torch.randn(3, 1, 4, 1, 16)
 dt, state, ends = torch.full((1, 4, 1), 0.1), torch.randn(1, 1, 16, 16), torch.tensor([0, 2, 4]).int()
 examples = [(x, dt, -torch.ones(1), b, c, 64, state, ends)]

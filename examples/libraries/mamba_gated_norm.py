@@ -1,10 +1,18 @@
 """Layer or RMS norm over groups, with a gate before or after it. Needs `mamba-ssm`."""
 
+from typing import Any
+
 from torch import Tensor
 from torch.nn import functional
 
 import warpcheck as wc
 from examples.libraries.common.mamba import triton_ops
+
+ops = triton_ops("layernorm_gated")
+
+
+def kernel(*args: Any, **kwargs: Any) -> Any:
+    return ops.layernorm_fn(*args, **kwargs)
 
 
 def reference(
@@ -36,6 +44,4 @@ space = wc.Space(
     inputs=inputs,
     dtypes=["float32", "bfloat16", "float16"],
 )
-mamba_gated_norm = wc.Target(
-    reference=reference, kernel=triton_ops("layernorm_gated").layernorm_fn, space=space
-)
+mamba_gated_norm = wc.Target(reference=reference, kernel=kernel, space=space)

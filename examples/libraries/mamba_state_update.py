@@ -1,10 +1,18 @@
 """One decoding step of Mamba, on chosen rows of a cache of states. Needs `mamba-ssm`."""
 
+from typing import Any
+
 from torch import Tensor
 from torch.nn import functional
 
 import warpcheck as wc
 from examples.libraries.common.mamba import triton_ops
+
+ops = triton_ops("selective_state_update")
+
+
+def kernel(*args: Any, **kwargs: Any) -> Any:
+    return ops.selective_state_update(*args, **kwargs)
 
 
 def reference(
@@ -42,7 +50,6 @@ inputs |= {
 }
 inputs["rows"] = wc.tensor("B", values=wc.values.indices("B + spare", unique=True), dtype="int32")
 dims = {"B": 2, "spare": 2, "G": 2, "per_group": 2, "H": "G * per_group", "P": 64, "N": 16}
-kernel = triton_ops("selective_state_update").selective_state_update
 mamba_state_update = wc.Target(
     reference=reference,
     kernel=kernel,

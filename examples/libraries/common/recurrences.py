@@ -10,6 +10,7 @@ from torch import Tensor
 import warpcheck as wc
 
 ALL_DTYPES = ("float32", "bfloat16", "float16")
+WIDTH = wc.dim(32, max=256)
 
 
 def recurrence(step: Callable[..., tuple[Tensor, Tensor]]) -> Callable[..., tuple[Tensor, Tensor]]:
@@ -73,10 +74,10 @@ def dense_and_ragged(
 
 
 def spaces(
-    *, grad: bool = True, grouped: bool = False, chunked: bool = False, widest: int = 256, **arguments: Any
+    *, grad: bool = True, grouped: bool = False, chunked: bool = False, width: Any = WIDTH, **arguments: Any
 ) -> dict[str, wc.Space]:
     """`q`, `k`, `v` and the states, beside or replaced by `arguments`. Values have `HV` heads."""
-    dims = {"T": 160 if chunked else 32, "H": 2, "K": wc.dim(64, max=256), "V": wc.dim(32, max=widest)}
+    dims = {"T": 160 if chunked else 32, "H": 2, "K": wc.dim(64, max=256), "V": width}
     dims |= {"G": 2, "HV": "H * G"} if grouped else {"HV": "H"}
     keywords = {"k": wc.tensor("B T H K", grad=grad), "v": wc.tensor("B T HV V", grad=grad)} | arguments
     keywords["initial_state"] = wc.tensor("N HV K V", dtype="float32", optional=True, grad=grad)
