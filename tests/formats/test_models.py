@@ -186,3 +186,13 @@ def test_dropout_that_is_off_draws_nothing():
     with fixed_randomness(0) as draws:
         functional.dropout(torch.ones(3), 0.5, training=False)
     assert draws == [] and not draws_random_numbers(lambda: torch.ones(3))
+
+
+def test_an_unfilled_eight_bit_weight_gets_the_references_values():
+    def filled(self):
+        self.register_buffer("weight", torch.randn(6, 6).to(torch.float8_e4m3fn))
+
+    def unfilled(self):
+        self.register_buffer("weight", torch.zeros(6, 6, dtype=torch.float8_e4m3fn))
+
+    assert match_weights(built(filled), built(unfilled)).pairs == {"weight": ["weight"]}

@@ -171,8 +171,10 @@ def _equal(own: _Weight, weight: _Weight) -> bool:
 def _rearranges(weight: _Weight, own: _Weight) -> bool:
     if len(own.flat) != len(weight.flat) or not (own.flat.is_floating_point() and _same_kind(own, weight)):
         return False
-    values = own.flat.to(weight.flat.dtype)
-    return bool(values.max() == weight.flat.max()) and torch.equal(values.sort()[0], weight.flat.sort()[0])
+    # torch can neither sort 8-bit floats nor find their largest.
+    dtype = weight.flat.dtype if weight.flat.itemsize > 1 else torch.float32
+    first, second = own.flat.to(weight.flat.dtype).to(dtype), weight.flat.to(dtype)
+    return bool(first.max() == second.max()) and torch.equal(first.sort()[0], second.sort()[0])
 
 
 def _scales(weight: _Weight, own: _Weight) -> bool:
