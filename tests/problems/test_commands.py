@@ -42,6 +42,13 @@ def test_a_dataset_keeps_its_three_kinds_of_file_apart(problems, write, tmp_path
     assert "torn.json: this is not JSON" in torn.problem
 
 
+def test_a_solution_that_defines_model_new_finds_its_reference_unless_it_is_a_whole_pair(problems, write):
+    own = problems.models()
+    own.kernel_file.write_text("class ModelNew: ...")
+    whole = write("scaled/solution_whole.py", f"{own.file.read_text()}class ModelNew: ...")
+    assert [entry.address.file for entry in find_pairs(own.file.parent)] == [own.file, whole]
+
+
 def test_a_published_run_finds_its_problem_by_name(problems, write, tmp_path):
     own = problems.models(folder="problems/07_scaled")
     write("runs/today_07_scaled_solution.py.txt", own.kernel_file.read_text())

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from warpcheck.formats.models import Models
 
 _SOLUTION = re.compile(r"(?:(?P<run>.*)_)?solution[^.]*\.py(\.txt)?")
+_WHOLE_PAIR = {"Model", "ModelNew", "get_inputs"}
 _RUN_FILE = re.compile(r"problem_\d+_.*kernel\.py")
 
 
@@ -38,7 +39,8 @@ class ModelsFormat(PairFormat):
         return "ModelNew" not in text
 
     def problem_of(self, solution: Path, references: Path | None = None) -> Path | None:
-        if not (named := _SOLUTION.fullmatch(solution.name)) or "ModelNew" in text_of(solution):
+        named = _SOLUTION.fullmatch(solution.name)
+        if not named or parts_of(text_of(solution)) >= _WHOLE_PAIR:
             return None
         folders = [solution.parent]
         if references is not None:
