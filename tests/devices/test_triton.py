@@ -189,3 +189,38 @@ def test_the_compiler_is_asked_once_and_its_own_troubles_are_no_refusal():
         "Triton's compiler could not be asked about `sign_last`: RuntimeError: Cannot find ptxas",
         "Triton's compiler could not be asked about `row_sum`: it crashed",
     ]
+
+
+@pytest.mark.parametrize("name", DEVICES)
+def test_a_graph_runs_nothing_until_it_is_replayed(name):
+    device, kernels = start(name)
+    x, out, total = (torch.zeros(size, device="cuda") for size in (40, 1, 1))
+
+    def work():
+        kernels.row_sum[(1,)](x * 2, out, 40, 16)
+        total.add_(out)
+        return total[:1] + 1
+
+    def capture_and_replay():
+        work()
+        x.fill_(1)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            result = work()
+        assert (out.item(), total.item()) == (0, 0)
+        graph.replay()
+        x.fill_(2)
+        graph.replay()
+        assert (out.item(), total.item(), result.item()) == (160, 240, 241)
+
+    seen, error = observed(device, capture_and_replay)
+    assert (error, seen.unsupported) == (None, None)
+
+
+def test_a_graph_that_needs_a_value_is_left_to_a_gpu():
+    device, _ = start("emulator")
+
+    def capture():
+        with torch.cuda.graph(torch.cuda.CUDAGraph()):
+            torch.ones(1, device="cuda").item()
+
+    assert "CUDA graphs need a GPU" in observed(device, capture)[0].unsupported

@@ -15,6 +15,7 @@ from warpcheck.emulator.knowledge import Knowledge
 from warpcheck.emulator.toolchain import EmulatorToolchain
 from warpcheck.execution.devices import pretend_streams
 from warpcheck.execution.devices.pretend_cuda import pretend_cuda
+from warpcheck.execution.devices.pretend_graphs import pretend_graphs
 from warpcheck.execution.devices.pretend_operators import serve_cuda_operators
 from warpcheck.execution.devices.sampled_operators import sampled_operators
 from warpcheck.execution.devices.triton_record import record
@@ -53,6 +54,7 @@ class EmulatorDevice:
         pretend_streams.stream_listeners.append(self._runtime.set_stream)
         pretend_streams.wait_listeners.append(self._runtime.wait)
         self._side_stream = torch.cuda.Stream()
+        pretend_graphs()
         serve_cuda_operators()
         _check_each_call(self.knowledge)
         build_extensions_with(EmulatorToolchain(compiler))

@@ -74,7 +74,7 @@ class _Operators(TorchDispatchMode):
             # The user's own operator, whose launches and operators must be seen one by one.
             with self:
                 return func.redispatch(_ON_THE_CPU, *args, **kwargs)
-        name, given = func._opname, _tensors((args, kwargs))
+        name, given = func._opname, tensors_in((args, kwargs))
         if _TOUCHES_NO_VALUES.match(name) or any(tensor.is_meta for tensor in given):
             return func(*args, **kwargs)
         is_known = all(map(self._knowledge.is_whole, given))
@@ -82,25 +82,16 @@ class _Operators(TorchDispatchMode):
         outline = None if is_view else self._outline(func, args, kwargs)
         if outline is None:
             return func(*args, **kwargs) if is_known else self._blindly(func, args, kwargs)
-        work = _work(name, [*given, *_tensors(outline)])
+        work = _work(name, [*given, *tensors_in(outline)])
         if is_known and (work < _FREE or work <= self._left):
             self._left -= work
             return func(*args, **kwargs)
         return self._without_running(func, args, kwargs, outline)
 
     def _outline(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
-        """What it returns, as meta tensors. None where that takes values, or where it raises."""
         forms = tree_map_only(torch.Tensor, _form, (args, kwargs))
         if (key := repr((func, forms))) not in self._outlines:
-            self._outlines[key] = None
-            with suppress(Exception):
-                hollow_args, hollow_kwargs = tree_map_only(torch.Tensor, _hollow, (args, kwargs))
-                if any(each.name == "device" and each.kwarg_only for each in func._schema.arguments):
-                    hollow_kwargs["device"] = torch.device("meta")
-                outline = func(*hollow_args, **hollow_kwargs)
-                self._outlines[key] = (
-                    _laid_out_like(outline, args[:2]) if func._opname == "convolution" else outline
-                )
+            self._outlines[key] = outline_of(func, args, kwargs)
         return self._outlines[key]
 
     def _blindly(self, func: OpOverload, args: Any, kwargs: Any) -> Any:
@@ -111,7 +102,7 @@ class _Operators(TorchDispatchMode):
             result = func(*args, **kwargs)
         except (RuntimeError, IndexError):
             # Unknown indices may be out of range, and an unknown matrix singular.
-            unknown = [each for each in _tensors((args, kwargs)) if not self._knowledge.is_whole(each)]
+            unknown = [each for each in tensors_in((args, kwargs)) if not self._knowledge.is_whole(each)]
             if not func.is_view and (
                 "linalg" in func._opname or not all(map(torch.is_floating_point, unknown))
             ):
@@ -119,17 +110,17 @@ class _Operators(TorchDispatchMode):
             raise
         if any(isinstance(leaf, bool | int | float) for leaf in tree_leaves(result)):
             self.give_up()
-        bases = {each.untyped_storage().data_ptr() for each in _tensors((args, kwargs))}
-        fresh = [each for each in _tensors(result) if each.untyped_storage().data_ptr() not in bases]
-        for tensor in (*fresh, *_written(func, args, kwargs) * (torch.Tag.inplace_view not in func.tags)):
+        bases = {each.untyped_storage().data_ptr() for each in tensors_in((args, kwargs))}
+        fresh = [each for each in tensors_in(result) if each.untyped_storage().data_ptr() not in bases]
+        for tensor in (*fresh, *written_by(func, args, kwargs) * (torch.Tag.inplace_view not in func.tags)):
             self._knowledge.forget(tensor)
         return result
 
     def _without_running(self, func: OpOverload, args: Any, kwargs: Any, outline: Any) -> Any:
-        name, written = func._opname, _written(func, args, kwargs)
+        name, written = func._opname, written_by(func, args, kwargs)
         result: Any
         if written and any(each.alias_info for each in func._schema.returns):
-            for tensor, hollow in zip(written, _tensors(outline), strict=False):
+            for tensor, hollow in zip(written, tensors_in(outline), strict=False):
                 if tensor.shape != hollow.shape:
                     tensor.resize_(hollow.shape)
             result = written[0] if isinstance(outline, torch.Tensor) else tuple(written)
@@ -145,7 +136,7 @@ class _Operators(TorchDispatchMode):
         part = None
         with suppress(NotImplementedError):
             part = self._known_part(func, args, kwargs, result.shape) if is_pointwise else None
-        for tensor in (*written, *_tensors(result)):
+        for tensor in (*written, *tensors_in(result)):
             self._knowledge.forget(tensor)
         if part is not None:
             self._knowledge.write(result, *part)
@@ -155,7 +146,7 @@ class _Operators(TorchDispatchMode):
         self, func: OpOverload, args: Any, kwargs: Any, shape: torch.Size
     ) -> tuple[Indices, torch.Tensor] | None:
         """A pointwise operator's results for the elements at which all its operands are known."""
-        operands = _tensors((args[func._opname == "copy_" :], kwargs))
+        operands = tensors_in((args[func._opname == "copy_" :], kwargs))
         partial = [each for each in operands if not self._knowledge.is_whole(each)]
         if not shape or not partial or (lead := max(partial, key=torch.numel)).shape != shape:
             return None
@@ -173,14 +164,25 @@ class _Operators(TorchDispatchMode):
         return indices, func(*args, **kwargs)
 
 
-def _tensors(tree: Any) -> list[torch.Tensor]:
+def tensors_in(tree: Any) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
-def _written(func: OpOverload, args: Any, kwargs: Any) -> list[torch.Tensor]:
+def outline_of(func: OpOverload, args: Any, kwargs: Any) -> Any:
+    """What it returns, as meta tensors. None where that takes values, or where it raises."""
+    with suppress(Exception):
+        hollow_args, hollow_kwargs = tree_map_only(torch.Tensor, _hollow, (args, kwargs))
+        if any(each.name == "device" and each.kwarg_only for each in func._schema.arguments):
+            hollow_kwargs["device"] = torch.device("meta")
+        outline = func(*hollow_args, **hollow_kwargs)
+        return _laid_out_like(outline, args[:2]) if func._opname == "convolution" else outline
+    return None
+
+
+def written_by(func: OpOverload, args: Any, kwargs: Any) -> list[torch.Tensor]:
     parameters = func._schema.arguments
     given = dict(zip((each.name for each in parameters), args, strict=False)) | kwargs
-    return _tensors(
+    return tensors_in(
         [given.get(each.name) for each in parameters if each.alias_info and each.alias_info.is_write]
     )
 

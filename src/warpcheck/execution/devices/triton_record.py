@@ -1,6 +1,7 @@
 """Adds what Triton's interpreter did during a case to what the emulator saw."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -21,6 +22,8 @@ class Record:
         self.steps_left: float = math.inf
         self.notes: dict[str, None] = {}
         """For the life of the process."""
+        self.captured: list[Callable[[], object]] | None = None
+        """The work of the CUDA graph that is being captured."""
 
     def note(self, text: str) -> None:
         self.notes[text] = None

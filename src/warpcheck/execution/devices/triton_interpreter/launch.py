@@ -69,31 +69,37 @@ def _run(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> 
             hook(*args, **kwargs)
         question = compiler.Question(kernel, args, kwargs)
         question.require_accepted()
-    given = question.arguments
-    grid = tuple(grid(given) if callable(grid) else grid)
+    grid = tuple(grid(question.arguments) if callable(grid) else grid)
+    if record.captured is None:
+        _launch(question, grid, is_rerun=is_rerun)
+    else:
+        record.captured.append(lambda: _launch(question, grid, is_rerun=False))
+    return _NoBinary()
+
+
+def _launch(question: compiler.Question, grid: tuple[Any, ...], *, is_rerun: bool) -> None:
     with np.errstate(all="ignore"), tracing(is_wanted=False):
-        leaves = list(_leaves(tuple(given.values())))
+        leaves = list(_leaves(tuple(question.arguments.values())))
         tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
         record.launches += 1
         if record.conditions.skip_launches:
-            return _NoBinary()
+            return
         if record.knowledge is not None and not record.conditions.effort:
             record.knowledge.leave_out_launch(tensors)
-            return _NoBinary()
+            return
         if is_rerun and record.knowledge is None and running.is_idempotent:
-            return _NoBinary()
+            return
         programs = Programs() if record.knowledge is None else SampledPrograms(tensors)
         running.begin(programs, tensors, question.front_end_refusal)
         programs.set_grid(*grid[:3], *[1] * (3 - len(grid)))
         builder.grid_dim, builder.warps = programs.grid, question.warps
         run = _run_sample if isinstance(programs, SampledPrograms) else _run_all
         try:
-            run(functools.partial(_run_program, kernel, _parameters(question)))
+            run(functools.partial(_run_program, question.kernel, _parameters(question)))
         except Exception as error:
             _explain(error)
         finally:
-            note_launch(kernel.__name__, programs.grid, leaves)
-    return _NoBinary()
+            note_launch(question.kernel.__name__, programs.grid, leaves)
 
 
 def _leaves(value: Any) -> Iterator[Any]:
