@@ -91,3 +91,24 @@ def test_a_warning_about_streams_costs_no_new_worker(write, check, tmp_path):
     (finding,) = check(pair, pytorch=True, cases=60, skip_probes=("cuda-graph",)).findings
     assert (finding.triggers, finding.severity, finding.recurs) == (("stream",), "warn", (5, 5))
     assert len(set(log.read_text().split())) == 1
+
+
+ALWAYS_RAISES = """
+import torch
+class Model(torch.nn.Identity):
+    pass
+class ModelNew(torch.nn.Module):
+    def forward(self, x):
+        print(len(x), file=open({calls!r}, "a"))
+        raise ValueError("it never works")
+rows = 300
+def get_inputs():
+    return [torch.randn(rows)]
+"""
+
+
+def test_an_exception_that_is_a_refusal_at_other_sizes_is_not_shrunk(write, check, tmp_path):
+    calls = tmp_path / "calls.log"
+    (finding,) = check(write("pair.py", ALWAYS_RAISES.format(calls=str(calls))), pytorch=True).findings
+    assert finding.case.dims == {"rows": 300}
+    assert "299" not in calls.read_text().split()

@@ -188,7 +188,7 @@ class Reduction:
 
     def _smaller(self, needed: Sequence[Factor], best: Trial, case: Case) -> Trial | None:
         experiments = self.experiments
-        if not experiments.may_go_on or not experiments.rules.admits(case):
+        if not experiments.may_go_on or not experiments.rules.admits(case) or self._is_refusal(best, case):
             return None
         # A size that is no trigger may only shrink while the triggers stay the cause.
         if needed and not set(case.differences(best.case)) <= set(needed):
@@ -201,6 +201,13 @@ class Reduction:
         if found is None or found.symptom is None or best.symptom is None:
             return None
         return None if found.symptom.ratio < _PORTABLE_RATIO <= best.symptom.ratio else found
+
+    def _is_refusal(self, best: Trial, case: Case) -> bool:
+        """Whether the same exception has been a clean refusal, as it would be at this size."""
+        log = self.experiments.log
+        if log.baseline is not None or best.symptom is None or reach_of(log.rules, case) is Reach.DECLARED:
+            return False
+        return any(each.status is Status.REFUSED and each.reason == best.symptom.message for each in log)
 
     def _still_failing(
         self, best: Trial, case: Case, needed: Sequence[Factor], seeds: int, *, may_grow_plain: bool = False
