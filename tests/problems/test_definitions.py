@@ -183,3 +183,25 @@ def test_a_solutions_cuda_can_be_mutated(problems, command):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "2 of 2" in done.stdout
+
+
+def with_a_table(problems, size):
+    """Its constant axis alone is over the emulator's usual budget."""
+    return problems.definition(
+        workloads=[{"axes": {"rows": 2}, "inputs": {}}],
+        axes={"rows": {"type": "var"}, "size": {"type": "const", "value": size}},
+        inputs={name: {"shape": [axis], "dtype": "float32"} for name, axis in (("x", "rows"), ("t", "size"))},
+        outputs={"y": {"shape": ["rows"], "dtype": "float32"}},
+        reference="def run(x, t):\n    return x * t[-1]\n",
+        sources={"main.py": "def run(x, t, y):\n    y.copy_(x * t[-1] + (len(x) == 1))\n"},
+    )
+
+
+def test_a_large_constant_axis_still_gets_a_search(problems, judge):
+    assert judge(with_a_table(problems, 2**22 + 1), cases=4) == ("fail", {"nearby"})
+
+
+def test_a_sample_alone_is_no_pass(problems, check):
+    address = with_a_table(problems, 2**26 + 1)
+    result = check(address.file, kernel_file=address.kernel_file, pytorch=True, device="emulator")
+    assert result.verdict == "unchecked" and "no whole case" in result.problems[0]

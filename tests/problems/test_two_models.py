@@ -1,8 +1,11 @@
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 
+from warpcheck.engine.phases.baseline import candidates
 from warpcheck.model.address import Address
+from warpcheck.model.case import Case
 
 HALF = """
 import torch
@@ -16,6 +19,15 @@ def get_inputs():
     return [torch.randn(4, 8)]
 def get_init_inputs():
     return [8, 3]
+"""
+SIX_SIZES = """
+import torch
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x + 1
+A, B, C, D, E, F = 512, 512, 32, 3, 3, 3
+def get_inputs():
+    return [torch.randn(A, B, C, D, E, F)]
 """
 OWN_DTYPES = "assert (self.weight.dtype, self.scale.dtype) == (torch.float8_e4m3fn, torch.float32)"
 
@@ -33,6 +45,16 @@ def test_two_models_keep_their_dtypes(problems, judge, rule, first, verdict, pas
     address = problems.models(first)
     assert judge(address) == verdict
     assert rule(address)[0] is passes_rule
+
+
+@pytest.mark.parametrize("wanted", [[64, 64, 2, 3, 3, 3], [128, 128, 2, 2, 2, 2]])
+def test_a_baseline_is_soon_tried_with_whole_tiles_and_shared_sizes(problems, write, wanted):
+    address = problems.models()
+    address.file.write_text(SIX_SIZES)
+    write("scaled/shapes.py", "SHAPES = [dict(A=n, B=n, C=n // 16, D=3, E=3, F=3) for n in (512, 1024)]")
+    rules = problems.rules(address)[""]
+    first = islice(candidates(rules, Case(dims=rules.nominal, dtype="float32")), 14)
+    assert wanted in [list(case.dims.values()) for case in first]
 
 
 def test_a_cast_pair_is_promised_that_dtype_alone(problems, write, rule, tmp_path):

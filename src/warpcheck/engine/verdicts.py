@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from warpcheck.engine.launches import require_launches
 from warpcheck.engine.phases.listed import account_for_listed
@@ -34,7 +35,10 @@ def why_nothing_ran(tried: list[Trial]) -> str:
         for each in tried
         if each.status is status
     )
-    return next(causes, "")
+    samples = (
+        f"this device can afford no whole case; in a sample, {each.sample}" for each in tried if each.sample
+    )
+    return next(chain(causes, samples), "")
 
 
 def explain_missing_baseline(executor: Executor, examiner: Examiner) -> None:
@@ -58,6 +62,7 @@ def explain_missing_baseline(executor: Executor, examiner: Examiner) -> None:
     if first is None:
         log.problems += [] if executor.clock.interrupted else filter(None, [why_nothing_ran(tried)])
     elif reach_of(log.rules, first.case) is not Reach.DECLARED:
+        log.problems += filter(None, [why_nothing_ran([t for t in tried if t.status is Status.UNSUPPORTED])])
         log.problems.append(
             "no case that this device can afford passes, and it cannot afford the promised sizes, "
             "at which the kernel may be right"

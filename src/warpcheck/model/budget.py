@@ -52,3 +52,5 @@ NOMINAL_PATTERN = Budget(inputs=5 * 2**23, weights=5 * 2**23, reference=Cost(400
 NOMINAL_WHOLE = replace(NOMINAL_PATTERN, reference=Cost(400_000, 5 * 2**30))
 # A whole network has this many weights and operations at any input size.
 NETWORK = Budget(inputs=2**22, weights=2**28, reference=Cost(400_000, 2**31))
+# A matrix with constant axes, such as a layer's weights given as an input, is as large in every case.
+CONSTANT_AXES = replace(NETWORK, inputs=2**26)

@@ -4,7 +4,7 @@ Some kernels are right at one size only, and their other faults hide behind that
 at the nominal value of each size that the kernel insists on.
 """
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations, cycle, islice
 
@@ -13,7 +13,7 @@ from warpcheck.engine.plan import Plan
 from warpcheck.execution.log import Baseline, Log
 from warpcheck.inputs.reach import elements, gradable, reach_of
 from warpcheck.inputs.sizes import nearest_promised, towards
-from warpcheck.model.budget import NETWORK, Budget, Cost
+from warpcheck.model.budget import CONSTANT_AXES, NETWORK, Budget, Cost
 from warpcheck.model.case import Case
 from warpcheck.model.space import Rules
 from warpcheck.model.trial import Status, Trial
@@ -45,8 +45,23 @@ def candidates(rules: Rules, start: Case) -> Iterator[Case]:
     counts = sorted(range(1, len(lowered)), key=lambda count: min(count, len(lowered) - count))
     subsets = islice((names for count in counts for names in combinations(lowered, count)), _MOST_SUBSETS)
     mixed = [near({name: small[name] for name in names}) for names in subsets]
-    yield from sorted([*rounded, *mixed], key=lambda case: elements(rules, case))
+    # A problem's kernel often takes for granted the sizes that all its listed cases share.
+    varied = [name for name in small if len({case.dims[name] for case in rules.listed}) > 1]
+    tiled = [
+        near(_whole_tiles(rules, names, tile))
+        for names in (varied, list(small))
+        for tile in _ROUND_SIZES[-3:]
+        if names
+    ]
+    for cases in ([*rounded, *tiled] if varied else [], [*rounded, *mixed, *tiled]):
+        yield from sorted(cases, key=lambda case: elements(rules, case))
     yield start
+
+
+def _whole_tiles(rules: Rules, names: Iterable[str], tile: int) -> dict[str, int]:
+    """A size that is nominally under a tile is taken for a count, as of heads or experts, and kept cheap."""
+    nominal = rules.nominal
+    return {name: tile if nominal[name] >= tile else min(nominal[name], 2) for name in names}
 
 
 def _small_sizes(rules: Rules) -> dict[str, int]:
@@ -119,7 +134,8 @@ def _rounds(log: Log, tried: Mapping[str, Trial]) -> Iterator[tuple[Budget, int]
     large = replace(log.large, may_sample=False)
     # Use the budget for whole networks only if no smaller case ran.
     if all(trial.status in (Status.REJECTED, Status.UNAFFORDABLE) for trial in tried.values()):
-        yield large.at_least(NETWORK), _MOST_LARGE_RUNS
+        smallest = min(elements(log.rules, trial.case) for trial in tried.values())
+        yield large.at_least(CONSTANT_AXES if smallest > NETWORK.inputs else NETWORK), _MOST_LARGE_RUNS
     else:
         # Plain PyTorch has no tiles to fill, so only the nominal size could still suit it.
         has_failed = any(trial.failed_badly for trial in tried.values())

@@ -5,6 +5,7 @@ from dataclasses import replace
 from warpcheck.engine.phases.base import Phase, Proposal, Series, When
 from warpcheck.execution.log import Log
 from warpcheck.inputs.reach import elements
+from warpcheck.model.budget import ORDINARY
 from warpcheck.model.case import Case
 from warpcheck.model.trial import Status
 
@@ -22,7 +23,7 @@ def listed_series(log: Log, *, slow: bool) -> list[Series]:
     cases = [
         case
         for case in listed_cases(log)
-        if (is_emulated and elements(log.rules, case) > log.ordinary.inputs) == slow
+        if (is_emulated and elements(log.rules, case) > ORDINARY.inputs) == slow
     ]
     return [iter([Proposal(case, log.large, is_exact=True)]) for case in cases]
 
