@@ -205,3 +205,16 @@ def test_a_sample_alone_is_no_pass(problems, check):
     address = with_a_table(problems, 2**26 + 1)
     result = check(address.file, kernel_file=address.kernel_file, pytorch=True, device="emulator")
     assert result.verdict == "unchecked" and "no whole case" in result.problems[0]
+
+
+@pytest.mark.slow
+def test_host_code_cannot_abort_over_a_limit_of_the_emulator(problems, check):
+    source = CUDA.replace("BLOCKS", "n > 4096 ? 1 << 22 : (n + 127) / 128")
+    source = source.replace("n);\n}\nTVM", "n);\n  if (cudaGetLastError()) abort();\n}\nTVM")
+    workloads = [
+        {"axes": {"rows": n}, "inputs": {"factor": {"type": "scalar", "value": 2.0}}} for n in (4, 600)
+    ]
+    spec = {"language": "cuda", "entry_point": "main.cu::run"}
+    address = problems.definition(spec=spec, workloads=workloads, sources={"main.cu": source})
+    result = check(address.file, kernel_file=address.kernel_file, device="emulator", cases=4)
+    assert "abort" in source and not [each for each in result.findings if each.kind == "crash"]

@@ -73,11 +73,16 @@ WARPCHECK_INLINE void stage(int max_threads, Body body) {
   stage_kernel(run_thread<Body>, &body, sizeof(Body), max_threads);
 }
 
-// Only a torch extension has a caller that catches. Throwing stops its host code using bad results.
-WARPCHECK_INLINE void leave_unless([[maybe_unused]] bool going_on) {
+// A torch extension has a caller that catches. A plain library that has one says so.
 #ifdef WARPCHECK_TORCH
-  if (!going_on) throw std::runtime_error("the emulator stopped a kernel");
+constexpr bool caller_catches = true;
+#else
+inline bool caller_catches = false;
 #endif
+
+// Throwing stops the host code from using bad results, or aborting over an error that a GPU never gives.
+WARPCHECK_INLINE void leave_unless(bool going_on) {
+  if (!going_on && caller_catches) throw std::runtime_error("the emulator stopped a kernel");
 }
 
 // `kernel<<<configuration>>>(arguments)` has become `kernel(arguments), launch_staged(configuration)`.

@@ -123,6 +123,9 @@ template <typename Result, typename... Parameters>
 const char* call(Result (*function)(Parameters...), const int64_t* words, void* current) {
   static_assert(std::is_void_v<Result>, "warpcheck_ffi calls only entry points that fill destinations");
   stream = current;
+#if defined(WARPCHECK_INLINE) && !defined(WARPCHECK_TORCH)  // On the emulator.
+  warpcheck::caller_catches = true;
+#endif
   try {
     // Braces evaluate from left to right.
     std::tuple<std::decay_t<Parameters>...> arguments{take<std::decay_t<Parameters>>(words)...};
