@@ -62,3 +62,27 @@ def test_a_cast_pair_is_promised_that_dtype_alone(problems, write, rule, tmp_pat
     cast = replace(address, cast="bfloat16")
     assert problems.rules(cast)[""].dtypes == ("bfloat16",)
     assert (rule(address)[0], rule(cast)[0]) == (False, True)
+
+
+ONLY_FOR_LARGE = """
+import torch, triton, triton.language as tl
+@triton.jit
+def increment(x, out):
+    at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(out + at, tl.load(x + at) + 1)
+class Model(torch.nn.Module):
+    def forward(self, x):
+        if len(x) != 2**23:
+            return x + 1
+        increment[(len(x) // 1024,)](x, out := torch.empty_like(x))
+        return out
+"""
+
+
+def test_a_kernel_for_the_large_listed_shape_alone_does_the_work(problems, write, check):
+    pytest.importorskip("triton")
+    address = problems.models()
+    address.file.write_text(SIX_SIZES.replace("randn(A, B, C, D, E, F)", "randn(A)"))
+    address.kernel_file.write_text(ONLY_FOR_LARGE)
+    write("scaled/shapes.py", "SHAPES = [dict(A=512), dict(A=2**23)]")
+    assert check(address.file, kernel_file=address.kernel_file, cases=4).verdict == "pass"

@@ -1,7 +1,9 @@
 """Decides whether the kernel does the work at the sizes that it promises, or leaves it to PyTorch."""
 
 from dataclasses import replace
+from itertools import islice
 
+from warpcheck.engine.phases.listed import listed_cases
 from warpcheck.engine.plan import Plan, different
 from warpcheck.execution.executor import Executor
 from warpcheck.inputs.reach import elements, other_families, reach_of
@@ -21,6 +23,7 @@ def require_launches(executor: Executor, examiner: Examiner) -> None:
 
     promised = [each for each in log if each.judged and reach_of(log.rules, each.case) is Reach.DECLARED]
     promised += [] if any(each.launches for each in promised) else _other_uses(executor, plan)
+    promised += [] if any(each.launches for each in promised) else _listed_that_launches(executor)
     launching = sorted(
         (each for each in promised if each.launches), key=lambda each: elements(log.rules, each.case)
     )
@@ -50,6 +53,12 @@ def _other_uses(executor: Executor, plan: Plan) -> list[Trial]:
     return [trial for trial in trials if trial.judged]
 
 
+def _listed_that_launches(executor: Executor) -> list[Trial]:
+    """A short search leaves out the large listed cases, and a kernel may be only for those."""
+    trials = (executor.trial(case, executor.log.large) for case in listed_cases(executor.log))
+    return list(islice((trial for trial in trials if trial.judged and trial.launches), 1))
+
+
 def _right_without_launches(executor: Executor, plan: Plan, launching: list[Trial]) -> Trial | None:
     """None as soon as one case needs its launches. Some have work to do only on other weights or values."""
     plain = [each for each in launching if each.passed and not each.case.probe]
@@ -62,6 +71,9 @@ def _right_without_launches(executor: Executor, plan: Plan, launching: list[Tria
         base = replace(base, probe=_PROBE, seed=base.seed + 1)
         if not executor.trial(base, log.large).judged:
             base = replace(base, dims=plan.roomy.dims)
+            # Where it falls back anyway, leaving out its launches shows nothing.
+            if not executor.trial(plan.roomy, log.large).launches:
+                continue
         trained = replace(base, weights=weights, grads=plan.training.grads)
         real = [name for name in log.rules.tensors if "inf" in other_families(log.rules, name, extreme=True)]
         odd = (replace(base, values=dict.fromkeys(real, family)) for family in ("inf", "nan"))
