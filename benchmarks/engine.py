@@ -8,15 +8,16 @@ from warpcheck.engine.searcher import load, spawner_for
 from warpcheck.execution.clock import Clock
 from warpcheck.execution.executor import Executor
 from warpcheck.execution.workers.channel import Channel
+from warpcheck.formats.base import spaces_of
 from warpcheck.model.settings import Request
 
 
 @contextmanager
 def open_executor(request: Request, front: Channel, server: int) -> Iterator[Executor]:
-    """Call it in a process of the fork server's, which it turns into a searcher."""
+    """Call it in a process of the fork server's, which it turns into a searcher of the first variant."""
     spawner, clock = spawner_for(server), Clock(front)
     (subject,) = load(request)
     clock.start(subject.name)
     check = TargetCheck(subject, request, spawner, clock, front.send)
     with closing(check.pool):
-        yield check.executor()
+        yield check.executor(next(iter(spaces_of(subject))))
