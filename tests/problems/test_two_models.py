@@ -1,8 +1,11 @@
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 
+from warpcheck.engine.phases.baseline import candidates
 from warpcheck.model.address import Address
+from warpcheck.model.case import Case
 
 HALF = """
 import torch
@@ -16,6 +19,15 @@ def get_inputs():
     return [torch.randn(4, 8)]
 def get_init_inputs():
     return [8, 3]
+"""
+SIX_SIZES = """
+import torch
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x + 1
+A, B, C, D, E, F = 512, 512, 32, 3, 3, 3
+def get_inputs():
+    return [torch.randn(A, B, C, D, E, F)]
 """
 OWN_DTYPES = "assert (self.weight.dtype, self.scale.dtype) == (torch.float8_e4m3fn, torch.float32)"
 
@@ -35,8 +47,42 @@ def test_two_models_keep_their_dtypes(problems, judge, rule, first, verdict, pas
     assert rule(address)[0] is passes_rule
 
 
+@pytest.mark.parametrize("wanted", [[64, 64, 2, 3, 3, 3], [128, 128, 2, 2, 2, 2]])
+def test_a_baseline_is_soon_tried_with_whole_tiles_and_shared_sizes(problems, write, wanted):
+    address = problems.models()
+    address.file.write_text(SIX_SIZES)
+    write("scaled/shapes.py", "SHAPES = [dict(A=n, B=n, C=n // 16, D=3, E=3, F=3) for n in (512, 1024)]")
+    rules = problems.rules(address)[""]
+    first = islice(candidates(rules, Case(dims=rules.nominal, dtype="float32")), 14)
+    assert wanted in [list(case.dims.values()) for case in first]
+
+
 def test_a_cast_pair_is_promised_that_dtype_alone(problems, write, rule, tmp_path):
     address = Address(root=tmp_path, file=write("pair.py", HALF))
     cast = replace(address, cast="bfloat16")
     assert problems.rules(cast)[""].dtypes == ("bfloat16",)
     assert (rule(address)[0], rule(cast)[0]) == (False, True)
+
+
+ONLY_FOR_LARGE = """
+import torch, triton, triton.language as tl
+@triton.jit
+def increment(x, out):
+    at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(out + at, tl.load(x + at) + 1)
+class Model(torch.nn.Module):
+    def forward(self, x):
+        if len(x) != 2**23:
+            return x + 1
+        increment[(len(x) // 1024,)](x, out := torch.empty_like(x))
+        return out
+"""
+
+
+def test_a_kernel_for_the_large_listed_shape_alone_does_the_work(problems, write, check):
+    pytest.importorskip("triton")
+    address = problems.models()
+    address.file.write_text(SIX_SIZES.replace("randn(A, B, C, D, E, F)", "randn(A)"))
+    address.kernel_file.write_text(ONLY_FOR_LARGE)
+    write("scaled/shapes.py", "SHAPES = [dict(A=512), dict(A=2**23)]")
+    assert check(address.file, kernel_file=address.kernel_file, cases=4).verdict == "pass"
