@@ -32,7 +32,7 @@ def quiet():
 
 @pytest.fixture(scope="module")
 def unsupported():
-    return torch.cuda.CUDAGraph()
+    torch.cuda.CUDAGraph().capture_begin()
 
 
 def test_failed_stray_read_that_the_test_swallows(x):

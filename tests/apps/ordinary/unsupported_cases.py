@@ -1,3 +1,3 @@
 import torch
 
-GRAPH = torch.cuda.CUDAGraph()
+torch.cuda.CUDAGraph().capture_begin()

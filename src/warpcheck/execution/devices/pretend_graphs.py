@@ -19,6 +19,8 @@ def pretend_graphs() -> None:
     def note_build(_: object) -> None:
         global _has_compiled_code
         _has_compiled_code = True
+        if record.captured is not None:
+            _require_no_compiled_code()
 
     before_each_build(note_build)
     cuda: Any = torch.cuda
@@ -27,11 +29,14 @@ def pretend_graphs() -> None:
     cuda.is_current_stream_capturing = lambda: record.captured is not None
 
 
+def _require_no_compiled_code() -> None:
+    """Its launches run at once, and cannot be kept for later."""
+    if _has_compiled_code:
+        refuse("CUDA graphs need a GPU once CUDA C++ has been built")
+
+
 class Graph:
     def __init__(self, keep_graph: bool = False) -> None:
-        if _has_compiled_code:
-            # Its launches run at once, and cannot be kept for later.
-            refuse("CUDA graphs need a GPU once CUDA C++ has been built")
         self.work: list[Callable[[], object]] | None = None
 
     def capture_begin(self, *args: Any, **kwargs: Any) -> None:
@@ -54,8 +59,10 @@ class Graph:
 
 @contextmanager
 def capturing(cuda_graph: Graph, *args: Any, **kwargs: Any) -> Iterator[None]:
+    _require_no_compiled_code()
     torch.cuda.synchronize()
-    record.captured = work = []
+    work: list[Callable[[], object]] = []
+    record.captured = work
     try:
         with _Capture(work):
             yield
