@@ -26,6 +26,7 @@ RAISED = RuntimeError("CUDA error: invalid argument")
         (Signs(launch_error=1, last_error=1, error=RAISED), None),
         (Signs(error=ValueError("float32 only")), None),
         (Signs(launches=1, sticky_error=700, memory_failure="out of memory"), "unaffordable"),
+        (Signs(launches=1, sticky_error=700, memory_failure="cuMemAlloc returned 700"), Kind.OUT_OF_BOUNDS),
         (Signs(launches=0, sticky_error=700), "unaffordable"),
         (Signs(launch_error=2), "unaffordable"),
         (Signs(error=RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")), "unaffordable"),

@@ -192,6 +192,18 @@ def test_the_compiler_is_asked_once_and_its_own_troubles_are_no_refusal():
     ]
 
 
+@pytest.mark.parametrize("name", DEVICES)
+def test_a_dtype_that_the_compiler_refuses_is_refused_after_one_that_it_accepts(name):
+    device, kernels = start(name)
+
+    def error_in(dtype):
+        x = torch.ones(40, dtype=dtype, device="cuda")
+        return observed(device, lambda: kernels.row_sum[(1,)](x, x, 40, 16))[1]
+
+    assert error_in(torch.float32) is None and error_in(torch.float16) is None
+    assert "re-assigned" in str(error_in(torch.float64))
+
+
 def test_the_compiler_is_asked_in_a_worker_that_reports_its_compiles_on_a_socket():
     _, kernels = start("emulator")
     ours, theirs = socket.socketpair()

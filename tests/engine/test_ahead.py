@@ -89,7 +89,7 @@ def search(check, write, tmp_path):
 
 @pytest.mark.parametrize(
     "fault",
-    ["x.shape[0] == 1 or not x.is_contiguous()", "len(calls) == 70"],
+    ["x.shape[0] == 1 or not x.is_contiguous()", pytest.param("len(calls) == 70", marks=pytest.mark.slow)],
     ids=["of the inputs", "of what the worker ran before"],
 )
 def test_the_kernel_gets_the_same_calls_and_the_same_findings_with_any_number_of_cores(search, fault):
@@ -100,6 +100,7 @@ def test_the_kernel_gets_the_same_calls_and_the_same_findings_with_any_number_of
     assert calls_helped == calls_alone
 
 
+@pytest.mark.slow
 def test_a_slow_kernel_on_the_emulator_runs_in_several_workers_to_the_same_result(check, write, tmp_path):
     write("twice.cu", SLOW_KERNEL)
 

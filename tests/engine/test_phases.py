@@ -10,7 +10,8 @@ from warpcheck.engine.phases.registry import PHASES
 from warpcheck.execution import log as logging
 from warpcheck.execution.clock import Clock
 from warpcheck.model.trial import Outcome, Status, Symptom
-from warpcheck.model.vocabulary import Kind
+from warpcheck.model.vocabulary import Kind, Reach
+from warpcheck.triage.experiments import Experiments
 
 SPACE = wc.Space(dims={"m": 64, "n": 64, "k": 64}, inputs={"x": wc.tensor("m n"), "y": wc.tensor("k")})
 REJECTED = Outcome(Status.REJECTED, "op.py:3: no", "the reference does not accept the case")
@@ -162,3 +163,28 @@ def test_one_warning_stands_for_all_the_empty_tensors_and_one_for_all_the_launch
 
     sizes = sorted(finding.case.dims[finding.involved[0]] for finding in explore(SPACE, verdict).findings)
     assert sizes == [0, 65_536]
+
+
+@pytest.mark.parametrize(("fail_on", "is_red"), [(Reach.NEARBY, True), (Reach.DECLARED, False)])
+def test_a_kernel_that_is_wrong_wherever_it_can_be_afforded_is_judged_by_that_reach(explore, fail_on, is_red):
+    space = wc.Space(dims={"n": wc.dim(4096, among=[4096])}, inputs={"x": wc.tensor("n")})
+    too_large = Outcome(Status.UNSUPPORTED, "no room")
+    log = explore(space, lambda case: case.dims["n"] < 4096 or too_large, fail_on=fail_on)
+    assert (log.is_red, bool(log.problems)) == (is_red, not is_red)
+
+
+def test_a_failure_that_needs_compiles_is_not_taken_apart_once_the_time_is_up(explore, monkeypatch):
+    def trials_after_the_failure(**chosen):
+        failed = []
+        monkeypatch.setattr(Clock, "seconds_left", property(lambda _: -1000 if failed else 1000))
+        monkeypatch.setattr(Experiments, "is_out_of_time", property(lambda _: bool(failed)))
+
+        def fails(case):
+            failed.extend([case] if failed or len(case.values) + len(case.layouts) > 1 else [])
+            return bool(failed) and case == failed[0]
+
+        log = explore(SPACE, fails, budget=100, variant_of=lambda case: case.dtype, **chosen)
+        assert log.is_red
+        return len({case.key for case in failed})
+
+    assert trials_after_the_failure(device="cuda") < trials_after_the_failure()

@@ -13,7 +13,7 @@ from warpcheck.engine.excuses import excused_by_reference
 from warpcheck.engine.phases.base import Phase, Proposal, Series, Skipped, When
 from warpcheck.engine.phases.registry import PHASES
 from warpcheck.engine.turns import in_turns
-from warpcheck.engine.variants import Pace, compiles_variants
+from warpcheck.engine.variants import Pace
 from warpcheck.execution.executor import Executor, with_random_weights
 from warpcheck.inputs.reach import reach_of
 from warpcheck.model.address import Address
@@ -160,7 +160,7 @@ class Explorer:
         log = self._log
         return (
             Pace(log.baseline.case)
-            if log.baseline and log.settings.budget and compiles_variants(log)
+            if log.baseline and log.settings.budget and log.compiles_variants
             else None
         )
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from warpcheck.engine.phases.base import Proposal, Series
 from warpcheck.engine.plan import Plan, different
-from warpcheck.execution.log import Log
 from warpcheck.inputs.noise import derive_seed
 from warpcheck.inputs.reach import elements, tensor_sizes
 from warpcheck.inputs.strategies import MOST_ELEMENTS
@@ -20,10 +19,6 @@ _CASES_FOR_A_VARIANT = 14
 _MIXED_CASES_FOR_A_VARIANT, _TIMED_MIXED_CASES_FOR_A_VARIANT = 4, 32
 # Triton tells an integer argument only by whether it is 1, a multiple of 16, or neither.
 _VARIANTS_OF_AN_ARGUMENT = 3
-
-
-def compiles_variants(log: Log) -> bool:
-    return log.traits.uses_triton and log.settings.device == "cuda"
 
 
 def _is_only_data(factor: Factor, value: Any) -> bool:

@@ -61,7 +61,7 @@ def explain_missing_baseline(executor: Executor, examiner: Examiner) -> None:
         log.count(trial)
     if first is None:
         log.problems += [] if executor.clock.interrupted else filter(None, [why_nothing_ran(tried)])
-    elif reach_of(log.rules, first.case) is not Reach.DECLARED:
+    elif reach_of(log.rules, first.case) is not Reach.DECLARED and not log.is_red:
         log.problems += filter(None, [why_nothing_ran([t for t in tried if t.status is Status.UNSUPPORTED])])
         log.problems.append(
             "no case that this device can afford passes, and it cannot afford the promised sizes, "

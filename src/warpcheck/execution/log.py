@@ -170,6 +170,10 @@ class Log:
         return any(finding.severity is Severity.FAIL for finding in self.findings)
 
     @property
+    def compiles_variants(self) -> bool:
+        return self.traits.uses_triton and self.settings.device == "cuda"
+
+    @property
     def has_state_fault(self) -> bool:
         return any(Trigger.STATE in finding.triggers for finding in self.findings)
 

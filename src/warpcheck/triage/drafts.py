@@ -109,7 +109,6 @@ class Drafts:
             finding.triggers,
             mild=mild,
             accepted=old is not None,
-            has_baseline=log.baseline is not None,
         )
         return replace(
             finding, severity=severity, id=(old or finding).id, accepted=old.accepted if old else None

@@ -89,9 +89,7 @@ class Examiner:
         while (waiting := log.unexamined()) and not self._executor.clock.interrupted:
             trial = waiting[0]
             reach = reach_of(log.rules, trial.case)
-            severity = severity_of(
-                self._subject, log.settings, reach, mild=trial.is_right, has_baseline=has_baseline
-            )
+            severity = severity_of(self._subject, log.settings, reach, mild=trial.is_right)
             # However little time is left, a failure that has been seen must not end as a pass. Without a
             # baseline, one fault cannot be told from another.
             could_decide = severity is Severity.FAIL and not log.is_red

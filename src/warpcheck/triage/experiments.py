@@ -68,10 +68,12 @@ class Experiments:
         return self._spent < _BUDGET and not self.is_out_of_time
 
     def run(self, case: Case, budget: Budget | None = None) -> Trial | None:
-        """None where the space rules it out, or the run has been interrupted."""
+        """None where the space rules it out, or the run has ended."""
         budget = budget or self.budget
         known = self._own.get((case.key, budget)) if self._isolated else self.log.latest(case, budget)
-        if known is not None or self.clock.interrupted or not self.rules.admits(case):
+        # Any case may need a compile, so there even the search for the triggers ends with the budget.
+        is_too_late = self.log.compiles_variants and self.is_out_of_time
+        if known is not None or self.clock.interrupted or is_too_late or not self.rules.admits(case):
             return known
         trial = self._own[case.key, budget] = self._executor.trial(case, budget, afresh=self._isolated)
         if trial.status is not Status.REJECTED:

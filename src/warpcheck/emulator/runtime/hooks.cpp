@@ -63,7 +63,8 @@ WARPCHECK_INLINE bool is_paced(Manner manner) { return manner == kPlain && !in_a
 }
 
 // Does all that `examine` would, for the common accesses that need no call.
-WARPCHECK_INLINE bool settle_quickly(char* address, size_t size, bool writes, Manner manner, const void* caller) {
+WARPCHECK_INLINE bool settle_quickly(char* address, size_t size, bool writes, Manner manner,
+                                     const void* caller) {
   if (!is_shared(address)) {
     const Region& region = *recent_region(caller);
     return region.holds(address, size) && (!writes || log_small_write(region, address, size));

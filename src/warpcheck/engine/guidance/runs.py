@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from warpcheck.engine.phases.base import Proposal
 from warpcheck.engine.plan import Plan
-from warpcheck.engine.variants import compiles_variants
 from warpcheck.inputs.reach import elements, reach_of
 from warpcheck.model.budget import LARGE, Budget
 from warpcheck.model.case import Case
@@ -47,7 +46,7 @@ class Runs:
         """Sizes that the reference would not let move, whatever the others did."""
         self._unafforded: set[str] = set()
         """These have yet to be paid for, if a larger budget runs them."""
-        self._is_compiling = compiles_variants(self.log)
+        self._is_compiling = self.log.compiles_variants
         # A kernel whose smallest case is costly would otherwise get only a few.
         self._scale = max(cost_of(self.log.baseline.trial) / 2, 1) if self.log.baseline else 1
 

@@ -8,7 +8,7 @@ from typing import Any
 from warpcheck.engine.phases.base import Phase, Proposal, Series, When
 from warpcheck.engine.phases.lessons import Lessons
 from warpcheck.engine.plan import Plan
-from warpcheck.engine.variants import Reuse, compiles_variants
+from warpcheck.engine.variants import Reuse
 from warpcheck.inputs.noise import derive_seed
 from warpcheck.inputs.sizes import sizes_to_try
 from warpcheck.inputs.strategies import cases_around, draw_cases
@@ -24,7 +24,7 @@ def _series(plan: Plan) -> Series:
     log, lessons = plan.log, Lessons(plan)
     seed = derive_seed(log.settings.seed, plan.baseline.variant, log.settings.part)
     strategy = cases_around(plan.rules, plan.training, menu := _menu(plan))
-    reuse = Reuse(plan) if compiles_variants(log) else None
+    reuse = Reuse(plan) if log.compiles_variants else None
     for batch in count():
         if reuse is not None:
             reuse.learn()

@@ -31,7 +31,9 @@ class Assistants:
         self._count, self._start, self._assignment = count, start, assignment
         self.draws: dict[str, list[Case]] = {}
         """The batches of cases that forecasts have drawn, by their names."""
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        # One for each sort of thread, since waking them all for every case slows the search down.
+        self._has_room, self._has_case, self._has_answer = (threading.Condition(self._lock) for _ in range(3))
         self._waiting: dict[Key, Case] = {}
         self._under_way: set[Key] = set()
         self._ready: dict[Key, bytearray] = {}
@@ -43,19 +45,19 @@ class Assistants:
 
     def follow(self, forecast: Fork) -> None:
         """In place of the one before it."""
-        with self._changed:
+        with self._lock:
             self._end_forecast()
             self._forecast = forecast
         with suppress(RuntimeError):
             threading.Thread(target=self._read, args=(forecast,), daemon=True).start()
 
     def knows(self, key: Key) -> bool:
-        with self._changed:
+        with self._lock:
             return key in self._waiting or key in self._under_way or key in self._ready
 
     def take(self, key: Key, waiting: Callable[[], None]) -> bytearray:
         """Empty where nobody has begun it, or could finish it."""
-        with self._changed:
+        with self._lock:
             if key in self._waiting:
                 # The search has passed these by.
                 for passed in list(islice(self._waiting, list(self._waiting).index(key) + 1)):
@@ -63,14 +65,16 @@ class Assistants:
             self._searcher_waits = key in self._under_way
             self._wake()
             try:
-                while not self._changed.wait_for(lambda: key not in self._under_way, _POLL_SECONDS):
+                while not self._has_answer.wait_for(lambda: key not in self._under_way, _POLL_SECONDS):
                     waiting()
             finally:
                 self._searcher_waits = False
-            return self._drop(key)
+            data = self._drop(key)
+            self._wake()
+            return data
 
     def close(self, *, waits: bool) -> None:
-        with self._changed:
+        with self._lock:
             self._are_dismissed = True
             self._end_forecast()
         for thread in self._threads if waits else ():
@@ -80,7 +84,8 @@ class Assistants:
         if self._forecast is not None:
             self._forecast.kill()
         self._forecast, self._waiting, self._foreseen = None, {}, set()
-        self._changed.notify_all()
+        self._has_room.notify_all()
+        self._has_case.notify_all()
 
     def _read(self, forecast: Fork) -> None:
         with suppress(EOFError, pickle.UnpicklingError):
@@ -90,8 +95,8 @@ class Assistants:
                     self.draws = dict(list((self.draws | told).items())[-_MOST_DRAWS:])
                     continue
                 case, budget = told
-                with self._changed:
-                    self._changed.wait_for(
+                with self._lock:
+                    self._has_room.wait_for(
                         lambda: self._forecast is not forecast or len(self._waiting) < _MOST_WAITING
                     )
                     if self._forecast is not forecast:
@@ -100,17 +105,20 @@ class Assistants:
                     if not self.knows(key):
                         self._waiting[key] = case
                         self._wake()
-        with self._changed:
+        with self._lock:
             self._forecast = None if self._forecast is forecast else self._forecast
         forecast.close()
 
     def _wake(self) -> None:
-        if self._has_work() and not self._idle and len(self._threads) < self._cores:
+        self._has_room.notify_all()
+        if not self._has_work():
+            return
+        self._has_case.notify()
+        if not self._idle and len(self._threads) < self._cores:
             # The system may have no room for another thread.
             with suppress(RuntimeError):
                 (thread := threading.Thread(target=self._serve, daemon=True)).start()
                 self._threads.append(thread)
-        self._changed.notify_all()
 
     @property
     def _cores(self) -> int:
@@ -143,16 +151,16 @@ class Assistants:
                     assistant.send(self._assignment(case, key[1]))
                     data = self._answer_of(assistant)
                 finally:
-                    with self._changed:
+                    with self._lock:
                         self._under_way.remove(key)
                         self._ready[key] = data
                         self._bytes += len(data)
-                        self._changed.notify_all()
+                        self._has_answer.notify()
 
     def _next(self) -> tuple[Key, Case]:
-        with self._changed:
+        with self._lock:
             self._idle += 1
-            self._changed.wait_for(lambda: self._are_dismissed or self._has_work())
+            self._has_case.wait_for(lambda: self._are_dismissed or self._has_work())
             self._idle -= 1
             self._require_wanted()
             self._under_way.add(key := next(iter(self._waiting)))

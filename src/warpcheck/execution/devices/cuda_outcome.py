@@ -43,7 +43,8 @@ def observe(signs: Signs, describe: Callable[[int], str]) -> Observation:
     healthy = not (signs.sticky_error or signs.last_error in _BAD_CAPTURE or _CAPTURE_MESSAGE.search(message))
     seen = Observation(launches=signs.launches, ignored_stream=signs.ignored_stream, healthy=healthy)
     # After a failed allocation a kernel may crash, but running out of memory is not the kernel's fault.
-    if signs.memory_failure:
+    # An allocation that only met the error of an earlier crash is no such failure.
+    if signs.memory_failure and not signs.memory_failure.endswith(f" returned {signs.sticky_error}"):
         return replace(seen, unaffordable=signs.memory_failure)
     if signs.sticky_error in _BAD_CAPTURE:
         return replace(seen, unsupported="a CUDA graph capture was left unfinished")

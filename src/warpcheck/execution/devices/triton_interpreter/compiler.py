@@ -40,8 +40,8 @@ _REFUSALS: dict[str, Callable[..., Exception]] = {
 }
 _OPTIONS = frozenset(each.name for each in fields(builder.options))
 
-_settled: set[object] = set()
-"""The functions that the compiler has accepted once, or about which it cannot be asked."""
+_settled: dict[object, set[tuple[str, ...]]] = {}
+"""For each function, the dtypes of its tensors that the compiler has accepted, or cannot be asked about."""
 _answers: dict[Hashable, Answer] = {}
 
 
@@ -75,11 +75,13 @@ class Question:
 
     def require_accepted(self) -> None:
         """A refusal may hold only for these sizes and types, so it settles nothing about the next launch."""
-        if self.kernel.fn in _settled:
+        dtypes = tuple(kind for kind, *_ in self.specialization if str(kind).startswith("*"))
+        if dtypes in (accepted := _settled.setdefault(self.kernel.fn, set())):
             return
-        if (refusal := self._refusal(is_whole=True)) is not None:
+        # Other dtypes are refused for their types, which the quick front end checks.
+        if (refusal := self._refusal(is_whole=not accepted)) is not None:
             raise refusal
-        _settled.add(self.kernel.fn)
+        accepted.add(dtypes)
 
     def front_end_refusal(self) -> Exception | None:
         return self._refusal(is_whole=False)
