@@ -5,8 +5,6 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from functools import partial
 
-import psutil
-
 from warpcheck.engine.excuses import excused_probes
 from warpcheck.engine.explore import Explorer, is_guided
 from warpcheck.engine.phases.replay import replayed
@@ -168,8 +166,7 @@ class TargetCheck:
         return executor.ahead.assisted(partial(self._start_assistant, executor.log.nominal.variant))
 
     def _start_assistant(self, variant: str, among: int, runs_kernel: bool) -> Child:
-        memory = (self._settings.memory or psutil.virtual_memory().total / 2) / among
-        setup = replace(self.pool.setup, memory=memory, is_ahead=True)
+        setup = replace(self.pool.setup, memory=self.pool.memory / among, is_ahead=True)
         assistant = Child(self._spawner.spawn(_ASSISTANT))
         assistant.send((replace(self._request, address=self._address), variant, setup, runs_kernel))
         return assistant

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from warpcheck.execution.workers.child import GIB, Child, Limits, Stopped, Waiting
+from warpcheck.execution.workers.child import BETWEEN_SIGNS_OF_LIFE, GIB, Child, Limits, Stopped, Waiting
 from warpcheck.execution.workers.spawning import ForkServer
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.events import Done, Event, Finished, Found, Progress
@@ -30,7 +30,6 @@ _PRELOADED = (
     "torch.fx.experimental.symbolic_shapes",
 )
 _LOADING = Limits(seconds=30, memory=4 * GIB)
-_BETWEEN_SIGNS_OF_LIFE = 180
 _WINDING_UP = Limits(seconds=1)
 
 
@@ -90,7 +89,7 @@ class Search:
 
     def _listen(self, searcher: Child, limits: Limits | None = None) -> None:
         memory = self.request.settings.memory or psutil.virtual_memory().total * 0.75
-        searching = Limits(_BETWEEN_SIGNS_OF_LIFE, memory)
+        searching = replace(BETWEEN_SIGNS_OF_LIFE, memory=memory)
         # Once it is told to stop, signs of life must not keep the wait going.
         beats_left = 8
         while beats_left:

@@ -13,7 +13,7 @@ from warpcheck.engine.verdicts import why_nothing_ran
 from warpcheck.execution.clock import Clock, Interrupted
 from warpcheck.execution.executor import Executor
 from warpcheck.execution.log import Scouted
-from warpcheck.execution.workers.child import Child, Limits
+from warpcheck.execution.workers.child import BETWEEN_SIGNS_OF_LIFE, Child
 from warpcheck.execution.workers.spawning import Spawner
 from warpcheck.model.case import Case
 from warpcheck.model.events import Progress, Stage
@@ -21,7 +21,6 @@ from warpcheck.model.settings import Request
 from warpcheck.model.trial import Status
 
 _MODULE = "warpcheck.engine.scout_process"
-_BETWEEN_SIGNS_OF_LIFE = Limits(seconds=180)
 _POLL_SECONDS = 0.05
 
 
@@ -68,7 +67,7 @@ class Scout:
         try:
             with closing(Child(self._spawner.spawn(_MODULE))) as child:
                 child.send(self._message)
-                while isinstance(event := child.receive(_BETWEEN_SIGNS_OF_LIFE, self._go_on), Progress):
+                while isinstance(event := child.receive(BETWEEN_SIGNS_OF_LIFE, self._go_on), Progress):
                     # Its build is no build of the kernel that is being checked, so it counts toward a budget.
                     self._stage = "compiling" if event.stage in ("building", "compiling") else None
                 self._found = event

@@ -7,13 +7,12 @@ from contextlib import closing, suppress
 from itertools import islice
 
 from warpcheck.execution.ahead.assignments import Assignment, Key
-from warpcheck.execution.workers.child import GIB, Child, Limits
+from warpcheck.execution.workers.child import BETWEEN_SIGNS_OF_LIFE, GIB, Child
 from warpcheck.execution.workers.forking import Fork
 from warpcheck.model.budget import Budget
 from warpcheck.model.case import Case
 
 _MOST_WAITING, _MOST_READY, _MOST_BYTES = 64, 1024, GIB // 2
-_BETWEEN_SIGNS_OF_LIFE = Limits(seconds=180)
 _MOST_DRAWS = 32
 _POLL_SECONDS = 0.05
 
@@ -170,7 +169,7 @@ class Assistants:
 
     def _answer_of(self, assistant: Child) -> bytearray:
         while not isinstance(
-            message := assistant.receive(_BETWEEN_SIGNS_OF_LIFE, lambda _: self._require_wanted()), bytearray
+            message := assistant.receive(BETWEEN_SIGNS_OF_LIFE, lambda _: self._require_wanted()), bytearray
         ):
             self._require_wanted()
         return message

@@ -38,7 +38,7 @@ Start = Callable[[int, bool], Child]
 """Starts one of so many assistants, and is told whether it will run the kernel."""
 
 _MOST_ASSISTANTS = 16
-# Kernels that spill registers have the driver set gigabytes aside.
+# With FLA's chunked operators, an assistant and its worker take about 4 GiB of the GPU's.
 _MEMORY_EACH, _GPU_MEMORY_EACH = GIB, 6 * GIB
 # A shorter search is over before an assistant has loaded its file.
 _SECONDS_ALONE = 1.0
@@ -68,9 +68,9 @@ class Lookahead:
     @contextmanager
     def assisted(self, start: Start) -> Iterator[None]:
         """Around a search. A forecast ends where this does."""
-        self._start = start if self._log.settings.cores > 1 else None
-        self._next_forecast = self._clock.now + (0 if self._is_compiling else _SECONDS_ALONE)
-        self._log.drawn = self._drawn
+        if self._log.settings.cores > 1:
+            self._start, self._log.drawn = start, self._drawn
+            self._next_forecast = self._clock.now + (0 if self._is_compiling else _SECONDS_ALONE)
         try:
             yield
         finally:

@@ -36,6 +36,10 @@ class Limits:
     """Bytes, on top of what the process held when the wait began."""
 
 
+BETWEEN_SIGNS_OF_LIFE = Limits(seconds=180)
+"""For a process that runs references: a searcher, a scout or an assistant."""
+
+
 @dataclass(frozen=True)
 class Compiling:
     """A child's message that it has started or stopped compiling."""

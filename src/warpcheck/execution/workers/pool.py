@@ -20,7 +20,6 @@ from warpcheck.model.vocabulary import Kind
 from warpcheck.toolchain.request import BuildRequest
 
 IMPORT_LIMITS = Limits(seconds=30, memory=4 * GIB)
-_HALF_THE_MEMORY = psutil.virtual_memory().total / 2
 # A first call loads cuDNN, cuBLAS and the like.
 _FIRST_CALL_SECONDS = 2
 # A kernel that has cost CUDA contexts will cost more, so the next ones are opened ahead of need.
@@ -40,6 +39,8 @@ class WorkerPool:
         self._sanitized: list[SanitizedRun] = []
         self._prepares = setup.device == "cuda"
         self._started = self._losses = 0
+        self.memory = setup.memory or psutil.virtual_memory().total / 2
+        """The bytes that a worker may take for one job."""
         self.atlas = Atlas()
         self.on_build: Callable[[BuildRequest], None] = lambda _: None
 
@@ -61,7 +62,7 @@ class WorkerPool:
             worker = self._worker or self._start()
             worker.send(job)
             meanwhile()
-            reply = _reply(worker, Limits(seconds, self.setup.memory or _HALF_THE_MEMORY))
+            reply = _reply(worker, Limits(seconds, self.memory))
         except BaseException:
             self.retire()
             raise
