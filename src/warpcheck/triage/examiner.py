@@ -230,7 +230,9 @@ class Examiner:
         return not is_routine or self._log.has_state_fault
 
     def _report_flaky(self, trial: Trial) -> None:
-        may_be_disturbed = trial.kind is Kind.ERROR and self._executor.ahead.give_up()
+        if trial.kind is Kind.ERROR:
+            self._executor.ahead.give_up()
+        may_be_disturbed = trial.kind is Kind.ERROR and self._executor.ahead.may_have_disturbed(trial)
         log, (again, runs) = self._log, recurrence(self._executor, trial)
 
         def draft(*, mild: bool) -> Finding:
@@ -245,6 +247,9 @@ class Examiner:
         has_excuse |= any(known.kind is Kind.OUT_OF_BOUNDS for known in log.findings)
         warning = draft(mild=True)
         is_first = not any(known.id == warning.id for known in log.findings)
+        if may_be_disturbed and not again and not is_first:
+            # One race spoils several cases in a row, and those do not confirm each other.
+            return
         is_doubtful = not again and has_excuse and is_first and claim(log.settings, self._address, warning)
         finding = warning if is_doubtful or not trial.failed_badly else draft(mild=False)
         if is_doubtful or not self._is_repeat(finding):

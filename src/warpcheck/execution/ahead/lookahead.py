@@ -5,6 +5,7 @@ It decides nothing: the real search runs in the same order, and does by itself w
 """
 
 import gc
+import math
 import os
 import pickle
 import time
@@ -60,6 +61,7 @@ class Lookahead:
         self._forecast: Fork | None = None
         """Only in a forecast's own process."""
         self._next_forecast = 0.0
+        self._given_up_at = -math.inf
         self._foreseen = 0
         self._runs_kernel = False
         self._depends_on_order = False
@@ -108,7 +110,13 @@ class Lookahead:
         """Whether there may have been assistants. A file that writes another when it is loaded races them."""
         was_assisted, self._start = self._start is not None and self._log.total > 0, None
         self._dismiss(waits=True)
+        if was_assisted:
+            self._given_up_at = self._clock.now
         return was_assisted
+
+    def may_have_disturbed(self, trial: Trial) -> bool:
+        """Whether it ran before they were given up."""
+        return trial.ended <= self._given_up_at
 
     def make_room(self) -> bool:
         """Whether assistants held some of the GPU's memory. Others will come when they are needed."""
