@@ -327,3 +327,11 @@ def test_which_files_are_part_of_the_gate(save, name, text, expected):
     save("import helpers\ndef again(): return helpers.make(1)\nbase = again()", "src/package/inner.py")
     save("from imported import ModelNew\npair = wc.PairFile('fuzz/named.py')", "fuzz/user.py")
     assert is_gate_file(save(text, f"fuzz/{name}").file) is expected
+
+
+def test_inferring_a_space_does_not_import_torchs_compiler(check, write):
+    watching = "import sys\n" + REFERENCE.replace(
+        "return x * factor()", "assert 'torch._dynamo' not in sys.modules\n        return x * factor()"
+    )
+    result = check(write("op.py", watching + KERNEL.replace("3", "2")), pytorch=True, cases=5)
+    assert result.tally.counts["judged"] >= 5

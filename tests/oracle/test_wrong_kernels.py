@@ -12,6 +12,7 @@ from benchmarks.calibration.trial import Trial
 from warpcheck.model.case import Case
 from warpcheck.model.trial import Status
 from warpcheck.model.vocabulary import Kind, Precision
+from warpcheck.oracle.pooling import has_large_elements, large_elements
 
 
 def outcome(reference, kernel, shape, *, values="usual", dtype="float32", precision="float32", grads=()):
@@ -310,3 +311,49 @@ def test_a_float64_fft_is_held_to_ten_digits():
         return torch.fft.irfft(torch.fft.rfft(x).square())
 
     assert failure(reference, lambda x: reference(x) * (1 + 1e-10), (4, 428), dtype="float64").ratio > 10
+
+
+def runs_of_the_reference(judged, kernel, **options):
+    runs = []
+
+    def reference(x):
+        runs.append(x)
+        return x.cumsum(-1).sin()
+
+    return judged(reference, kernel, (4, 32), **options).symptom, len(runs)
+
+
+def test_unwritten_memory_takes_fewer_runs_of_the_reference_than_another_nan(judged):
+    def with_bits(bits):
+        def kernel(x):
+            out = x.cumsum(-1).sin()
+            out.view(torch.int32)[0, 0] = bits
+            return out
+
+        return runs_of_the_reference(judged, kernel)
+
+    (poison, few), (nan, more) = with_bits(-1), with_bits(0x7FFFFFFF)
+    assert (poison.kind, nan.kind) == (Kind.UNINITIALIZED, Kind.NON_FINITE)
+    assert poison.diagnostics.wrong == 1
+    assert few < more
+
+
+def test_float32_values_in_float64_give_the_same_warning_from_fewer_runs_of_the_reference(judged):
+    def in_float32(x):
+        return x.float().cumsum(-1).sin().double()
+
+    options = {"dtype": "float64", "promised": ("float32",)}
+    rounded, few = runs_of_the_reference(judged, in_float32, **options)
+    blurred, more = runs_of_the_reference(judged, lambda x: in_float32(x) * (1 + 1e-12), **options)
+    wrong, _ = runs_of_the_reference(judged, lambda x: in_float32(x) * 2, **options)
+    assert (rounded.message, rounded.mild) == (blurred.message, True)
+    assert few < more / 2
+    assert (wrong.kind, wrong.mild) == (Kind.MISMATCH, False)
+
+
+@pytest.mark.parametrize("odd", [0.0, 1.0, 100.0, -100.0, torch.inf, torch.nan])
+@pytest.mark.parametrize("usual", [0.0, 1.0])
+def test_the_quick_look_for_large_elements_agrees_with_the_mask(usual, odd):
+    values = torch.tensor([*[usual] * 9, odd])
+    for tensor in (values, values[:0], values[-1], values.cfloat(), torch.cat([values, values[:1] * 99])):
+        assert has_large_elements(tensor) == bool(large_elements(tensor).any())

@@ -15,6 +15,7 @@ from warpcheck.execution.workers.child import GIB
 from warpcheck.execution.workers.spawning import Spawner
 from warpcheck.execution.workers.transport import send_tensors_raw
 from warpcheck.formats.base import Subject
+from warpcheck.formats.inference.placing import spare_the_compiler
 from warpcheck.formats.load import format_of, load_subjects
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.events import Done, Finished
@@ -45,6 +46,7 @@ def _prepare_process(request: Request) -> None:
     # Hypothesis would otherwise leave a folder in the user's project.
     set_hypothesis_home_dir(cache_root() / "hypothesis")
     stub_builds()
+    spare_the_compiler()
     if request.settings.device == "cuda":
         confine_to_gpu(request.settings.gpu)
     else:

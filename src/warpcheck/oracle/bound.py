@@ -89,6 +89,10 @@ class Bound:
         self.stages = self._stages()
         """Yields each time that `of` has a wider bound to give."""
 
+    @property
+    def is_nudged(self) -> bool:
+        return bool(self._sensitivity)
+
     def finish(self) -> None:
         for _ in self.stages:
             pass

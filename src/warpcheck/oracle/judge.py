@@ -11,7 +11,7 @@ from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.arithmetic import Arithmetic
 from warpcheck.oracle.bias import biased
 from warpcheck.oracle.bound import Bound, Reference
-from warpcheck.oracle.diagnose import diagnose
+from warpcheck.oracle.diagnose import diagnose, poison_in
 from warpcheck.oracle.order import in_order_of
 from warpcheck.oracle.outputs import (
     Outputs,
@@ -22,10 +22,13 @@ from warpcheck.oracle.outputs import (
     is_inexact,
     surely_finite,
 )
+from warpcheck.oracle.precision import unit_roundoff
 
 # A kernel may write a huge number in place of a mask's infinity.
 _LEAST_MASK = 1e4
 _LARGEST_SHARE = 1e6
+# A few values, such as zeros, may be short by chance.
+_FEWEST_ROUNDED = 8
 
 
 def judge(
@@ -64,6 +67,9 @@ def _judge_values(
         outside = [label for label in outside if bool((errors[label] > allowed[label]).any())]
         if not outside or not bound.could_grow(max(_ratio(errors[name], allowed[name]) for name in outside)):
             break
+        wrong = (got[label][errors[label] > allowed[label]] for label in outside)
+        if bound.is_nudged and all(_betrays_itself(values, arithmetic) for values in wrong):
+            break
     symptoms = []
     for label in outside:
         if _only_overflowed(got[label], bound.truth[label], errors[label] > allowed[label], reference):
@@ -87,6 +93,21 @@ def _judge_values(
     return Outcome(Status.PASSED, is_blank=len(bound.truth) > 1 and any(map(proves_nothing, results)))
 
 
+def _betrays_itself(wrong: torch.Tensor, arithmetic: Arithmetic) -> bool:
+    """Whether these values show their fault in their bits, which saves the reference's slowest runs."""
+    if not wrong.is_floating_point():
+        return False
+    if arithmetic.has_usual_values and poison_in("", wrong) is not None:
+        return True
+    dtype = arithmetic.promised_dtype
+    was_rounded = (
+        dtype is not None
+        and unit_roundoff(dtype) > unit_roundoff(wrong.dtype)
+        and torch.equal(wrong.to(dtype).to(wrong), wrong)
+    )
+    return was_rounded and len(wrong.unique()) >= _FEWEST_ROUNDED
+
+
 def _failed(symptom: Symptom) -> Outcome:
     return Outcome(Status.FAILED, symptom=symptom)
 
@@ -105,7 +126,8 @@ def _structure_problem(got: Outputs, reference: Reference) -> str | None:
 def _error(got: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
     if not is_inexact(truth):
         return (got != truth).double()
-    return (got.to(truth.dtype) - truth).abs().nan_to_num(torch.inf, torch.inf)
+    error = got.to(truth.dtype) - truth
+    return (error.abs() if error.is_complex() else error.abs_()).nan_to_num_(torch.inf, torch.inf)
 
 
 def _share(truth: torch.Tensor, error: torch.Tensor, allowed: torch.Tensor) -> float:

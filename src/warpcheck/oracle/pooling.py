@@ -33,10 +33,21 @@ def pool(values: torch.Tensor, apart: torch.Tensor | None = None, floor: float =
 
 def large_elements(tensor: torch.Tensor) -> torch.Tensor:
     """Those that stand far above the tensor's other values, zeros aside."""
-    sizes = tensor.detach().abs()
-    sample = sizes.flatten()
-    sample = sample[:: len(sample) // _MOST_SAMPLED + 1]
+    return tensor.detach().abs() > _least_large(tensor)
+
+
+def has_large_elements(tensor: torch.Tensor) -> bool:
+    """Without a copy of the tensor, wherever its two ends can tell."""
+    if tensor.numel() and not tensor.is_complex():
+        low, high = tensor.detach().aminmax()
+        if not (largest := torch.maximum(-low, high)).isnan():
+            return bool(largest > _least_large(tensor))
+    return bool(large_elements(tensor).any())
+
+
+def _least_large(tensor: torch.Tensor) -> torch.Tensor | float:
+    sample = tensor.detach().flatten()[:: tensor.numel() // _MOST_SAMPLED + 1].abs()
     sample = sample[sample > 0]
     if not len(sample):
-        return torch.zeros_like(sizes, dtype=torch.bool)
-    return sizes > _LARGE * sample.kthvalue(max(int(len(sample) * _USUAL_QUANTILE), 1)).values
+        return torch.inf
+    return _LARGE * sample.kthvalue(max(int(len(sample) * _USUAL_QUANTILE), 1)).values

@@ -31,7 +31,7 @@ from warpcheck.oracle.outputs import (
     overwritable,
     written_outputs,
 )
-from warpcheck.oracle.pooling import large_elements
+from warpcheck.oracle.pooling import has_large_elements
 from warpcheck.oracle.precision import widened
 from warpcheck.oracle.rounding import Rounding, UnfusedAttention
 from warpcheck.oracle.ties import UntiedIntegers
@@ -191,7 +191,7 @@ class ReferenceRuns:
     def has_large_inputs(self) -> bool:
         given = filter(is_inexact, (*self._call.arguments.values(), *self.upstream.values()))
         # A right convolution may go through an FFT, which spreads each value's error over all the others.
-        return not self.watch.convolves and any(bool(large_elements(values).any()) for values in given)
+        return not self.watch.convolves and any(map(has_large_elements, given))
 
     def nudged(self, nudge: Nudge, rounding: Rounding | None) -> Outputs | None:
         modes: list[OperatorMode] = [rounding] if rounding else []

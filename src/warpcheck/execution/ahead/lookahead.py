@@ -43,7 +43,7 @@ _MOST_ASSISTANTS = 16
 _MEMORY_EACH, _GPU_MEMORY_EACH = GIB, 6 * GIB
 # A shorter search is over before an assistant has loaded its file.
 _SECONDS_ALONE = 1.0
-_SECONDS_BETWEEN_FORECASTS, _MOST_FORKING_SHARE = 0.2, 0.05
+_SECONDS_BETWEEN_FORECASTS, _MOST_FORKING_SHARE = 0.2, 0.2
 _MOST_FORESEEN = 4000
 # About 40 ms of the emulator's. A quicker kernel is not worth running twice.
 _COSTLY_STEPS = 10_000_000
@@ -72,7 +72,7 @@ class Lookahead:
         """Around a search. A forecast ends where this does."""
         if self._log.settings.cores > 1:
             self._start, self._log.drawn = start, self._drawn
-            self._next_forecast = self._clock.now + (0 if self._is_compiling else _SECONDS_ALONE)
+            self._next_forecast = self._clock.now + (0 if self._is_sure_to_last else _SECONDS_ALONE)
         try:
             yield
         finally:
@@ -150,6 +150,11 @@ class Lookahead:
     @property
     def _is_compiling(self) -> bool:
         return self._log.settings.device == "cuda" and (self._log.traits.uses_triton or has_triton_kernels())
+
+    @property
+    def _is_sure_to_last(self) -> bool:
+        settings = self._log.settings
+        return self._is_compiling or (settings.device == "cuda" and not settings.is_limited)
 
     def _suits(self, program: Program, budget: Budget) -> bool:
         keeps_off_gpu = self._log.settings.device == "cuda" and not self._is_compiling

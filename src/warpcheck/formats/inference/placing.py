@@ -1,10 +1,23 @@
 """Keeps every tensor that a file makes on one device, whichever it asks for."""
 
+import sys
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._device import _device_constructors
+
+
+def spare_the_compiler() -> None:
+    """Operations on meta tensors import torch's compiler, which takes a second, only to tell it to keep out.
+
+    They first look for a function that is already told so. With no compiler loaded, each is that itself.
+    """
+
+    def already_told(function: Any, name: str, default: None) -> Any:
+        return getattr(function, name, default) if "torch._dynamo" in sys.modules else function
+
+    vars(torch._compile)["getattr"] = already_told
 
 
 class OnDevice(TorchFunctionMode):
