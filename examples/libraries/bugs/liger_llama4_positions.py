@@ -1,60 +1,22 @@
-# Exported by warpcheck. Run it from the repository's root. It raises while the fault is there.
+"""liger-kernel 0.8.7: Llama 4's RoPE gives every sequence the first sequence's positions.
 
-import importlib
-import runpy
-import sys
-from pathlib import Path
-from types import SimpleNamespace
-from unittest import mock
+Expected: each sequence turns by its own row of `freqs_cis`, which `Llama4TextRotaryEmbedding` makes
+with the shape (batch, tokens, head size / 2).
+Actual: both turn by the first row.
+"""
 
 import torch
+from liger_kernel.transformers import liger_llama4_text_rotary_pos_emb as rope
 
-root = Path.cwd()
-device = "cuda" if torch.cuda.is_available() else "cpu"
-torch.backends.cudnn.allow_tf32 = False
+# Two sequences of one token, with one head. Turning (1, 0) by an angle gives its cosine and sine.
+x = torch.tensor([1.0, 0.0], device="cuda").repeat(2, 1, 1, 1)
+angles = torch.tensor([1.0, 2.0], device="cuda").view(2, 1, 1)
+freqs_cis = torch.complex(angles.cos(), angles.sin())
+expected = torch.stack([angles.cos(), angles.sin()], -1)
 
+control, _ = rope(x[1:].clone(), x[1:].clone(), freqs_cis[1:])
+torch.testing.assert_close(control, expected[1:], msg="The control, the second sequence alone, failed")
 
-sys.path[:0] = [str(root), str(root / "examples/libraries")]
-try:
-    importlib.import_module("warpcheck")
-except ImportError:  # Of the target, only its kernel is needed.
-    for name in ("warpcheck", "warpcheck.values", "warpcheck.properties"):
-        sys.modules[name] = mock.MagicMock(Target=SimpleNamespace)
-names = {}
-names = runpy.run_path(str(root / "examples/libraries/liger_llama4_rope.py"), names)
-kernel = names["liger_llama4_rope"].kernel
-
-
-def check(name, got, expected, bound):
-    """`expected` is what the reference gave in float64."""
-    got = torch.as_tensor(got).detach().to(expected.device, expected.dtype)
-    assert got.shape == expected.shape, f"{name} has shape {list(got.shape)}, not {list(expected.shape)}"
-    error = (got != expected).double() if got.dtype == torch.bool else (got - expected).abs().double()
-    wrong = (error.nan_to_num(torch.inf, torch.inf) > bound).nonzero().tolist()
-    for index in wrong[:5]:
-        print(f"{name}{index} = {got[tuple(index)].item()}, expected {expected[tuple(index)].item()}")
-    assert not wrong, f"{len(wrong)} of {got.numel()} elements of {name} are wrong"
-
-
-def reproduce():
-    model = kernel
-    inputs = {
-        "q": torch.tensor([0.380030632, 0.483943582, -0.465912968, 0.0184022747], dtype=torch.float32)
-        .reshape((2, 1, 1, 2))
-        .to(device),
-        "k": torch.tensor([-0.815150499, -0.124422304, 0.387935251, -1.17391407], dtype=torch.float32)
-        .reshape((2, 1, 1, 2))
-        .to(device),
-        "angles": torch.tensor([-1.55700374, 0.481269687], dtype=torch.float32).reshape((2, 1, 1)).to(device),
-    }
-    with torch.no_grad():
-        out = model(*inputs.values())
-    expected = torch.tensor(
-        [0.489138991, -0.373319861, -0.421507437, -0.199361525], dtype=torch.float64
-    ).reshape((2, 1, 1, 2))
-    bound = 1.01e-05
-    check("out[0]", out[0], expected, bound)
-
-
-reproduce()
-print("The checks in this script pass.")
+actual, _ = rope(x.clone(), x.clone(), freqs_cis)
+print(f"expected {expected.flatten()}\nactual   {actual.flatten()}")
+torch.testing.assert_close(actual, expected)
