@@ -37,3 +37,14 @@ extern "C" const char* rotate(float* values, int64_t with_barrier, cudaStream_t 
   rotate_kernel<<<1, 64, 0, stream>>>(values, with_barrier);
   return nullptr;
 }
+
+__global__ void spill_kernel(float* values) {
+  volatile float own[2048];
+  for (int i = 0; i < 2048; ++i) own[i] = values[0] + i;
+  values[0] = own[int(values[0])];
+}
+
+extern "C" const char* spill(float* values, cudaStream_t stream) {
+  spill_kernel<<<1, 1, 0, stream>>>(values);
+  return nullptr;
+}

@@ -1,5 +1,6 @@
 """The CUDA device, on a real GPU."""
 
+import ctypes
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,21 @@ def test_memory_stays_bounded():
     del small
     assert device.finish(None).fault is None
     assert device.memory.held_bytes() < 2**30
+
+
+def test_the_stacks_of_a_kernel_that_spills_can_be_given_back():
+    device, values = open_device("cuda"), ones(1)
+
+    def stack_bytes():
+        ctypes.CDLL("libcuda.so.1").cuCtxGetLimit(ctypes.byref(size := ctypes.c_size_t()), 0)
+        return size.value
+
+    for _ in range(2):
+        assert observed(device, lambda: probes.call("spill", values)) == (Observation(launches=1), None)
+        assert stack_bytes() >= 8192
+        device.spare_memory()
+        assert stack_bytes() == 1024
+    assert values.item() == 4
 
 
 def test_a_busy_side_stream_exposes_a_launch_on_the_default_stream():

@@ -1,5 +1,7 @@
 """Assistants prepare cases ahead of a search, and change nothing that it finds."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -80,7 +82,9 @@ def search(check, write, tmp_path):
         file = write(f"{cores}/op.py", TARGET.format(fault=fault, reference=reference))
         result = check(file, pytorch=True, cases=90, cores=cores, reports=tmp_path / f"{cores}/reports")
         findings = [(each.id, each.title, each.case, each.diagnostics) for each in result.findings]
-        told = result.tally, findings, result.notes, result.problems
+        # A refusal's message names the file.
+        tally = replace(result.tally, not_run=dict.fromkeys(result.tally.not_run, ""))
+        told = tally, findings, result.notes, result.problems
         calls, pids = ((file.parent / name).read_text().splitlines() for name in ("kernels", "references"))
         return told, calls, len(set(pids))
 

@@ -81,6 +81,14 @@ def test_a_failure_is_told_before_it_is_shrunk(explore, monkeypatch, capsys):
     assert capsys.readouterr().err == "op: found wrong values when n is 1,000; shrinking it\n"
 
 
+def test_a_failure_is_told_before_a_case_has_passed(explore, monkeypatch):
+    told, ran = [], []
+    monkeypatch.setattr(clocks.Clock, "announce", lambda _, title: told.append((title, len(ran))))
+    explore(SPACE, lambda case: ran.append(case) or case.dims["n"] != 1000)
+    assert told[0] == (f"wrong values at n={ran[0].dims['n']}", 1)
+    assert [title.split()[2] for title, _ in told[1:]] == ["when"]
+
+
 @pytest.mark.parametrize(("budget", "is_shrunk"), [(None, True), (1000, False)])
 def test_a_timed_run_does_not_shrink_a_warning_about_values(explore, budget, is_shrunk):
     space = wc.Space(dims={"m": 64, "n": 64}, inputs={"x": wc.tensor("m n")})

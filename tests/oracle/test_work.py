@@ -18,6 +18,8 @@ def ones(*shape):
         lambda n: functional.max_pool2d(ones(1, 1, 2 * n, 2 * n), n, 1),
         lambda n: functional.avg_pool2d(ones(1, 1, 2 * n, 2 * n), n, stride=1),
         lambda n: ones(n, n, 1) @ ones(1, n),
+        lambda n: ones(1, 1).exp().new_zeros(n, n, n, n),
+        lambda n: ones(1, 1).exp().new_full((n, n, n, n), 0.5),
         lambda n: functional.linear(ones(n, n * n), ones(n, n * n)),
     ],
 )

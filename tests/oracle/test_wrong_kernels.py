@@ -1,5 +1,7 @@
 """No false passes: small errors fail at any size, under the name that fits them."""
 
+import gc
+
 import pytest
 import torch
 from torch.nn import functional
@@ -12,6 +14,7 @@ from benchmarks.calibration.trial import Trial
 from warpcheck.model.case import Case
 from warpcheck.model.trial import Status
 from warpcheck.model.vocabulary import Kind, Precision
+from warpcheck.oracle.bound import Bound
 from warpcheck.oracle.pooling import has_large_elements, large_elements
 
 
@@ -357,3 +360,13 @@ def test_the_quick_look_for_large_elements_agrees_with_the_mask(usual, odd):
     values = torch.tensor([*[usual] * 9, odd])
     for tensor in (values, values[:0], values[-1], values.cfloat(), torch.cat([values, values[:1] * 99])):
         assert has_large_elements(tensor) == bool(large_elements(tensor).any())
+
+
+def test_judging_leaves_no_bound_for_the_collector(judged):
+    gc.collect()
+    gc.disable()
+    try:
+        assert judged(softmax, softmax, (4, 32)).passed
+        assert not [each for each in gc.get_objects() if type(each) is Bound]
+    finally:
+        gc.enable()

@@ -162,7 +162,9 @@ class Gate:
         if (seconds := self._worker.get("warpcheck_seconds")) is None:
             return
         # With no times to go by, first parts lead: they do the most, and start every file's build.
-        parts = sorted((item for item in items if isinstance(item, GatePart)), key=lambda item: item.part)
+        # The last ones have the largest cases, so the middle ones are the shortest.
+        parts = [item for item in items if isinstance(item, GatePart)]
+        parts.sort(key=lambda item: min(item.part, PARTS - item.part))
         others = [item for item in items if not isinstance(item, GatePart)]
         items[:] = balanced(parts, seconds, self._worker["workercount"]) + others
 

@@ -81,11 +81,13 @@ class Explorer:
         return self._clock.cutting_off((self._settings.budget or 0) * (self._settings.parts - self.share))
 
     def _open(self) -> None:
+        is_announced = False
         with closing(SharedCrashes(self.executor, self.address)) as shared:
             for _, series in self._series(When.OPENING):
                 while not self._must_stop() and (proposal := next(series, None)):
                     with self._clock.during("replaying" if proposal.afresh else "searching"):
                         trial = proposal.run(self.executor)
+                    is_announced = is_announced or self.examiner.announce_early(trial)
                     if trial.symptom is not None and trial.lost_worker and not proposal.afresh:
                         shared.join()
                     # A promised case that fails makes the gate red, with a baseline or without.

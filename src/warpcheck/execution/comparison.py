@@ -99,7 +99,7 @@ class Comparison:
                     self._note(outcome.note)
         except EndedEarly as ended:
             outcome, reply = ended.outcome, ended.reply or reply
-        if self._device == "cuda" and cost is not None and cost.inputs + cost.weights > ORDINARY.weights:
+        if self._device == "cuda" and not _is_light(cost):
             torch.cuda.empty_cache()
         trial = Trial(**vars(outcome), case=case, budget=budget, cost=cost)
         if reply is None:
@@ -224,6 +224,15 @@ class Comparison:
             self._pool.retire()
             torch.cuda.empty_cache()
             lock.release()
+
+
+def _is_light(cost: Budget | None) -> bool:
+    """A reference that was stopped has no cost to show, and may have taken any amount of memory."""
+    return (
+        cost is not None
+        and cost.inputs + cost.weights <= ORDINARY.weights
+        and cost.reference.elements <= ORDINARY.reference.elements
+    )
 
 
 def _is_plain(value: Any) -> bool:

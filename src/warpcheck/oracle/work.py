@@ -10,7 +10,7 @@ import torch
 
 _MULTIPLIES_PER_ELEMENT = 16
 _PRODUCTS = ("matmul", "__matmul__", "mm", "bmm")
-_FILLS = ("zeros", "ones", "full", "rand", "randn")
+_FILLS = ("zeros", "ones", "full", "rand", "randn", "new_zeros", "new_ones", "new_full")
 _BROADCASTING = ("add", "sub", "mul", "div", "truediv", "pow", "maximum", "minimum")
 _OUTSIZE = 2**27
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
@@ -47,9 +47,9 @@ def _estimate_for(name: str) -> Estimate | None:
 
 
 def _fill(args: Sequence[Any], _: Mapping[str, Any]) -> int:
-    if isinstance(args[0], torch.Tensor):
-        return 0
-    return _outsize(math.prod(args[0] if isinstance(args[0], tuple | list) else args))
+    sizes = args[1:] if isinstance(args[0], torch.Tensor) else args
+    shape = sizes[0] if isinstance(sizes[0], tuple | list) else sizes
+    return _outsize(math.prod(shape)) if all(isinstance(size, int) for size in shape) else 0
 
 
 def _broadcast(args: Sequence[Any], _: Mapping[str, Any]) -> int:

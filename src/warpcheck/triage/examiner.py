@@ -71,6 +71,15 @@ class Examiner:
             if not about or not all(finding.accepted for finding in about):
                 self.regions.hit(trial.case, reduced.needed)
 
+    def announce_early(self, trial: Trial) -> bool:
+        """Finding a case that passes takes seconds, and what a failure needs can only be told after that."""
+        log, reach = self._log, reach_of(self._log.rules, trial.case)
+        severity = severity_of(self._subject, log.settings, reach, accepted=bool(log.accepted))
+        if is_news := trial.failed_badly and severity is Severity.FAIL:
+            sizes = " ".join(f"{name}={size}" for name, size in trial.case.dims.items())
+            self._executor.clock.announce(self._drafts.plain(trial, reach).title + (sizes and f" at {sizes}"))
+        return is_news
+
     def examine_the_opening(self) -> None:
         """The saved failures that still fail, and the gradients if those failed at every size."""
         log = self._log

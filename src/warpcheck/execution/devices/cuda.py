@@ -91,6 +91,9 @@ class CudaDevice:
             return replace(seen, unsupported="this kernel's launches cannot be left out here")
         return seen
 
+    def spare_memory(self) -> None:
+        self._driver.shrink_stacks()
+
     def last_store(self, address: int) -> tuple[Line, ...]:
         return ()
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 
 _EMPTY_KERNEL = b".version 6.3\n.target sm_75\n.address_size 64\n.visible .entry nothing() { ret; }\n"
+_STACK_SIZE, _USUAL_STACK = 0, 1024
 
 
 class Driver:
@@ -37,6 +38,12 @@ class Driver:
     def accepts_an_empty_grid(self) -> bool:
         """The driver refuses such a launch, unless something has put another in its place."""
         return not self._driver.cuLaunchKernel(self.empty_kernel, *[0] * 7, None, None, None)
+
+    def shrink_stacks(self) -> None:
+        """The driver grows every thread's stack for a kernel that spills, and keeps those gigabytes."""
+        size = ctypes.c_size_t()
+        if not self._driver.cuCtxGetLimit(ctypes.byref(size), _STACK_SIZE) and size.value > _USUAL_STACK:
+            self._driver.cuCtxSetLimit(_STACK_SIZE, ctypes.c_size_t(_USUAL_STACK))
 
     def delay(self, stream: torch.cuda.Stream, seconds: float) -> None:
         """Stall a stream with a host function, which leaves the GPU free for other workers."""

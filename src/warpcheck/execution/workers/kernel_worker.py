@@ -50,7 +50,9 @@ class Worker:
         with without_waiting() as has_left_out:
             reply = self.run(job)
             is_spoiled = has_left_out()
-        return self.run(job) if is_spoiled and reply.observation.healthy else reply
+        reply = self.run(job) if is_spoiled and reply.observation.healthy else reply
+        self.device.spare_memory()
+        return reply
 
     def run(self, job: Job) -> Reply:
         interpreter = (SampledInterpreter if job.is_sampled else Interpreter)(self.device, self.models, job)
