@@ -1,6 +1,7 @@
 """Infers an input's range of values and its structure from the torch calls that made it."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,6 +21,7 @@ _STRUCTURES = (
     "triu", "tril", "softmax", "log_softmax", "abs", "relu", "tanh", "sigmoid", "clamp", "clamp_min",
     "clamp_max", "neg", "softplus", "normalize", "logsigmoid", "log_sigmoid", "transpose", "t",
 )  # fmt: skip
+_LONGEST_CHAIN = 64
 _FUNCTIONAL = {"softplus": "softplus", "normalize": "normalize", "log_sigmoid": "logsigmoid"}
 
 
@@ -37,23 +39,29 @@ GIVEN = Contents("given")
 
 def contents_of(inputs: list[Any], trace: Trace) -> dict[int, Contents]:
     nodes = {i: trace.node_of(given) for i, given in enumerate(inputs) if isinstance(given, torch.Tensor)}
-    found = {}
+    found, users = {}, defaultdict[Node, set[Node]](set)
+    for other in trace.nodes:
+        for parent in other.parents():
+            users[parent].add(other)
     for position, node in nodes.items():
         own = {each for each in node.ancestry() if each.tensor.ndim or each is node}
         # Where one input is made from another, as a maximum from its minimum, they must be drawn together.
-        shared = any(own & set(other.parents()) for other in trace.nodes if other not in own)
+        shared = any(users[each] - own for each in own)
         repeated = sum(other is node for other in nodes.values()) > 1
         found[position] = GIVEN if shared or repeated else _plain(node) or _structured(node) or GIVEN
     return found
 
 
-def _plain(node: Node) -> Contents | None:
+def _plain(node: Node, depth: int = _LONGEST_CHAIN) -> Contents | None:
     """Independent elements from one distribution."""
     name = _operation(node)
     if (source := _source(node)) is not None:
         return source
     parents = [parent for parent in node.parents() if _number(parent) is None]
-    inner = _plain(parents[0]) if len(parents) == 1 else None
+    # A view as another dtype reads the same bits as other numbers.
+    if len(parents) != 1 or not depth or (name == "view" and parents[0].tensor.dtype != node.tensor.dtype):
+        return None
+    inner = _plain(parents[0], depth - 1)
     if inner is None:
         return None
     if node.tensor.dtype == torch.bool and (name in ("gt", "ge", "lt", "le") or inner.numbers == (0, 2)):
