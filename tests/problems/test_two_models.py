@@ -4,6 +4,7 @@ from itertools import islice
 import pytest
 
 from warpcheck.engine.phases.baseline import candidates
+from warpcheck.formats.load import load_subjects
 from warpcheck.model.address import Address
 from warpcheck.model.case import Case
 
@@ -86,3 +87,27 @@ def test_a_kernel_for_the_large_listed_shape_alone_does_the_work(problems, write
     address.kernel_file.write_text(ONLY_FOR_LARGE)
     write("scaled/shapes.py", "SHAPES = [dict(A=512), dict(A=2**23)]")
     assert check(address.file, kernel_file=address.kernel_file, cases=4).verdict == "pass"
+
+
+@pytest.mark.parametrize("key", ["bfloat16", "torch.bfloat16"])
+def test_the_rule_reads_a_tolerance_in_either_spelling(problems, write, rule, key):
+    address = problems.models("x = x * 1.1")
+    write("scaled/problem.yaml", f"tolerance:\n  {key}: 2e-1")
+    assert rule(address) == (True, None)
+
+
+def test_the_rule_does_not_answer_for_a_check_of_the_problems_own(problems, write, rule):
+    address = problems.models("x = x * 1.1")
+    write("scaled/check.py", "print('PASS')")
+    assert rule(address)[0] is None
+
+
+def test_a_listed_float_that_cannot_be_set_is_not_dropped_unsaid(problems, write, rule):
+    address = problems.models()
+    address.file.write_text(
+        address.file.read_text().replace("return [WIDTH]", "P; return [WIDTH]") + "P = 0.9"
+    )
+    write("scaled/shapes.py", "SHAPES = [dict(rows=2, P=0.9, label='a'), dict(rows=3, P=0.5, label='b')]")
+    notes = [note for note in load_subjects(address)[0].notes if "reference's value" in note]
+    assert [note[:3] for note in notes] == ["`P`"]
+    assert rule(address)[0] is None

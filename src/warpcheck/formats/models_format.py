@@ -60,7 +60,7 @@ class ModelsFormat(PairFormat):
         return found
 
     def companions(self, address: Address) -> list[Path]:
-        return [address.file.with_name(name) for name in ("shapes.py", "problem.yaml")]
+        return [address.file.with_name(name) for name in ("shapes.py", "problem.yaml", "check.py")]
 
     def example(self, address: Address) -> "Models":
         from warpcheck.formats.models import Models
@@ -80,6 +80,9 @@ class ModelsFormat(PairFormat):
                 listed.append((dims, {}))
             else:
                 notes.append(f"the listed shape {shape} is not tried: it changes a size that stays fixed")
+        notes += [
+            f"`{key}` keeps the reference's value: a shape sets only whole numbers" for key in models.unset
+        ]
         target = replace(subject.target, space=with_listed(space, listed) if listed else space)
         name = (
             solution_name(address, address.file.parent.name)

@@ -11,6 +11,7 @@ from warpcheck.formats.fields import Field, read_yaml
 from warpcheck.formats.inference.placing import OnDevice
 from warpcheck.formats.models import Models
 from warpcheck.formats.pair_rule import all_close, input_elements
+from warpcheck.formats.running import text_of
 from warpcheck.model.errors import WarpcheckError
 
 _SEEDS = (42, 123, 456)
@@ -31,8 +32,13 @@ class SiteRule:
             if words in text:
                 raise Rejected(f"it uses {words}, which the problem forbids")
         self._kernel = self._models.kernel
+        check = text_of(self._models.script.path.with_name("check.py"))
+        if check and "check_correctness(" not in check:
+            raise WarpcheckError("the problem's check.py judges the outputs in its own way")
         with torch.no_grad():
             on_each(self._models.shapes or [{}], self._try)
+        if unset := self._models.unset:
+            raise WarpcheckError(f"it passes with the reference's `{unset[0]}`, and the shapes list others")
         if self._has_several:
             raise WarpcheckError(
                 "its floats pass, and the problem's check.py judges its indices in its own way"
@@ -70,7 +76,8 @@ class SiteRule:
             self._has_several |= outputs > 1
             return outputs > 1 or torch.equal(wanted, got)
         usual = _BY_ITEMSIZE.get(wanted.itemsize, _TOLERANCE)
-        stated = self._problem.get("tolerance", {}).get(str(wanted.dtype).removeprefix("torch."), usual)
+        table, name = self._problem.get("tolerance", {}), str(wanted.dtype)
+        stated = table.get(name if name in table.entries() else name.removeprefix("torch."), usual)
         both = (
             [stated.get(key, 0) for key in ("atol", "rtol")] if type(stated.value) is dict else [stated] * 2
         )
