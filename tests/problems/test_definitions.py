@@ -4,6 +4,9 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from warpcheck.formats.definitions.definition import read_definition
+from warpcheck.formats.definitions.solution import read_solution
+from warpcheck.formats.definitions.style import takes_destinations
 from warpcheck.formats.load import load_kernel, load_subjects
 from warpcheck.inputs.reach import reach_of
 from warpcheck.inputs.tensors import make_arguments
@@ -153,6 +156,16 @@ def test_only_sol_execbench_forgives_one_element_in_a_hundred(problems, rule, sp
         ({"sources": {"/main.py": "x"}}, "solution.json: `sources[0].path` leaves its folder"),
         ({"sources": {"main.py": "x", "main.py/a": "x"}}, "`sources[1].path` clashes"),
         ({"workloads": [{"axes": {"rows": 1}}, {"axes": {}}]}, "workload.jsonl:2: `axes.rows` is missing"),
+        ({"workloads": [{"axes": {"rows": 1}, "inputs": {"xx": {}}}]}, "`inputs.xx` is no input"),
+        (
+            {"workloads": [{"axes": {"rows": 1}, "inputs": {"x": {"type": "scalar"}}}]},
+            "`inputs.x` is a scalar",
+        ),
+        (
+            {"workloads": [{"axes": {"rows": 1}, "tolerance": {"max_rtol": -1}}]},
+            "must be a number of 0 or more",
+        ),
+        ({"workloads": [{"definition": "other"}]}, "workload.jsonl:1: `definition` is not 'scale'"),
     ],
 )
 def test_a_bad_file_is_named_with_its_field(problems, changes, message):
@@ -218,3 +231,96 @@ def test_host_code_cannot_abort_over_a_limit_of_the_emulator(problems, check):
     address = problems.definition(spec=spec, workloads=workloads, sources={"main.cu": source})
     result = check(address.file, kernel_file=address.kernel_file, device="emulator", cases=4)
     assert "abort" in source and not [each for each in result.findings if each.kind == "crash"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "note"),
+    [
+        ({"constraints": ["x.max() < limit"]}, "is not applied: no input gives `limit`"),
+        ({"name": "shift"}, "the solution is for `scale`, and this is `shift`"),
+        (
+            {
+                "workloads": [
+                    {"axes": {"rows": 1}, "inputs": {n: {"type": "random"} for n in ("x", "factor", "b")}}
+                ]
+            },
+            "the workloads give `b`, which is no input",
+        ),
+    ],
+)
+def test_what_the_harnesses_pass_over_gets_a_note(problems, changes, note):
+    assert note in " ".join(load_subjects(problems.definition(**changes))[0].notes)
+
+
+def test_boundaries_need_no_constraint_where_the_names_tell(problems):
+    ends = {"shape": ["ends"], "dtype": "int32"}
+    inputs = {"qo_indptr": ends, "kv_indptr": ends, "q": {"shape": ["queries"], "dtype": "float32"}}
+    address = problems.definition(
+        workloads=(),
+        axes={"ends": VAR, "queries": VAR, "keys": VAR},
+        inputs=inputs | {"kv_indices": {"shape": ["keys"], "dtype": "int32"}},
+        outputs={"out": ends},
+    )
+    rules = problems.rules(address)[""]
+    made = make_arguments(rules, case(rules, ends=4, queries=50, keys=60))
+    assert (made["qo_indptr"][-1], made["kv_indptr"][-1]) == (50, 60)
+
+
+def with_a_maker(problems, made, body="y.copy_(x * factor)"):
+    custom = {name: {"type": "custom"} for name in ("x", "factor")}
+    return problems.definition(
+        body,
+        workloads=[{"axes": {"rows": rows, "mode": rows % 2}, "inputs": custom} for rows in (4, 5)],
+        custom_inputs_entrypoint="make",
+        reference=f"import torch\ndef make(axes, device):\n    {made}\nrun = torch.mul",
+    )
+
+
+def test_a_maker_gets_a_workloads_further_axes(problems, rule):
+    address = with_a_maker(problems, "return dict(x=torch.randn(axes['rows'], 8), factor=2.0 + axes['mode'])")
+    rules = problems.rules(address)[""]
+    assert [make_arguments(rules, each)["factor"] for each in rules.listed] == [2, 3]
+    assert rule(address) == (True, None)
+
+
+def test_a_makers_layout_is_the_promised_one(problems, judge):
+    made = "return dict(x=torch.randn(8, axes['rows']).T, factor=2.0)"
+    address = with_a_maker(problems, made, "assert x.T.is_contiguous(); y.copy_(x * factor)")
+    assert judge(address) == ("pass", set())
+
+
+@pytest.mark.parametrize(
+    ("made", "spread"),
+    [
+        ("x = torch.randn(axes['rows'], 8) * torch.full((), 100.0).item()", 100),
+        ("x = torch.randn(axes['rows'], 8); [x.add_(0) for _ in range(2000)]", 1),
+    ],
+)
+def test_a_maker_whose_values_cannot_be_traced_gives_them_itself(problems, made, spread):
+    rules = problems.rules(with_a_maker(problems, f"{made}; return dict(x=x, factor=2.0)"))[""]
+    assert rules.tensors["x"].transform is not None
+    assert spread / 2 < make_arguments(rules, rules.listed[0])["x"].std() < spread * 2
+
+
+@pytest.mark.parametrize(
+    ("source", "takes"),
+    [
+        ("def run(x, factor=1.0, **more):\n    return x * factor", False),
+        ("def run(x, factor, y):\n    return y.copy_(x * factor)", True),
+        ("def run(*given):\n    given[2].zero_()", True),
+        ('PYBIND11_MODULE(m, m) { m.def("run", &go); }\nTensor go(Tensor x, // a, b\n double f) {}', False),
+        ('PYBIND11_MODULE(m, m) { m.def("run", &go); }\nvoid go(Tensor x, double f, Tensor y) {}', True),
+    ],
+)
+def test_a_solution_that_does_not_say_shows_whether_it_takes_destinations(problems, source, takes):
+    language, file = ("python", "main.py") if source.startswith("def") else ("cuda", "main.cu")
+    address = problems.definition(
+        spec={"language": language, "entry_point": f"{file}::run"}, sources={file: source}
+    )
+    assert takes_destinations(read_definition(address.file), read_solution(address.kernel_file)) is takes
+
+
+def test_sol_execbench_links_the_driver_unasked(problems):
+    spec = {"languages": ["cuda_cpp"], "entry_point": "main.cu::run"}
+    address = problems.definition(spec=spec, sources={"main.cu": "void run() { cuInit(0); }"})
+    assert read_solution(address.kernel_file).flags == {"extra_ldflags": ["-lcuda"]}

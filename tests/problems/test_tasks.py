@@ -82,6 +82,11 @@ def test_a_check_that_never_asks_the_reference_judges_each_case(problems, judge,
         (FILES, "task.yml: `tests` is missing"),
         (FILES + "tests: [7]", "task.yml: `tests[0]` must be an object"),
         (FILES + "tests: [{size: 7}]", "does not suit `generate_input`"),
+        (
+            FILES + "tests: [{n: '3', style: drawn}]",
+            "task.yml: with {'step': 1, 'n': '3', 'style': 'drawn'} from",
+        ),
+        (FILES.replace("source: ref", "source: " + "x" * 300), "`files[1].source` must be a file's path"),
         (FILES + "tests: [", "task.yml: this is not YAML"),
         (FILES.replace("lang: py", "lang: go"), "task.yml: `lang` must be one of py, cu"),
         (FILES.replace("name: ref", "name: ../ref"), "`files[1].name` leaves its folder"),
@@ -92,3 +97,32 @@ def test_a_check_that_never_asks_the_reference_judges_each_case(problems, judge,
 def test_a_bad_task_is_named_with_its_field(problems, task, message):
     with pytest.raises(WarpcheckError, match=re.escape(message)):
         load_subjects(problems.task(task=task, reference=STYLES))
+
+
+@pytest.mark.parametrize(("large", "nominal"), [(2**27, 3), (2**30, 2**30)])
+def test_a_large_variant_starts_small_unless_no_device_can_judge_it(problems, large, nominal):
+    tests = f"tests: [{{n: 3, style: drawn}}, {{n: {large}, style: ramp}}]"
+    rules = problems.rules(problems.task(task=FILES + tests, reference=STYLES))["style=ramp"]
+    assert rules.nominal == {"n": nominal}
+    assert [each.dims for each in rules.listed] == [{"n": large}]
+
+
+def test_a_large_variant_is_searched_and_its_unjudged_case_is_counted(problems, check):
+    tests = f"tests: [{{n: 3, style: drawn}}, {{n: {2**27}, style: ramp}}]"
+    address = problems.task("return data + 1", task=FILES + tests, reference=STYLES)
+    result = check(address.file, kernel_file=address.kernel_file, pytorch=True, device="emulator", cases=4)
+    assert result.verdict == "pass"
+    assert any(note.startswith("0 of the 1 listed cases with style=ramp") for note in result.notes)
+
+
+def test_a_tensor_keeps_the_order_of_its_axes(problems, judge):
+    reference = """
+import torch
+def generate_input(batch, n):
+    return torch.randn(batch, n, 2 * n).permute(1, 2, 0)
+def ref_kernel(data):
+    return data + 1
+"""
+    body = "assert data.permute(2, 0, 1).is_contiguous(); return data + 1"
+    tests = "tests: [{batch: 1, n: 4}, {batch: 3, n: 5}]"
+    assert judge(problems.task(body, task=FILES + tests, reference=reference)) == ("pass", set())

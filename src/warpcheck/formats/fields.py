@@ -2,6 +2,7 @@
 
 import json
 import keyword
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -11,6 +12,7 @@ from warpcheck.formats.script import read_text
 from warpcheck.model.errors import WarpcheckError
 
 _REQUIRED = object()
+_LONGEST_NAME = 255
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,18 @@ class Field:
     def number(self) -> float:
         return self._that(isinstance(self.value, int | float), "a number")
 
+    def amount(self, most: float = math.inf) -> float:
+        words = "a number of 0 or more" if most == math.inf else f"a number from 0 to {most:g}"
+        return self._that(type(self.value) in (int, float) and 0 <= self.value <= most, words)
+
     def one_of(self, known: Collection[str]) -> str:
         return self._that(isinstance(self.value, str) and self.value in known, f"one of {', '.join(known)}")
 
     def path(self, levels_up: int = 0) -> PurePosixPath:
         """A relative one that stays in its folder, or in the one that is `levels_up` above it."""
         path = PurePosixPath(self.text())
-        self._that(bool(path.parts) and "\0" not in self.value, "a file's path")
+        longest = max((len(part.encode(errors="replace")) for part in path.parts), default=0)
+        self._that(0 < longest <= _LONGEST_NAME and "\0" not in self.value, "a file's path")
         if path.is_absolute() or path.parts.count("..") > levels_up:
             self.refuse(f"leaves its folder: {self.value!r:.200}")
         return path

@@ -1,7 +1,8 @@
 """The code that loads a solution and calls it. It is text, so that an exported script runs the same."""
 
-from warpcheck.formats.definitions.definition import Definition, Operand
+from warpcheck.formats.definitions.definition import FLOAT4, Definition, Operand
 from warpcheck.formats.definitions.solution import UNITS, Solution
+from warpcheck.formats.definitions.style import takes_destinations
 
 PACKAGE = "solution_sources"
 _NAMING = '''\
@@ -55,7 +56,7 @@ def calling_lines(definition: Definition, solution: Solution | None) -> list[str
     """They bind `kernel`, given `run`, which is the solution's or else the reference's."""
     dtypes = ", ".join(f"{name!r}: torch.{each.dtype}" for name, each in definition.outputs.items())
     inputs = f"given[:{len(definition.inputs)}]" if unseen_axes(definition) else "given"
-    if solution is None or not solution.takes_destinations:
+    if solution is None or not takes_destinations(definition, solution):
         body = [f"return named(run(*{inputs}))"]
     else:
         # Each harness gives its own kind of destination, and a kernel may count on SOL-ExecBench's zeros.
@@ -67,11 +68,14 @@ def calling_lines(definition: Definition, solution: Solution | None) -> list[str
             for each in definition.outputs.values()
         )
         body = ["outputs = [", *outputs, "]", f"run(*{inputs}, *outputs)", "return named(outputs)"]
+    if packed := [at for at, each in enumerate(definition.inputs.values()) if each.is_float4]:
+        viewed = f"each.view(torch.{FLOAT4}) if at in {packed} else each"
+        body.insert(0, f"given = [{viewed} for at, each in enumerate(given)]")
     return [_NAMING.format(dtypes=f"{{{dtypes}}}"), "def kernel(*given):", *(f"    {line}" for line in body)]
 
 
 def _places(definition: Definition) -> dict[str, str]:
-    shapes = reversed(list(enumerate(each.shape or () for each in definition.inputs.values())))
+    shapes = reversed(list(enumerate(each.shown_axes for each in definition.inputs.values())))
     return {axis: f"given[{i}].shape[{at}]" for i, shape in shapes for at, axis in enumerate(shape)}
 
 

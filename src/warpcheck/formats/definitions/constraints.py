@@ -1,6 +1,7 @@
 """Turns a definition's constraints into derived sizes, conditions and the totals of ragged batches."""
 
 import ast
+import builtins
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from warpcheck.model.formulas import evaluate, names_in
 
 _AXIS_OF = re.compile(r"\b(\w+)\.(?:shape\[(-?\d+)\]|size\((-?\d+)\))")
 _LAST_OF = re.compile(r"(\w+)\[-1\](?:\.item\(\))?")
+_INDPTR = re.compile(r"(\w+)_indptr")
 _BATCHES = ("batch_size", "num_seqs")
 
 
@@ -30,6 +32,7 @@ class Constraints:
     def __post_init__(self) -> None:
         for text in self.definition.constraints:
             self._add(text)
+        self._assume_totals()
         for name in self.totals:
             self._tie_to_batch((self.definition.inputs[name].shape or ())[0])
 
@@ -50,7 +53,11 @@ class Constraints:
             if is_equation and isinstance(each, ast.expr)
         ]
         if not names <= set(self.definition.axes):
-            if not any(self._is_total(*pair) for pair in (sides, sides[::-1]) if sides):
+            if any(self._is_total(*pair) for pair in (sides, sides[::-1]) if sides):
+                return
+            if unknown := self._unknown_names(node):
+                self.notes.append(f"the constraint {written!r} is not applied: no input gives `{unknown[0]}`")
+            else:
                 self.on_values.append(text)
         elif not self.always_holds(text):
             self.notes.append(f"a workload breaks the constraint {written!r}, so it is not applied")
@@ -58,6 +65,15 @@ class Constraints:
             return
         elif not any(self._derives(*pair) for pair in (sides, sides[::-1]) if sides):
             self.where.append(text)
+
+    def _unknown_names(self, node: ast.expr) -> list[str]:
+        """Those that a call's inputs do not settle."""
+        inputs = self.definition.inputs
+        shown = (axis for operand in inputs.values() for axis in operand.shown_axes)
+        names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
+        bound = (each.id for each in names if isinstance(each.ctx, ast.Store))
+        known = {*inputs, *shown, *bound, *self.definition.constants, *vars(builtins), "torch"}
+        return [each.id for each in names if each.id not in known]
 
     def _axis(self, found: re.Match[str]) -> str:
         operand = (self.definition.inputs | self.definition.outputs).get(found[1])
@@ -83,6 +99,19 @@ class Constraints:
             return False
         self.derived[name] = formula
         return True
+
+    def _assume_totals(self) -> None:
+        """SOL-ExecBench's copies of FlashInfer's problems have no constraints, but keep its names."""
+        inputs = self.definition.inputs
+        for name, operand in inputs.items():
+            if name in self.totals or not (found := _INDPTR.fullmatch(name)) or len(operand.shape or ()) != 1:
+                continue
+            # `kv_indptr` divides `kv_indices`, or without that the first input such as `k`.
+            letter = (other for other in inputs if other.partition("_")[0] == name[0])
+            divided = inputs.get(f"{found[1]}_indices") or inputs.get(next(letter, ""))
+            if divided and divided is not operand and divided.shape and "int" in operand.dtype:
+                self.totals[name] = divided.shape[0]
+                self.notes.append(f"no constraint gives the end of `{name}`, so it is `{divided.shape[0]}`")
 
     def _tie_to_batch(self, boundaries: str) -> None:
         """Many definitions leave unsaid that there is one boundary more than there are sequences."""

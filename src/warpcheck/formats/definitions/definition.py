@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warpcheck.formats.fields import Field, read_json
-from warpcheck.model.errors import Unsupported
+from warpcheck.model.errors import Unsupported, WarpcheckError
 
 _DTYPES = (
     "float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "float4_e2m1",
     "float4_e2m1fn_x2", "int64", "int32", "int16", "int8", "uint8", "bool",
 )  # fmt: skip
+FLOAT4 = "float4_e2m1fn_x2"
 _ARITHMETIC = (
     ast.Expression,
     ast.BinOp,
@@ -28,11 +29,18 @@ class Operand:
     shape: tuple[str, ...] | None
     """Names of axes, or digits. None for a Python number."""
     dtype: str
+    """`uint8` for 4-bit floats."""
     description: str
+    is_float4: bool = False
 
     @property
     def is_float(self) -> bool:
         return "float" in self.dtype
+
+    @property
+    def shown_axes(self) -> tuple[str, ...]:
+        """Those whose lengths its tensor surely has. The last may count 4-bit floats, or their bytes."""
+        return (self.shape or ())[: -1 if self.is_float4 else None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +66,11 @@ class Definition:
         """Every axis's length."""
         axes = self.constants | variables
         for name, expression in self.expressions.items():
-            axes[name] = int(eval(expression, {"__builtins__": {}}, axes))
+            try:
+                axes[name] = int(eval(expression, {"__builtins__": {}}, axes))
+            except (ArithmeticError, TypeError, ValueError) as error:
+                field = f"`axes.{name}.expression`"
+                raise WarpcheckError(f"{self.path}: {field} fails at {variables}: {error}") from None
         return axes
 
 
@@ -78,6 +90,8 @@ def read_definition(path: Path) -> Definition:
     inputs, outputs = (top.get(side).named_entries() for side in ("inputs", "outputs"))
     if not outputs:
         top.get("outputs").refuse("is empty")
+    for field in (each for each in outputs.values() if "float4" in each.get("dtype").one_of(_DTYPES)):
+        raise Unsupported(f"{field.place}: `{field.name}` holds 4-bit floats, which only an input may")
     for name in inputs.keys() & axes.keys():
         inputs[name].refuse("has the name of an axis")
     return Definition(
@@ -110,11 +124,14 @@ def _expression(field: Field, known: list[str]) -> str:
 
 def _operand(field: Field, axes: list[str]) -> Operand:
     dtype, shape = field.get("dtype").one_of(_DTYPES), field.get("shape")
-    if dtype.startswith("float4"):
-        raise Unsupported(f"{field.place}: `{field.name}` is {dtype}, and 4-bit floats cannot be checked")
+    if (is_float4 := dtype.startswith("float4")) and not shape.value:
+        shape.refuse("must have an axis, along which its 4-bit floats are packed")
     for axis in [] if shape.value is None else shape.items():
         if not axis.text().isdecimal():
             axis.one_of(axes)
     return Operand(
-        None if shape.value is None else tuple(shape.texts()), dtype, field.get("description", "").text()
+        None if shape.value is None else tuple(shape.texts()),
+        "uint8" if is_float4 else dtype,
+        field.get("description", "").text(),
+        is_float4,
     )

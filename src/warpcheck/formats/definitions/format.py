@@ -74,6 +74,8 @@ class DefinitionFormat(Benchmark):
         space = builder.build()
         stated = [each.tolerance.rtol if each.tolerance.states_rtol else 0 for each in workloads]
         precision, notes = precision_within(min(stated, default=None))
+        if solution.definition not in ("", definition.name):
+            notes.append(f"the solution is for `{solution.definition}`, and this is `{definition.name}`")
         run = _within(builder.constraints.on_values, definition, reference.run)
         is_pytorch = set(solution.languages) <= {"python", "pytorch"}
         waived = {"launch-count": "the solution's language is PyTorch"} if is_pytorch else {}
@@ -138,7 +140,7 @@ def _within(constraints: list[str], definition: Definition, run: Side) -> Callab
     def constrained(*given: Any) -> Any:
         known = dict(zip(definition.inputs, given, strict=False)) | definition.constants
         for name, operand in definition.inputs.items():
-            known |= dict(zip(operand.shape or (), getattr(known[name], "shape", ()), strict=False))
+            known |= dict(zip(operand.shown_axes, getattr(known[name], "shape", ()), strict=False))
         for constraint in constraints:
             if not eval(constraint, {"torch": torch, **known}):
                 raise ValueError(f"the inputs break the constraint {constraint!r}")

@@ -1,6 +1,8 @@
 """The inputs that a problem gives itself: tensors that its workloads store, and those that it makes."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,8 +12,9 @@ from safetensors import SafetensorError, safe_open
 
 from warpcheck.formats.definitions.definition import Definition, shape_of
 from warpcheck.formats.definitions.workloads import Workload
-from warpcheck.formats.inference.contents import Contents, contents_of
-from warpcheck.formats.inference.placing import OnDevice
+from warpcheck.formats.float4 import as_bytes
+from warpcheck.formats.inference.contents import GIVEN, Contents, contents_of
+from warpcheck.formats.inference.placing import OnDevice, own_layout
 from warpcheck.formats.inference.sizes import needs_values
 from warpcheck.formats.inference.tracing import Trace
 from warpcheck.formats.running import blaming
@@ -23,13 +26,18 @@ DRAW, WORKLOAD = "(draw)", "(workload)"
 """Options: the seed of the input maker, and which of the workloads with the same axes gives the tensors."""
 
 
+def option_for(setting: str) -> str:
+    """An input may have the setting's own name."""
+    return f"({setting})"
+
+
 def stored_tensor(definition: Definition, workload: Workload, name: str) -> torch.Tensor:
     stored, operand = workload.stored[name], definition.inputs[name]
     if stored.file is None:
         stored.field.get("path").refuse("names a file that is missing")
     try:
         with safe_open(stored.file, "pt") as file:
-            tensor = file.get_tensor(stored.key)
+            tensor = as_bytes(file.get_tensor(stored.key))
     except (SafetensorError, OSError) as error:
         stored.field.refuse(f"cannot be read from {stored.file}: {error}")
     wanted = [*shape_of(operand, definition.resolved(workload.axes))], getattr(torch, operand.dtype)
@@ -53,11 +61,23 @@ def from_workloads(
     return transform
 
 
+class _Guessing(Trace):
+    """Reads NaN from a float that has no value, so that whatever is drawn by that number shows it."""
+
+    def call(self, func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if name == "item" and args[0].is_floating_point():
+            return math.nan
+        return False if name == "__bool__" else super().call(func, name, args, kwargs)
+
+
 class Maker:
     """Runs the function that `custom_inputs_entrypoint` names."""
 
-    def __init__(self, definition: Definition, function: Callable[..., Any]) -> None:
-        self._definition, self._function = definition, function
+    def __init__(
+        self, definition: Definition, function: Callable[..., Any], settings: Sequence[str] = ()
+    ) -> None:
+        self._definition, self._function, self._settings = definition, function, settings
+        self._needs_values = False
         # A call's inputs are asked for one at a time, and must come from one run.
         self._drawn = lru_cache(maxsize=1)(lambda axes, seed: self.made(dict(axes), OnDevice("cpu"), seed))
 
@@ -70,26 +90,47 @@ class Maker:
             if not isinstance(made, Mapping) or name not in made:
                 maker = f"`{self._definition.input_maker}`"
                 raise BrokenReference(f"{self._definition.path}: {maker} must return a dict with `{name}`")
-        return {name: made[name] for name in self._definition.inputs}
+        return {name: as_bytes(made[name]) for name in self._definition.inputs}
 
-    def contents(self, axes: Mapping[str, int]) -> dict[str, Contents]:
-        """Of the inputs that are tensors."""
+    def contents(self, axes: Mapping[str, int]) -> dict[str, tuple[Contents, str]]:
+        """Of the inputs that are tensors, each with its layout."""
         with blaming(
             BrokenReference, Path(f"{self._definition.path}#reference"), "its inputs cannot be made"
         ):
-            try:
-                made = self.made(axes, trace := Trace("meta"))
-            except Exception as error:
-                if not needs_values(error):
-                    raise
-                made = self.made(axes, trace := Trace("cpu"))
-        return {list(made)[at]: each for at, each in contents_of(list(made.values()), trace).items()}
+            made, trace = self._traced(axes)
+        names, found = list(made), contents_of(list(made.values()), trace)
+        return {
+            names[at]: (GIVEN if any(map(math.isnan, each.numbers)) else each, own_layout(made[names[at]]))
+            for at, each in found.items()
+        }
+
+    def _traced(self, axes: Mapping[str, int]) -> tuple[dict[str, Any], Trace]:
+        try:
+            return self.made(axes, trace := Trace("meta")), trace
+        except Exception as error:
+            if not needs_values(error):
+                raise
+        self._needs_values = True
+        # A trace keeps every tensor, and quantizing a layer's weights makes gigabytes of them.
+        with suppress(Exception):
+            return self.made(axes, trace := _Guessing("meta")), trace
+        return self.made(axes, trace := Trace("cpu")), trace
 
     def formula(self, name: str) -> Callable[..., Any]:
-        return lambda **known: self._value(name, known)
+        def number(**known: Any) -> Any:
+            if self._needs_values:
+                return self._value(name, known)
+            # The tensors beside it may take seconds to draw.
+            return self.made(self._axes(known), OnDevice("meta"), known[DRAW])[name]
+
+        return number
 
     def transform(self, name: str) -> Callable[..., torch.Tensor]:
         return lambda drawn, /, **known: self._value(name, known).detach().to(drawn.dtype, copy=True)
 
     def _value(self, name: str, known: Mapping[str, Any]) -> Any:
-        return self._drawn(tuple((axis, known[axis]) for axis in self._definition.axes), known[DRAW])[name]
+        return self._drawn(tuple(self._axes(known).items()), known[DRAW])[name]
+
+    def _axes(self, known: Mapping[str, Any]) -> dict[str, int]:
+        settings = {name: known[option_for(name)] for name in self._settings}
+        return {axis: known[axis] for axis in self._definition.axes} | settings

@@ -13,7 +13,9 @@ from warpcheck.formats.definitions.given import Maker, stored_tensor
 from warpcheck.formats.definitions.sides import Reference, load_solution
 from warpcheck.formats.definitions.solution import Solution
 from warpcheck.formats.definitions.workloads import Tolerance, Workload, read_workloads
+from warpcheck.formats.float4 import normal_bytes
 from warpcheck.formats.inference.placing import OnDevice
+from warpcheck.inputs.modules import seed_everything
 from warpcheck.inputs.tensors import make_arguments
 from warpcheck.model.case import Case
 from warpcheck.model.errors import WarpcheckError
@@ -51,6 +53,7 @@ class WorkloadRule:
                 self._compare(workload, seed)
 
     def _compare(self, workload: Workload, seed: int) -> None:
+        seed_everything(seed)
         inputs = self._referee.as_reference(lambda: self._inputs(workload, seed))
         expected = self._referee.as_reference(lambda: flatten(self._reference.run(*inputs)))
         try:
@@ -76,7 +79,9 @@ class WorkloadRule:
         definition, device = self._definition, self._referee.device
         axes = definition.resolved(workload.axes)
         if self._reference.make_inputs and "custom" in workload.kinds.values():
-            made = Maker(definition, self._reference.make_inputs).made(axes, OnDevice(device.type), seed)
+            made = Maker(definition, self._reference.make_inputs).made(
+                axes | workload.settings, OnDevice(device.type), seed
+            )
         else:
             made = {name: self._input(workload, name, axes, seed) for name in definition.inputs}
         placed = [each.to(device) if torch.is_tensor(each) else each for each in made.values()]
@@ -89,13 +94,18 @@ class WorkloadRule:
             return stored_tensor(self._definition, workload, name)
         operand = self._definition.inputs[name]
         shape = shape_of(operand, axes)
+        if operand.is_float4:
+            return normal_bytes((*shape[:-1], shape[-1] // 2))
         named = named_values(name, operand, shape, 0) if self._solution.is_for_sol and shape else None
         domain, transform = named or plain_values(name, operand, self._definition.op_type)
+        if domain.kind == "normal" and shape:
+            # On the device, since the CPU would spend the rule's time on the large workloads.
+            drawn = torch.empty(shape, device=self._referee.device).normal_(*domain.numbers)
+            drawn = drawn.clamp_(-2, 2) if operand.dtype.startswith("float8") else drawn
+            return (transform(drawn) if transform else drawn).to(getattr(torch, operand.dtype))
         part = tensor(shape, values=domain, dtype=operand.dtype, transform=transform)
         case = Case(dims={}, dtype="float32", seed=seed)
         drawn = make_arguments(Rules(Space(dims={}, inputs={name: part})), case)[name]
-        if operand.dtype.startswith("float8"):
-            drawn = drawn.float().clamp(-2, 2).to(drawn.dtype)
         return drawn.item() if operand.shape is None else drawn
 
 

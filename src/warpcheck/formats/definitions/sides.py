@@ -12,6 +12,7 @@ from warpcheck.formats.benchmark import importing_kernel
 from warpcheck.formats.definitions.calling import PACKAGE, calling_lines, entry_lines
 from warpcheck.formats.definitions.definition import Definition
 from warpcheck.formats.definitions.solution import Solution
+from warpcheck.formats.float4 import supply_products
 from warpcheck.formats.running import blaming, compiled, describe, new_module
 from warpcheck.formats.script import read_script
 from warpcheck.inputs.modules import parameter_names
@@ -26,6 +27,8 @@ class Reference:
         script = read_script(Path(f"{definition.path}#reference"), definition.reference, BrokenReference)
         if script.syntax_error is not None:
             raise BrokenReference(describe(script.syntax_error, script.path))
+        if "float4_e2m1" in script.text or any(each.is_float4 for each in definition.inputs.values()):
+            supply_products()
         self._names = vars(new_module(script.path))
         with blaming(BrokenReference, script.path, "the reference fails on import"):
             exec(compiled(script.statements, script.path), self._names)

@@ -1,5 +1,6 @@
 """A solution: its sources, its entry point, and how it is built and called."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -10,17 +11,21 @@ _PYTHON = ("python", "pytorch", "triton", "tilelang", "cute_dsl", "cutile", "cud
 _COMPILED = ("cuda", "cpp", "cuda_cpp", "cublas", "cudnn", "cutlass")
 UNITS = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _HEADERS = (".h", ".hpp", ".cuh")
+_DRIVER_CALL = re.compile(r"\bcu[A-Z]\w+\s*\(")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Solution:
     path: Path
+    definition: str
+    """The name of the one that it was written for, if it says."""
     sources: dict[str, str]
     entry_file: PurePosixPath
     entry_name: str
     languages: list[str]
     dependencies: list[str]
-    takes_destinations: bool
+    passes_destinations: bool | None
+    """None where it does not say."""
     uses_tvm_ffi: bool
     is_for_sol: bool
     """Whether it is written for SOL-ExecBench, and not for FlashInfer-Bench."""
@@ -52,17 +57,19 @@ def read_solution(path: Path) -> Solution:
         entry.refuse(f"names {file}, which is no source in the language {languages[0]}")
     has_module = is_for_sol or any("PYBIND11_MODULE" in text for text in sources.values())
     binding = spec.get("binding", "torch" if has_module else "tvm-ffi").one_of(("torch", "tvm-ffi"))
+    style = spec.get("destination_passing_style", None)
     return Solution(
         path=path,
+        definition=top.get("definition", "").text(),
         sources=sources,
         entry_file=entry_file,
         entry_name=name,
         languages=languages,
         dependencies=spec.get("dependencies", []).texts(),
-        takes_destinations=spec.get("destination_passing_style", True).flag(),
+        passes_destinations=None if style.value is None else style.flag(),
         uses_tvm_ffi=languages[0] in _COMPILED and binding == "tvm-ffi",
         is_for_sol=is_for_sol,
-        flags=_flags(spec),
+        flags=_flags(spec, is_for_sol and any(map(_DRIVER_CALL.search, sources.values()))),
     )
 
 
@@ -80,10 +87,10 @@ def _sources(field: Field, folder: Path) -> dict[str, str]:
     return sources
 
 
-def _flags(spec: Field) -> dict[str, list[str]]:
+def _flags(spec: Field, needs_driver: bool) -> dict[str, list[str]]:
     options = spec.get("compile_options", None)
     if options.value is None:
-        return {}
+        return {"extra_ldflags": ["-lcuda"]} if needs_driver else {}
     return {
         "extra_cflags": options.get("cflags", []).texts(),
         "extra_cuda_cflags": options.get("cuda_cflags", ["-O3", "--use_fast_math"]).texts(),

@@ -1,8 +1,9 @@
 """A definition's space: its variable axes vary, its constant ones stay, and its workloads are promised."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice, product
 from typing import Any
@@ -14,7 +15,14 @@ from warpcheck.formats.definitions.calling import unseen_axes
 from warpcheck.formats.definitions.constraints import Constraints
 from warpcheck.formats.definitions.definition import Definition, shape_of
 from warpcheck.formats.definitions.domains import covering, named_values, plain_values
-from warpcheck.formats.definitions.given import DRAW, WORKLOAD, Maker, from_workloads, stored_tensor
+from warpcheck.formats.definitions.given import (
+    DRAW,
+    WORKLOAD,
+    Maker,
+    from_workloads,
+    option_for,
+    stored_tensor,
+)
 from warpcheck.formats.definitions.limits import found_domains
 from warpcheck.formats.definitions.sides import Reference
 from warpcheck.formats.definitions.workloads import Workload
@@ -42,16 +50,18 @@ class SpaceBuilder:
         self._inputs: dict[str, Any] = {}
 
     def build(self) -> Space:
-        definition, workloads = self._definition, self._workloads
+        workloads = self._workloads
         is_custom = not workloads or any("custom" in each.kinds.values() for each in workloads)
         if self._reference.make_inputs and is_custom:
-            self._add_made_inputs(Maker(definition, self._reference.make_inputs))
+            self._add_made_inputs(self._reference.make_inputs)
         else:
             self._add_drawn_inputs()
         space = self._space()
         if not workloads:
             self.notes.append("no workloads were found beside the definition, so every size is promised")
             return space
+        for name in dict.fromkeys(name for each in workloads for name in each.ignored):
+            self.notes.append(f"the workloads give `{name}`, which is no input")
         rules, listed = Rules(space), self._listed()
         for workload in (
             each for each, case in zip(workloads, listed, strict=True) if not rules.allows(*case)
@@ -60,8 +70,13 @@ class SpaceBuilder:
         return with_listed(space, [case for case in listed if rules.allows(*case)], self._usually)
 
     def _space(self) -> Space:
-        """At a workload's sizes, or else at small ones that the constraints allow."""
-        candidates = [each.axes for each in self._workloads] or self._small_sizes()
+        """At a small workload's sizes, or else at small ones that the constraints allow."""
+        # An axis of length 1 hides its place in a layout.
+        listed = sorted(
+            (each.axes for each in self._workloads),
+            key=lambda axes: (sum(size <= 1 for size in axes.values()), math.prod(axes.values())),
+        )
+        candidates = listed or self._small_sizes()
         for sizes in candidates:
             try:
                 return self._space_at(sizes)
@@ -100,26 +115,32 @@ class SpaceBuilder:
                 n: self._inputs[n].values.index(v) for n, v in scalars if isinstance(self._inputs[n], Choice)
             }
             choices |= {WORKLOAD: seen[str(workload.axes)]} if WORKLOAD in self._options else {}
+            options = {option_for(name): value for name, value in workload.settings.items()}
+            choices |= {n: self._options[n].values.index(v) for n, v in options.items() if n in self._options}
             seen[str(workload.axes)] += 1
             listed.append(
                 ({name: workload.axes[name] for name in self._free} | self._definition.constants, choices)
             )
         return listed
 
-    def _add_made_inputs(self, maker: Maker) -> None:
-        rules = Rules(self._space())
-        found = maker.contents(rules.known(rules.nominal))
+    def _add_made_inputs(self, function: Callable[..., Any]) -> None:
+        rules, settings = Rules(self._space()), dict[str, list[int]]()
+        for name, value in (setting for each in self._workloads for setting in each.settings.items()):
+            settings.setdefault(name, []).append(value)
+        maker = Maker(self._definition, function, list(settings))
+        found = maker.contents(rules.known(rules.nominal) | {n: each[0] for n, each in settings.items()})
+        self._options |= {option_for(name): choice(*dict.fromkeys(each)) for name, each in settings.items()}
         self._options[DRAW] = choice(*range(_DRAWS))
         for name, operand in self._definition.inputs.items():
-            if (contents := found.get(name)) is None:
+            if name not in found:
                 self._inputs[name] = maker.formula(name)
-            elif contents.kind in _SIZE_FREE and contents.transform is None:
-                domain = getattr(values, contents.kind)(*contents.numbers)
-                self._inputs[name] = tensor(operand.shape or (), values=domain, dtype=operand.dtype)
+                continue
+            contents, layout = found[name]
+            part = replace(tensor(operand.shape or (), dtype=operand.dtype), layouts=(layout,))
+            if contents.kind in _SIZE_FREE and contents.transform is None:
+                self._inputs[name] = replace(part, values=getattr(values, contents.kind)(*contents.numbers))
             else:
-                self._inputs[name] = tensor(
-                    operand.shape or (), dtype=operand.dtype, transform=maker.transform(name)
-                )
+                self._inputs[name] = replace(part, transform=maker.transform(name))
                 self.notes.append(f"only `{self._definition.input_maker}` gives the values of `{name}`")
         if len(found) == len(self._inputs) and not any(part.transform for part in self._inputs.values()):
             del self._options[DRAW]
@@ -160,6 +181,11 @@ class SpaceBuilder:
     def _tensor(self, name: str, axes: dict[str, int]) -> Tensor:
         operand, total = self._definition.inputs[name], self.constraints.totals.get(name)
         shape = operand.shape or ()
+        if operand.is_float4:
+            # A stored tensor's last axis counts bytes, and a random one's counts values.
+            is_stored = any(name in each.stored for each in self._workloads)
+            last = shape[-1] if is_stored else f"{shape[-1]} // 2"
+            return tensor([*shape[:-1], last], values=values.packed_int4())
         # `A` is a state's decay in one problem, and a matrix to multiply in the next.
         is_plain = self._definition.op_type in ("gemm", "matmul") and name == "A"
         named = None if is_plain else named_values(name, operand, shape_of(operand, axes), _NORM_SPREAD)

@@ -51,6 +51,7 @@ def _words(value: Any) -> list[int]:
     if not isinstance(value, torch.Tensor):
         return [_INTEGER, int(value)]
     dtype = str(value.dtype).removeprefix("torch.")
-    code = _DTYPE_CODES.get(dtype) or _DTYPE_CODES[dtype.rstrip("0123456789")]
+    if (code := _DTYPE_CODES.get(dtype, _DTYPE_CODES.get(dtype.rstrip("0123456789")))) is None:
+        raise Unsupported(f"warpcheck cannot pass a tensor of {dtype} through TVM-FFI")
     about = [value.data_ptr(), value.get_device(), code, 8 * value.itemsize, value.dim()]
     return [_TENSOR, *about, *value.shape, *value.stride()]

@@ -34,6 +34,10 @@ class Workload:
     place: str
     axes: dict[str, int]
     """The variable ones."""
+    settings: dict[str, int]
+    """What it lists among its axes, though the definition has no such axis. The input maker gets these."""
+    ignored: list[str]
+    """Inputs that the definition lacks."""
     kinds: dict[str, str]
     scalars: dict[str, float]
     stored: dict[str, Stored]
@@ -57,11 +61,10 @@ def read_workloads(definition: Definition) -> list[Workload]:
     if file is None:
         return []
     # FlashInfer-Bench wraps each workload in a trace, which names its definition.
-    own = [
-        line
-        for line in read_json_lines(file)
-        if line.get("definition", definition.name).value == definition.name
-    ]
+    lines = read_json_lines(file)
+    own = [line for line in lines if line.get("definition", definition.name).value == definition.name]
+    if lines and not own:
+        lines[0].get("definition").refuse(f"is not {definition.name!r}, nor is any other line's")
     return [
         _workload(line.get("workload") if "workload" in line.entries() else line, definition, file)
         for line in own
@@ -69,16 +72,23 @@ def read_workloads(definition: Definition) -> list[Workload]:
 
 
 def _workload(field: Field, definition: Definition, file: Path) -> Workload:
-    inputs = field.get("inputs", {}).entries()
-    for name in inputs.keys() - definition.inputs.keys():
-        inputs[name].refuse(f"is no input of {definition.path.name}")
+    listed, axes = field.get("inputs", {}).entries(), field.get("axes", {})
+    inputs = {name: each for name, each in listed.items() if name in definition.inputs}
+    ignored = [name for name in listed if name not in inputs]
+    # The harnesses pass over one that is left over. If an input is missing too, a name is misspelt.
+    if ignored and len(inputs) < len(definition.inputs):
+        listed[ignored[0]].refuse(f"is no input of {definition.path.name}")
     kinds = {name: each.get("type").one_of(_KINDS) for name, each in inputs.items()}
     for name in (name for name in inputs if kinds[name] == "custom" and not definition.input_maker):
         inputs[name].refuse(f"is custom, and {definition.path.name} has no `custom_inputs_entrypoint`")
+    for name in (n for n in inputs if kinds[n] == "scalar" and definition.inputs[n].shape):
+        inputs[name].refuse(f"is a scalar, and a tensor in {definition.path.name}")
     tolerance = field.get("tolerance", {})
     return Workload(
         place=field.place,
-        axes={name: field.get("axes").get(name).count() for name in definition.variables},
+        axes={name: axes.get(name).count() for name in definition.variables},
+        settings={name: each.count() for name, each in axes.entries().items() if name not in definition.axes},
+        ignored=ignored,
         kinds=dict.fromkeys(definition.inputs, "random") | kinds,
         scalars={
             name: each.get("value").number() for name, each in inputs.items() if kinds[name] == "scalar"
@@ -89,11 +99,11 @@ def _workload(field: Field, definition: Definition, file: Path) -> Workload:
             if kinds[name] == "safetensors"
         },
         tolerance=Tolerance(
-            atol=tolerance.get("max_atol", 0.01).number(),
-            rtol=tolerance.get("max_rtol", 0.01).number(),
-            states_rtol="max_rtol" in tolerance.entries(),
-            matched=tolerance.get("required_matched_ratio", 0.99).number(),
-            cap=tolerance.get("max_error_cap", float("inf")).number(),
+            atol=tolerance.get("max_atol", 0.01).amount(),
+            rtol=tolerance.get("max_rtol", 0.01).amount(),
+            states_rtol=tolerance.get("max_rtol", None).value is not None,
+            matched=tolerance.get("required_matched_ratio", 0.99).amount(1),
+            cap=tolerance.get("max_error_cap", float("inf")).amount(),
             allows_minus_inf=tolerance.get("allow_negative_inf", False).flag(),
         ),
     )

@@ -1,10 +1,17 @@
-"""Keeps every tensor that a file makes on one device, whichever it asks for."""
+"""Where the tensors that a file makes lie: on one device, whichever it asks for, and in which layout."""
 
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._device import _device_constructors
+
+from warpcheck.inputs.layouts import CONTIGUOUS, name_of_layout
+
+
+def own_layout(tensor: torch.Tensor) -> str:
+    """It may spell out the strides, and then `wc.tensor` does not take it."""
+    return CONTIGUOUS if tensor.is_contiguous() else name_of_layout(tensor)
 
 
 class OnDevice(TorchFunctionMode):

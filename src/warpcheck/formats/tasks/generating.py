@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map
 
-from warpcheck.model.errors import Unsupported
+from warpcheck.formats.float4 import as_bytes, is_float4
+from warpcheck.formats.tasks.modules import FLOAT4_KEY, with_float4
 
 SEED = "seed"
 
@@ -40,6 +41,11 @@ class _Portable(TorchFunctionMode):
         return made.normal_() if made.is_floating_point() and made.itemsize > 1 else made.zero_()
 
 
+def unmarked(data: Any) -> Any:
+    """What `generate_input` gave, from what `generated` made of it."""
+    return with_float4(lambda given: given)(data)
+
+
 def generated(generate: Callable[..., Any], usual: Mapping[str, Any], knobs: Mapping[str, int]) -> Any:
     """`knobs` change the `usual` arguments: a whole number its own, and a `Setting` any."""
     arguments = dict(usual)
@@ -54,6 +60,6 @@ def generated(generate: Callable[..., Any], usual: Mapping[str, Any], knobs: Map
     torch.distributions.Distribution.set_default_validate_args(False)
     with _Portable():
         data = generate(**arguments)
-    if any("float4" in str(getattr(each, "dtype", "")) for each in tree_leaves(data)):
-        raise Unsupported("`generate_input` gives 4-bit floats, which cannot be checked")
-    return data
+    if not any(map(is_float4, tree_leaves(data))):
+        return data
+    return tree_map(lambda each: {FLOAT4_KEY: as_bytes(each)} if is_float4(each) else each, data)

@@ -13,7 +13,7 @@ from typing import Any
 from warpcheck.formats import halves
 from warpcheck.formats.base import Side
 from warpcheck.formats.benchmark import importing_kernel
-from warpcheck.formats.running import blaming, compiled, future_first
+from warpcheck.formats.running import blaming, compiled, future_first, text_of
 from warpcheck.formats.script import read_script
 from warpcheck.formats.tasks.task import Task
 from warpcheck.model.errors import BrokenKernel, BrokenReference
@@ -28,6 +28,13 @@ def judged(kernel, check):
         passes = verdict[0] if isinstance(verdict, tuple) else not verdict
         return {"check_implementation passes": bool(passes)}
     return call'''
+FLOAT4_KEY = "float4 bytes"
+WITH_FLOAT4 = f'''\
+def with_float4(function):
+    """A case holds each tensor of 4-bit floats as its bytes, alone in a dict."""
+    is_marked = lambda each: type(each) is dict and {FLOAT4_KEY!r} in each
+    viewed = lambda each: each[{FLOAT4_KEY!r}].view(torch.float4_e2m1fn_x2) if is_marked(each) else each
+    return lambda data: function(torch.utils._pytree.tree_map(viewed, data, is_leaf=is_marked))'''
 
 
 class _Finder(MetaPathFinder, Loader):
@@ -56,6 +63,11 @@ class Modules:
         ]
         for name in files:
             sys.modules.pop(name, None)
+        if has_float4(task):
+            # Choosing a file's format must not import torch.
+            from warpcheck.formats.float4 import supply_products
+
+            supply_products()
         with blaming(BrokenReference, task.modules["reference"], "the reference fails on import"):
             self._reference = import_module("reference")
 
@@ -74,14 +86,30 @@ class Modules:
     def reference(self) -> Side:
         if is_judged_by_its_check(self._task):
             return lambda data: {"check_implementation passes": True}
-        return self.function("ref_kernel")
+        return self._taking_cases(self.function("ref_kernel"))
 
     def kernel(self) -> Side:
-        if not is_judged_by_its_check(self._task):
-            return self.custom_kernel()
-        names: dict[str, Any] = {"torch": import_module("torch")}
-        exec(compile(BY_ITS_CHECK, "<call>", "exec"), names)
-        return names["judged"](self.custom_kernel(), self.function("check_implementation"))
+        kernel = self.custom_kernel()
+        if is_judged_by_its_check(self._task):
+            kernel = _defined(BY_ITS_CHECK, "judged")(kernel, self.function("check_implementation"))
+        return self._taking_cases(kernel)
+
+    def _taking_cases(self, side: Side) -> Side:
+        return with_float4(side) if has_float4(self._task) else side
+
+
+def _defined(source: str, name: str) -> Side:
+    names: dict[str, Any] = {"torch": import_module("torch")}
+    exec(compile(source, "<call>", "exec"), names)
+    return names[name]
+
+
+def with_float4(side: Side) -> Side:
+    return _defined(WITH_FLOAT4, "with_float4")(side)
+
+
+def has_float4(task: Task) -> bool:
+    return any("float4_e2m1" in text_of(file) for file in task.modules.values())
 
 
 def is_judged_by_its_check(task: Task) -> bool:

@@ -1,5 +1,6 @@
 """A task's space. `generate_input` is read as a pair's `get_inputs`, with its arguments for constants."""
 
+import copy
 import inspect
 import math
 from contextlib import suppress
@@ -11,12 +12,15 @@ from torch.utils._pytree import tree_leaves
 
 from warpcheck.formats.inference.infer import infer
 from warpcheck.formats.inference.outline import outline
+from warpcheck.formats.inference.placing import OnDevice, own_layout
 from warpcheck.formats.inference.recipe import Recipe
 from warpcheck.formats.pair import Pair
 from warpcheck.formats.tasks.generating import SEED, Setting
 from warpcheck.formats.tasks.modules import Modules
 from warpcheck.formats.tasks.task import Task
+from warpcheck.inputs.reach import elements
 from warpcheck.model.address import Address
+from warpcheck.model.budget import LARGE
 from warpcheck.model.errors import BrokenReference
 from warpcheck.model.listed import (
     Listed,
@@ -33,11 +37,11 @@ Arguments = dict[str, Any]
 _PAIR = """\
 import torch
 import reference as task_reference
-from warpcheck.formats.tasks.generating import generated
+from warpcheck.formats.tasks.generating import generated, unmarked
 {constants}
 class Model(torch.nn.Module):
     def forward(self, data):
-        return task_reference.ref_kernel(data)
+        return task_reference.ref_kernel(unmarked(data))
 def get_inputs():
     return [generated(task_reference.generate_input, {usual!r}, dict({knobs}))]
 """
@@ -53,7 +57,7 @@ def task_spaces(task: Task, modules: Modules) -> tuple[dict[str, Space], list[st
     """One variant for each group of listed cases that differ only in their sizes and values, and notes."""
     modules.function("ref_kernel")
     left = sorted((_completed(task, modules, case) for case in task.cases), key=size_of)
-    groups: list[_Group] = []
+    groups, forms = list[_Group](), dict[str, object]()
     while left:
         # Inference is quickest at small sizes, and the first group has shown which arguments are sizes.
         small = (
@@ -61,22 +65,27 @@ def task_spaces(task: Task, modules: Modules) -> tuple[dict[str, Space], list[st
             if groups
             else {}
         )
-        groups.append(_group_for(task, left[0], small))
+        groups.append(_group_for(task, left[0], small, forms))
         left = [case for case in left if not groups[-1].takes(case)]
     telling = [name for name in groups[0].usual if len({repr(each.settled.get(name)) for each in groups}) > 1]
     spaces: dict[str, Space] = {}
     for group in groups:
         name = ",".join(f"{key}={group.usual[key]}".replace(" ", "") for key in telling)
-        spaces[f"{name}#{len(spaces) + 1}" if name in spaces else name] = group.space()
+        name = f"{name}#{len(spaces) + 1}" if name in spaces else name
+        spaces[name] = group.space(is_first=not spaces)
     notes = (note.replace("get_inputs", "generate_input") for group in groups for note in group.notes)
     return spaces, [note for note in dict.fromkeys(notes) if "--explain" not in note]
 
 
-def _group_for(task: Task, case: Arguments, small: Arguments) -> "_Group":
+def _group_for(task: Task, case: Arguments, small: Arguments, forms: dict[str, object]) -> "_Group":
     with suppress(BrokenReference):
-        if small and (group := _Group(task, case | small)).takes(case):
+        if small and (group := _Group(task, case | small, forms)).takes(case):
             return group
-    return _Group(task, case)
+    try:
+        return _Group(task, case, forms)
+    except BrokenReference as error:
+        said = str(error).replace("get_inputs", "generate_input")
+        raise BrokenReference(f"{task.path}: with {case} from `tests` or `benchmarks`: {said}") from None
 
 
 def _completed(task: Task, modules: Modules, case: Arguments) -> Arguments:
@@ -91,7 +100,8 @@ def _completed(task: Task, modules: Modules, case: Arguments) -> Arguments:
 
 
 class _Group:
-    def __init__(self, task: Task, usual: Arguments) -> None:
+    def __init__(self, task: Task, usual: Arguments, forms: dict[str, object]) -> None:
+        """The groups of a task share `forms`, which remembers what `_form` gives."""
         self.usual, names = usual, [name for name in usual if name != SEED]
         source = _PAIR.format(
             constants="\n".join(f"{n} = {usual[n] if type(usual[n]) is int else 0}" for n in names),
@@ -111,7 +121,7 @@ class _Group:
         self.settled = {name: usual[name] for name in names if self._knobs.get(name) not in free}
         self._settings = {name: [usual[name]] for name in self._others}
         self._listed: list[Listed] = []
-        self._forms: dict[str, object] = {}
+        self._forms = forms
 
     def takes(self, case: Arguments) -> bool:
         """Adds the case, if this space can stand for it."""
@@ -135,21 +145,51 @@ class _Group:
         )
         return True
 
-    def space(self) -> Space:
+    def space(self, *, is_first: bool) -> Space:
         options = {
             self._knobs[name]: choice(*(Setting(at, value) for at, value in enumerate(known)))
             for name, known in self._settings.items()
         }
         # The harness gives a submission a copy of the inputs, among which may be its destination.
         space = with_tensors(with_fixed_dtypes(self._space), lambda part: replace(part, scratch=True))
-        return with_listed(with_options(with_cast_outputs(space), options), self._listed)
+        space = _with_own_layouts(space, self._recipe, self._listed)
+        space = with_listed(with_options(with_cast_outputs(space), options), self._listed)
+        return space if is_first else _starting_small(space, self._rules.nominal)
 
     def _form(self, case: Arguments) -> object:
         """What the space says of the inputs, under this case's settings and at the usual sizes."""
         settings = {self._knobs[name]: Setting(0, case[name]) for name in self._others}
-        if repr(settings) not in self._forms:
-            self._forms[repr(settings)] = _form(self._recipe, settings)
-        return self._forms[repr(settings)]
+        key = repr(self.usual | {name: case[name] for name in self._others} | {SEED: None})
+        if key not in self._forms:
+            self._forms[key] = _form(self._recipe, settings)
+        return self._forms[key]
+
+
+def _starting_small(space: Space, small: dict[str, int]) -> Space:
+    """A variant whose listed cases all need a GPU counts them as any other does, and starts from `small`.
+
+    One with no case that even a GPU can judge keeps its nominal size, and so leaves the task unchecked.
+    """
+    rules = Rules(space)
+    if not LARGE["emulator"].inputs < elements(rules, rules.listed[0]) <= LARGE["cuda"].inputs:
+        return space
+    changed = copy.copy(space)
+    changed._dims = space._dims | {n: replace(size, nominal=small[n]) for n, size in rules.dims.items()}
+    return changed
+
+
+def _with_own_layouts(space: Space, recipe: Recipe, listed: list[Listed]) -> Space:
+    """Each tensor's axes in the order of `generate_input`, which may be one that has no name."""
+    # The place of an axis of length 1 cannot be seen, so each size is at its largest.
+    largest = {name: max(dims[name] for dims, _ in listed) for name in listed[0][0]}
+    try:
+        made = filter(torch.is_tensor, recipe.run(largest, OnDevice("meta")).inputs)
+    except Exception:
+        return space
+    layouts = {
+        id(part): own_layout(each) for part, each in zip(Rules(space).tensors.values(), made, strict=True)
+    }
+    return with_tensors(space, lambda part: replace(part, layouts=(layouts[id(part)],)))
 
 
 def _form(recipe: Recipe, settings: dict[Any, Setting]) -> object:
