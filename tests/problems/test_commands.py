@@ -6,7 +6,9 @@ import pytest
 
 from warpcheck.apps.sweep.sources import read_sources
 from warpcheck.formats.batches import LeftOut, find_pairs
+from warpcheck.formats.benchmark import TooLarge, on_each
 from warpcheck.formats.load import is_gate_file
+from warpcheck.model.errors import WarpcheckError
 
 WRONG = {
     "definition": "y.copy_(x * factor + 1)",
@@ -54,6 +56,14 @@ def test_a_published_run_finds_its_problem_by_name(problems, write, tmp_path):
     write("runs/today_07_scaled_solution.py.txt", own.kernel_file.read_text())
     assert next(find_pairs(tmp_path / "runs", tmp_path / "problems")).address.file == own.file
     assert "--references" in next(find_pairs(tmp_path / "runs")).problem
+
+
+def test_a_large_case_does_not_hide_why_a_rule_tried_no_small_one():
+    def apply(error):
+        raise error
+
+    with pytest.raises(TooLarge, match="0 of 2 listed cases could be tried: a file is missing"):
+        on_each([WarpcheckError("a file is missing"), TooLarge("too large")], apply)
 
 
 @pytest.mark.slow

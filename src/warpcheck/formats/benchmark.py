@@ -79,9 +79,10 @@ def on_each(cases: Sequence[T], apply: Callable[[T], None]) -> None:
         except WarpcheckError as error:
             untried.append(error)
     if untried:
-        first = next((error for error in untried if isinstance(error, TooLarge)), untried[0])
+        # More memory may settle a large case, whatever stopped the first.
+        kind = TooLarge if any(isinstance(error, TooLarge) for error in untried) else WarpcheckError
         passed = len(cases) - len(untried)
-        raise type(first)(f"only {passed} of {len(cases)} listed cases could be tried: {first}")
+        raise kind(f"only {passed} of {len(cases)} listed cases could be tried: {untried[0]}")
 
 
 def solution_name(address: Address, problem: str) -> str:
