@@ -115,11 +115,12 @@ def test_a_large_variant_is_searched_and_its_unjudged_case_is_counted(problems, 
     assert any(note.startswith("0 of the 1 listed cases with style=ramp") for note in result.notes)
 
 
-def test_a_tensor_keeps_the_order_of_its_axes(problems, judge):
-    reference = """
+@pytest.mark.parametrize("then", ["", ".cpu().cuda()"])
+def test_a_tensor_keeps_the_order_of_its_axes(problems, judge, then):
+    reference = f"""
 import torch
 def generate_input(batch, n):
-    return torch.randn(batch, n, 2 * n).permute(1, 2, 0)
+    return torch.randn(batch, n, 2 * n).permute(1, 2, 0){then}
 def ref_kernel(data):
     return data + 1
 """

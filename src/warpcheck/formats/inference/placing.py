@@ -8,6 +8,8 @@ from torch.utils._device import _device_constructors
 
 from warpcheck.inputs.layouts import CONTIGUOUS, name_of_layout
 
+_MOVES = ("cuda", "cpu", "pin_memory")
+
 
 def own_layout(tensor: torch.Tensor) -> str:
     """It may spell out the strides, and then `wc.tensor` does not take it."""
@@ -25,7 +27,9 @@ class OnDevice(TorchFunctionMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         name, kwargs = getattr(func, "__name__", ""), dict(kwargs or {})
-        if name in ("cuda", "cpu", "pin_memory") and isinstance(args[0], torch.Tensor):
+        # The emulator replaces these methods with functions of other names.
+        name = next((move for move in _MOVES if func is getattr(torch.Tensor, move)), name)
+        if name in _MOVES and isinstance(args[0], torch.Tensor):
             return args[0]
         if name == "to":
             args = tuple(self._device if isinstance(arg, str | torch.device) else arg for arg in args)

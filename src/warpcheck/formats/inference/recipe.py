@@ -49,6 +49,8 @@ class Recipe:
         own = halves.needed_for(("get_inputs", "get_init_inputs"), steps)
         statements, knobs = add_knobs((step.node for step in own), self._init_names)
         self.knobs = knobs
+        self.no_sizes: set[str] = set()
+        """Constants that are known to be none, so that no run need be spent on them."""
         self.read_by_model = halves.read_by(halves.needed_for({"Model"}, steps))
         with blaming(BrokenReference, path):
             self._code = compiled(statements, path)

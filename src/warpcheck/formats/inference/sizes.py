@@ -47,6 +47,8 @@ def find_sizes(recipe: Recipe) -> Sizes:
         sizes.draws = 1
     runs: list[_Run] = [({}, sizes.usual)]
     for name, knob in recipe.knobs.items():
+        if knob.constant in recipe.no_sizes:
+            continue
         tried = [{name: value} for value in (knob.value + 1, 2 * (knob.value or 1), 3 * knob.value + 5)]
         results = [(change, _try(recipe, sizes, change)) for change in tried]
         ran = [(change, result) for change, result in results if result is not None]

@@ -109,6 +109,7 @@ class _Group:
             knobs=", ".join(f"{name}={name}" for name in names),
         )
         pair = Pair(Address(root=task.path.parent, file=task.path, source=source))
+        pair.recipe.no_sizes = {name for name in names if type(usual[name]) is not int}
         inferred, self._recipe = infer(pair), pair.recipe
         self._space, self.notes, self._rules = inferred.space, inferred.notes, Rules(inferred.space)
         self._knobs = {
@@ -183,9 +184,11 @@ def _with_own_layouts(space: Space, recipe: Recipe, listed: list[Listed]) -> Spa
     # The place of an axis of length 1 cannot be seen, so each size is at its largest.
     largest = {name: max(dims[name] for dims, _ in listed) for name in listed[0][0]}
     try:
-        made = filter(torch.is_tensor, recipe.run(largest, OnDevice("meta")).inputs)
+        inputs = recipe.run(largest, OnDevice("meta")).inputs
     except Exception:
-        return space
+        # It needs values, or refuses those sizes together.
+        inputs = recipe.run({}, OnDevice("cpu")).inputs
+    made = filter(torch.is_tensor, inputs)
     layouts = {
         id(part): own_layout(each) for part, each in zip(Rules(space).tensors.values(), made, strict=True)
     }
