@@ -3,7 +3,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from warpcheck.inputs.matching import match_weights
+from warpcheck.inputs.matching import FreshMemory, match_weights
 from warpcheck.inputs.modules import copy_of, instantiate, model_notes, move, named_weights
 from warpcheck.inputs.randomness import draws_random_numbers, fixed_randomness
 
@@ -27,6 +27,31 @@ NAMES = {"linear.weight", "linear.bias", "norm.weight", "norm.bias"}
 
 def match(kernel):
     return match_weights(built(reference), built(kernel))
+
+
+def quantized(self):
+    self.register_buffer("weight", torch.full((1, 1), 448.0).to(torch.float8_e4m3fn))
+    self.register_buffer("weight_scale", torch.rand(1) * 1e-5)
+
+
+@pytest.mark.parametrize("make", [torch.zeros, torch.empty])
+def test_a_weight_that_waits_to_be_loaded_is_not_taken_for_a_tiny_scale(make):
+    def kernel(self):
+        self.register_buffer("weight", make(1, 1, dtype=torch.float8_e4m3fn))
+        self.register_buffer("weight_scale", make(1))
+
+    with FreshMemory():
+        theirs = built(kernel)
+    pairs = match_weights(built(quantized), theirs).pairs
+    assert pairs == {"weight": ["weight"], "weight_scale": ["weight_scale"]}
+
+
+def test_a_constructor_s_empty_tensors_hold_nothing_from_before():
+    with FreshMemory():
+        like = torch.empty(40, requires_grad=True)
+        made = [like, torch.empty_like(like), like.new_empty(3), torch.empty(5, dtype=torch.float8_e4m3fn)]
+        assert torch.empty(3, device="meta").is_meta and not torch.empty(0).numel()
+    assert all(each.float().isnan().all() for each in made)
 
 
 def test_nested_weights():

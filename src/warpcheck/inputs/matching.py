@@ -3,15 +3,19 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
+from warpcheck.inputs.layouts import POISON
 from warpcheck.inputs.modules import drew_alike, loaded_buffers, named_weights
 
 STATISTICS = ("running_mean", "running_var")
 _SYNONYMS = {"gamma": "weight", "w": "weight", "beta": "bias", "b": "bias", "variance": "var"}
 _MIN_TO_CORRELATE = 16
+_UNWRITTEN = ("empty", "empty_like", "empty_strided", "new_empty")
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,18 @@ class _Weight:
     @property
     def words(self) -> list[str]:
         return [_SYNONYMS.get(word, word) for word in re.findall(r"[a-z]+|\d+", self.name.lower())]
+
+
+class FreshMemory(TorchFunctionMode):
+    """For a kernel's constructor. Left to chance, `torch.empty` may hold a freed copy of another weight."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if getattr(func, "__name__", "") in _UNWRITTEN and result.layout is torch.strided:
+            result.untyped_storage().fill_(POISON)
+        return result
 
 
 def match_weights(reference: object, kernel: object) -> Matching:
@@ -163,7 +179,7 @@ def _in_same_order(ours: list[_Weight], theirs: list[_Weight]) -> bool:
 
 
 def _equal(own: _Weight, weight: _Weight) -> bool:
-    if len(own.flat) != len(weight.flat) or not _same_kind(own, weight):
+    if len(own.flat) != len(weight.flat) or not _same_kind(own, weight) or _would_vanish(own, weight):
         return False
     return torch.equal(own.flat.to(weight.flat.dtype), weight.flat)
 
@@ -171,10 +187,17 @@ def _equal(own: _Weight, weight: _Weight) -> bool:
 def _rearranges(weight: _Weight, own: _Weight) -> bool:
     if len(own.flat) != len(weight.flat) or not (own.flat.is_floating_point() and _same_kind(own, weight)):
         return False
+    if _would_vanish(own, weight):
+        return False
     # torch can neither sort 8-bit floats nor find their largest.
     dtype = weight.flat.dtype if weight.flat.itemsize > 1 else torch.float32
     first, second = own.flat.to(weight.flat.dtype).to(dtype), weight.flat.to(dtype)
     return bool(first.max() == second.max()) and torch.equal(first.sort()[0], second.sort()[0])
+
+
+def _would_vanish(own: _Weight, weight: _Weight) -> bool:
+    """A scale of 1e-5 is zero as an 8-bit float, and still has nothing to do with the kernel's zeros."""
+    return weight.is_constant and weight.flat[0].item() == 0 and bool((own.flat != 0).any())
 
 
 def _scales(weight: _Weight, own: _Weight) -> bool:

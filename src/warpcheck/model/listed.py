@@ -54,6 +54,12 @@ def is_listed(rules: Rules, case: Case) -> bool:
     )
 
 
+def with_nominal(space: Space, sizes: Mapping[str, int]) -> Space:
+    changed, dims = copy.copy(space), Rules(space).dims
+    changed._dims = space._dims | {name: replace(size, nominal=sizes[name]) for name, size in dims.items()}
+    return changed
+
+
 def with_options(space: Space, options: Mapping[str, Choice]) -> Space:
     changed = copy.copy(space)
     changed._options = {**space._options, **options}

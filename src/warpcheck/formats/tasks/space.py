@@ -1,6 +1,5 @@
 """A task's space. `generate_input` is read as a pair's `get_inputs`, with its arguments for constants."""
 
-import copy
 import inspect
 import math
 from contextlib import suppress
@@ -27,6 +26,7 @@ from warpcheck.model.listed import (
     with_cast_outputs,
     with_fixed_dtypes,
     with_listed,
+    with_nominal,
     with_options,
     with_tensors,
 )
@@ -172,11 +172,8 @@ def _starting_small(space: Space, small: dict[str, int]) -> Space:
     One with no case that even a GPU can judge keeps its nominal size, and so leaves the task unchecked.
     """
     rules = Rules(space)
-    if not LARGE["emulator"].inputs < elements(rules, rules.listed[0]) <= LARGE["cuda"].inputs:
-        return space
-    changed = copy.copy(space)
-    changed._dims = space._dims | {n: replace(size, nominal=small[n]) for n, size in rules.dims.items()}
-    return changed
+    needs_gpu = LARGE["emulator"].inputs < elements(rules, rules.listed[0]) <= LARGE["cuda"].inputs
+    return with_nominal(space, small) if needs_gpu else space
 
 
 def _with_own_layouts(space: Space, recipe: Recipe, listed: list[Listed]) -> Space:
