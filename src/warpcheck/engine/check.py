@@ -93,6 +93,8 @@ class TargetCheck:
             self.pool.on_build = self._watch.opinions.ask
         with closing(self.pool), self._cleanup:
             try:
+                # The first case waits for this process, so it starts before the scout and the assistants.
+                self.pool.prepare_spares()
                 self._watch.settled(lambda: self._check_variants(saved, accepted))
             except BrokenKernel as error:
                 self._report_broken(error)
