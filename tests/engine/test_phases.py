@@ -188,3 +188,11 @@ def test_a_failure_that_needs_compiles_is_not_taken_apart_once_the_time_is_up(ex
         return len({case.key for case in failed})
 
     assert trials_after_the_failure(device="cuda") < trials_after_the_failure()
+
+
+def test_a_short_run_tries_each_option_however_many_tensors_there_are(explore):
+    tensors = {name: wc.tensor("n") for name in "abcdefgh"}
+    options = {name: wc.choice(False, True) for name in ("reverse", "causal", "scaled")}
+    space = wc.Space(dims={"n": 64}, inputs=tensors | options)
+    log = explore(space, lambda _: False, cases=15)
+    assert {name for trial in log for name in trial.case.choices} == options.keys()

@@ -16,8 +16,10 @@ _LARGE_TILE = 128
 
 def _cases(log: Log) -> list[Series]:
     plan = Plan(log)
+    # An option selects other code, and a short run may end before every tensor has had its turn.
+    factors = sorted(plan.menu, key=lambda factor: factor.group != "choices")
     return [
-        *(_one_factor(plan, factor) for factor in plan.menu if factor.group != "probe"),
+        *(_one_factor(plan, factor) for factor in factors if factor.group != "probe"),
         *(_probe(plan, name) for name in plan.menu.get(Factor("probe"), ())),
         _two_factors(plan),
         _alike(plan),
