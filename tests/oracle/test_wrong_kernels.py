@@ -370,3 +370,12 @@ def test_judging_leaves_no_bound_for_the_collector(judged):
         assert not [each for each in gc.get_objects() if type(each) is Bound]
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("select", "values"),
+    [(lambda x: functional.max_pool1d(x, 3), "ties"), (lambda x: x.topk(3).values.flip(-1), "constant")],
+)
+def test_a_gradient_that_goes_to_another_tied_element_is_not_taken_for_float32(judged, select, values):
+    options = {"dtype": "float64", "promised": ("float32",), "values": values, "grads": ("x",)}
+    assert judged(select, lambda x: select(x.flip(-1)).flip(-1), (200, 33), **options).passed

@@ -76,8 +76,10 @@ def _judge_within(
         outside = [label for label in outside if bool((errors[label] > allowed[label]).any())]
         if not outside or not bound.could_grow(max(_ratio(errors[name], allowed[name]) for name in outside)):
             break
-        wrong = (got[label][errors[label] > allowed[label]] for label in outside)
-        if bound.is_nudged and all(_betrays_itself(values, arithmetic) for values in wrong):
+        if bound.is_nudged and all(
+            _betrays_itself(got[label], bound.truth[label], errors[label] > allowed[label], arithmetic)
+            for label in outside
+        ):
             break
     symptoms = []
     for label in outside:
@@ -102,19 +104,20 @@ def _judge_within(
     return Outcome(Status.PASSED, is_blank=len(bound.truth) > 1 and any(map(proves_nothing, results)))
 
 
-def _betrays_itself(wrong: torch.Tensor, arithmetic: Arithmetic) -> bool:
-    """Whether these values show their fault in their bits, which saves the reference's slowest runs."""
-    if not wrong.is_floating_point():
+def _betrays_itself(
+    got: torch.Tensor, truth: torch.Tensor, wrong: torch.Tensor, arithmetic: Arithmetic
+) -> bool:
+    """Whether the wrong values show their fault in their bits, which saves the reference's slowest runs."""
+    if not got.is_floating_point():
         return False
-    if arithmetic.has_usual_values and poison_in("", wrong) is not None:
+    got, truth, dtype = got[wrong], truth[wrong], arithmetic.promised_dtype
+    if arithmetic.has_usual_values and poison_in("", got) is not None:
         return True
-    dtype = arithmetic.promised_dtype
-    was_rounded = (
-        dtype is not None
-        and unit_roundoff(dtype) > unit_roundoff(wrong.dtype)
-        and torch.equal(wrong.to(dtype).to(wrong), wrong)
-    )
-    return was_rounded and len(wrong.unique()) >= _FEWEST_ROUNDED
+    if dtype is None or unit_roundoff(dtype) <= unit_roundoff(got.dtype):
+        return False
+    # Where the truth fits too, as whole numbers and copies do, nothing was rounded: it may be a tie.
+    rounded = got[truth.to(dtype).to(truth) != truth]
+    return torch.equal(got.to(dtype).to(got), got) and len(rounded.unique()) >= _FEWEST_ROUNDED
 
 
 def _failed(symptom: Symptom) -> Outcome:
