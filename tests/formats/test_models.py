@@ -3,7 +3,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from warpcheck.inputs.matching import FreshMemory, match_weights
+from warpcheck.inputs.matching import fresh_memory, match_weights
 from warpcheck.inputs.modules import copy_of, instantiate, model_notes, move, named_weights
 from warpcheck.inputs.randomness import draws_random_numbers, fixed_randomness
 
@@ -40,18 +40,37 @@ def test_a_weight_that_waits_to_be_loaded_is_not_taken_for_a_tiny_scale(make):
         self.register_buffer("weight", make(1, 1, dtype=torch.float8_e4m3fn))
         self.register_buffer("weight_scale", make(1))
 
-    with FreshMemory():
+    with fresh_memory("junk"):
         theirs = built(kernel)
     pairs = match_weights(built(quantized), theirs).pairs
     assert pairs == {"weight": ["weight"], "weight_scale": ["weight_scale"]}
 
 
-def test_a_constructor_s_empty_tensors_hold_nothing_from_before():
-    with FreshMemory():
-        like = torch.empty(40, requires_grad=True)
-        made = [like, torch.empty_like(like), like.new_empty(3), torch.empty(5, dtype=torch.float8_e4m3fn)]
-        assert torch.empty(3, device="meta").is_meta and not torch.empty(0).numel()
-    assert all(each.float().isnan().all() for each in made)
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.empty(40, requires_grad=True),
+        lambda: torch.Tensor(4, 10),
+        lambda: torch.empty(0).resize_(40),
+        lambda: nn.utils.skip_init(nn.Linear, 4, 10).weight,
+        lambda: torch.vmap(torch.empty_like)(torch.ones(4, 10)),
+    ],
+)
+def test_a_constructor_s_empty_tensors_hold_nothing_from_before(make):
+    with fresh_memory("junk"):
+        assert make().isnan().all()
+    with fresh_memory("zero"):
+        assert not make().any()
+
+
+def test_a_constructor_may_call_compiled_code_and_reuse_a_tensor():
+    def doubled(x):
+        return torch.empty_like(x).copy_(2 * x)
+
+    with fresh_memory("junk"):
+        weight = torch.compile(doubled, backend="eager", fullgraph=True)(torch.ones(4))
+        torch.empty(2, out=weight[:2])
+    assert weight.tolist() == [2] * 4
 
 
 def test_nested_weights():

@@ -1,21 +1,20 @@
 """Finds which of the kernel's weights are which of the reference's, whatever it has named them."""
 
+import ctypes
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Literal
 
 import torch
 from torch import nn
-from torch.overrides import TorchFunctionMode
 
-from warpcheck.inputs.layouts import POISON
 from warpcheck.inputs.modules import drew_alike, loaded_buffers, named_weights
 
 STATISTICS = ("running_mean", "running_var")
 _SYNONYMS = {"gamma": "weight", "w": "weight", "beta": "bias", "b": "bias", "variance": "var"}
 _MIN_TO_CORRELATE = 16
-_UNWRITTEN = ("empty", "empty_like", "empty_strided", "new_empty")
 
 
 @dataclass(frozen=True)
@@ -42,16 +41,20 @@ class _Weight:
         return [_SYNONYMS.get(word, word) for word in re.findall(r"[a-z]+|\d+", self.name.lower())]
 
 
-class FreshMemory(TorchFunctionMode):
-    """For a kernel's constructor. Left to chance, `torch.empty` may hold a freed copy of another weight."""
+@contextmanager
+def fresh_memory(fill: Literal["junk", "zero"]) -> Iterator[None]:
+    """For a constructor. Left to chance, `torch.empty` may hold a freed copy of another weight.
 
-    def __torch_function__(
-        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if getattr(func, "__name__", "") in _UNWRITTEN and result.layout is torch.strided:
-            result.untyped_storage().fill_(POISON)
-        return result
+    It sets a flag of torch's allocator, which neither a compiler nor a subclass of tensors can notice.
+    """
+    flag = ctypes.c_bool()
+    with suppress(OSError, ValueError):
+        flag = ctypes.c_bool.in_dll(ctypes.CDLL("libc10.so"), f"FLAGS_caffe2_cpu_allocator_do_{fill}_fill")
+    flag.value = True
+    try:
+        yield
+    finally:
+        flag.value = False
 
 
 def match_weights(reference: object, kernel: object) -> Matching:

@@ -1,7 +1,6 @@
 """Builds the kernel's module in the worker, and gives it the reference's weights."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,7 +12,7 @@ from warpcheck.execution.tracing.python import tracing
 from warpcheck.execution.workers.operators import CustomOperators
 from warpcheck.formats.base import Subject, spaces_of
 from warpcheck.formats.load import load_kernel, load_subjects
-from warpcheck.inputs.matching import FreshMemory, Matching, match_weights
+from warpcheck.inputs.matching import Matching, fresh_memory, match_weights
 from warpcheck.inputs.modules import instantiate, named_weights
 from warpcheck.inputs.tensors import Call
 from warpcheck.model.address import Address
@@ -72,13 +71,14 @@ class Models:
     def build(self, call: Call) -> Instance:
         """On the CPU, with the reference's initial weights."""
         init = call.init or self._rules(call.case).init_arguments(call.case)
-        key = repr(init)
-        with FreshMemory() if key not in self._matched else nullcontext(), tracing():
+        with fresh_memory("junk"), tracing():
             kernel = instantiate(self._kernel, *init)
         if not isinstance(kernel, nn.Module):
             return Instance(kernel)
+        key = repr(init)
         if key not in self._matched:
-            reference = instantiate(self._reference, *init)
+            with fresh_memory("zero"):
+                reference = instantiate(self._reference, *init)
             newest = dict(list(self._matched.items())[-1:])
             self._matched = newest | {key: (match_weights(reference, kernel), named_weights(reference))}
         matching, initial = self._matched[key]

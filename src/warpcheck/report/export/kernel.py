@@ -14,7 +14,7 @@ from warpcheck.formats.base import Subject
 from warpcheck.formats.exported import path_expression
 from warpcheck.formats.load import format_of, load_kernel
 from warpcheck.inputs import dropout
-from warpcheck.inputs.matching import Matching, match_weights
+from warpcheck.inputs.matching import Matching, fresh_memory, match_weights
 from warpcheck.inputs.modules import instantiate, keeps_dtypes, named_weights
 from warpcheck.inputs.tensors import Call
 from warpcheck.model.address import Address
@@ -71,9 +71,11 @@ class Kernel:
 
     def built(self, init: tuple[list[Any], dict[str, Any]] | None) -> Built:
         assert init is not None
-        reference = instantiate(self._reference, *init)
+        with fresh_memory("zero"):
+            reference = instantiate(self._reference, *init)
         try:
-            kernel = instantiate(self._kernel, *init)
+            with fresh_memory("junk"):
+                kernel = instantiate(self._kernel, *init)
         except Exception:
             kernel = instantiate(self._reference, *init)
         return Built(reference, kernel, match_weights(reference, kernel))
