@@ -1,5 +1,6 @@
 """What a budget in seconds stops, and what it says. The clock is the test's own."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -7,8 +8,12 @@ import pytest
 import warpcheck as wc
 from warpcheck.engine.explore import Explorer
 from warpcheck.execution import clock as clocks
+from warpcheck.formats.base import Subject
+from warpcheck.model.address import Address
 from warpcheck.model.events import Progress
 from warpcheck.report.terminal import progress
+from warpcheck.triage.examiner import Examiner
+from warpcheck.triage.locating import Locator
 
 SPACE = wc.Space(dims={"n": 1000}, inputs={"x": wc.tensor("n")})
 
@@ -87,6 +92,17 @@ def test_a_failure_is_told_before_a_case_has_passed(explore, monkeypatch):
     explore(SPACE, lambda case: ran.append(case) or case.dims["n"] != 1000)
     assert told[0] == (f"wrong values at n={ran[0].dims['n']}", 1)
     assert [title.split()[2] for title, _ in told[1:]] == ["when"]
+
+
+@pytest.mark.parametrize("promises_streams", [True, False])
+def test_a_replayed_warning_about_streams_is_not_told_as_a_failure(pretend, tmp_path, promises_streams):
+    executor = pretend(SPACE, lambda case: case.probe is not None)
+    target = wc.Target(reference=abs, kernel=abs, space=SPACE)
+    subject = Subject(name="op", target=target, promises_streams=promises_streams)
+    address = Address(root=tmp_path, file=tmp_path / "op.py")
+    examiner = Examiner(executor, subject, address, print, Locator(executor))
+    trial = executor.trial(replace(executor.log.nominal, probe="side-stream"))
+    assert trial.failed_badly and examiner.announce_early(trial) is promises_streams
 
 
 @pytest.mark.parametrize(("budget", "is_shrunk"), [(None, True), (1000, False)])

@@ -19,7 +19,7 @@ from warpcheck.model.identity import (
     repeats,
     share_of,
 )
-from warpcheck.model.probes.registry import earlier_of
+from warpcheck.model.probes.registry import earlier_of, probe_of
 from warpcheck.model.result import OUT_OF_TIME
 from warpcheck.model.trace import Line
 from warpcheck.model.trial import Trial
@@ -74,7 +74,9 @@ class Examiner:
     def announce_early(self, trial: Trial) -> bool:
         """Finding a case that passes takes seconds, and what a failure needs can only be told after that."""
         log, reach = self._log, reach_of(self._log.rules, trial.case)
-        severity = severity_of(self._subject, log.settings, reach, accepted=bool(log.accepted))
+        # A saved warning is replayed here too, and may be about streams.
+        triggers = tuple(filter(None, [probe_of(trial.case).trigger]))
+        severity = severity_of(self._subject, log.settings, reach, triggers, accepted=bool(log.accepted))
         if is_news := trial.failed_badly and severity is Severity.FAIL:
             sizes = " ".join(f"{name}={size}" for name, size in trial.case.dims.items())
             self._executor.clock.announce(self._drafts.plain(trial, reach).title + (sizes and f" at {sizes}"))
