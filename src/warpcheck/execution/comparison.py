@@ -1,7 +1,7 @@
 """Runs one program through the reference and the kernel, and compares what they give."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -100,7 +100,7 @@ class Comparison:
         except EndedEarly as ended:
             outcome, reply = ended.outcome, ended.reply or reply
         if self._device == "cuda" and not _is_light(cost):
-            torch.cuda.empty_cache()
+            _give_back_memory()
         trial = Trial(**vars(outcome), case=case, budget=budget, cost=cost)
         if reply is None:
             return trial
@@ -222,8 +222,14 @@ class Comparison:
             yield
         finally:
             self._pool.retire()
-            torch.cuda.empty_cache()
+            _give_back_memory()
             lock.release()
+
+
+def _give_back_memory() -> None:
+    # After a reference's device-side assert every CUDA call raises. Its case says so, and small ones go on.
+    with suppress(RuntimeError):
+        torch.cuda.empty_cache()
 
 
 def _is_light(cost: Budget | None) -> bool:
