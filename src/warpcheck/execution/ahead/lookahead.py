@@ -39,7 +39,7 @@ Start = Callable[[int, bool], Child]
 """Starts one of so many assistants, and is told whether it will run the kernel."""
 
 _MOST_ASSISTANTS = 16
-# With FLA's chunked operators, an assistant and its worker take about 4 GiB of the GPU's.
+# While one of FLA's kernels that spill is running, an assistant and its worker take 4 GiB of the GPU's.
 _MEMORY_EACH, _GPU_MEMORY_EACH = GIB, 6 * GIB
 # A shorter search is over before an assistant has loaded its file.
 _SECONDS_ALONE = 1.0
