@@ -1,6 +1,6 @@
 """How many of a folder's problems get a verdict, each with its own reference as the solution.
 
-    python -m benchmarks.formats FOLDER --results results.jsonl [--cases 10] [--sample 30]
+    python -m benchmarks.formats FOLDER --results results.jsonl [--cases 10] [--sample 30] [--jobs 16]
 
 It takes each definition's JSON, each `task.yml`, and each `reference.py` beside a `shapes.py`. The
 `launch-count` probe is left out, since a reference launches no kernel. Running it again resumes.
@@ -13,9 +13,12 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchmarks.rows import append_row, read_rows
 from warpcheck.apps.options import new_run_id, resolve
 from warpcheck.engine.client import OutOfTime, Search, start_server
 from warpcheck.execution.workers.spawning import ForkServer
@@ -78,18 +81,18 @@ def main() -> None:
     parser.add_argument("--cases", type=int, default=10)
     parser.add_argument("--sample", type=int, help="only this many, drawn at random")
     parser.add_argument("--time-limit", type=float, default=300)
+    parser.add_argument("--jobs", type=int, default=1)
     given = parser.parse_args()
     found = list(problems(given.folder.resolve()))
     chosen = random.Random(0).sample(found, len(found))[: given.sample]
-    given.results.touch()
-    rows = {row["problem"]: row for row in map(json.loads, given.results.read_text().splitlines())}
-    with start_server() as server:
-        for problem in (each for each in chosen if str(each) not in rows):
-            row = rows[str(problem)] = measure(problem, server, given.cases, given.time_limit)
-            with given.results.open("a") as file:
-                print(json.dumps(row), file=file)
+    rows = {row["problem"]: row for row in read_rows(given.results)}
+    with ThreadPoolExecutor(given.jobs) as threads, start_server() as server:
+        check = partial(measure, server=server, cases=given.cases, seconds=given.time_limit)
+        for done in as_completed(threads.submit(check, each) for each in chosen if str(each) not in rows):
+            append_row(given.results, row := done.result())
+            rows[row["problem"]] = row
             said = " ".join(next(iter([*row["failures"], *row["problems"]]), "").split())[-200:]
-            name = problem.relative_to(given.folder.resolve())
+            name = Path(row["problem"]).relative_to(given.folder.resolve())
             print(f"{row['verdict']:9} {row['judged']:3} {row['seconds']:5} s  {name}  {said}", flush=True)
     counts = Counter(rows[str(each)]["verdict"] for each in chosen)
     print(f"{len(chosen)} of {len(found)} problems: {dict(counts)}")

@@ -59,6 +59,8 @@ def main() -> None:
     parser.add_argument("--limit", type=float, default=3600, help="seconds until a check is interrupted")
     parser.add_argument("--out", type=Path)
     options = parser.parse_args()
+    # A shell starts its background jobs with Ctrl-C ignored, and a check would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for file in options.files:
         for source in options.sources:
             row = measure(file.absolute(), source.absolute(), options)
