@@ -48,7 +48,9 @@ def sizes_run_before_the_scout_is_asked(pretend, tmp_path, has_ended, **chosen):
     log.scout = SimpleNamespace(has_ended=lambda: has_ended(log), result=result)
     log.excused["launch-count"] = "not here"
     nothing = lambda *_: None  # noqa: E731
-    examiner = SimpleNamespace(is_swamped=False, examine_the_opening=nothing, examine_the_rest=nothing)
+    examiner = SimpleNamespace(
+        is_swamped=False, announce_early=bool, examine_the_opening=nothing, examine_the_rest=nothing
+    )
     examiner.regions = SimpleNamespace(steer=lambda case: case, passed=nothing)
     Explorer(executor, examiner, Address(root=tmp_path, file=tmp_path / "op.py"), 1).explore()
     return before
