@@ -83,8 +83,8 @@ def search(check, write, tmp_path):
         result = check(file, pytorch=True, cases=90, cores=cores, reports=tmp_path / f"{cores}/reports")
         findings = [(each.id, each.title, each.case, each.diagnostics) for each in result.findings]
         # A refusal's message names the file.
-        tally = replace(result.tally, not_run=dict.fromkeys(result.tally.not_run, ""))
-        told = tally, findings, result.notes, result.problems
+        not_run = {name: why.replace(str(file), file.name) for name, why in result.tally.not_run.items()}
+        told = replace(result.tally, not_run=not_run), findings, result.notes, result.problems
         calls, pids = ((file.parent / name).read_text().splitlines() for name in ("kernels", "references"))
         return told, calls, len(set(pids))
 

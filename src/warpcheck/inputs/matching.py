@@ -182,15 +182,11 @@ def _in_same_order(ours: list[_Weight], theirs: list[_Weight]) -> bool:
 
 
 def _equal(own: _Weight, weight: _Weight) -> bool:
-    if len(own.flat) != len(weight.flat) or not _same_kind(own, weight) or _would_vanish(own, weight):
-        return False
-    return torch.equal(own.flat.to(weight.flat.dtype), weight.flat)
+    return _could_hold(weight, own) and torch.equal(own.flat.to(weight.flat.dtype), weight.flat)
 
 
 def _rearranges(weight: _Weight, own: _Weight) -> bool:
-    if len(own.flat) != len(weight.flat) or not (own.flat.is_floating_point() and _same_kind(own, weight)):
-        return False
-    if _would_vanish(own, weight):
+    if not (own.flat.is_floating_point() and _could_hold(weight, own)):
         return False
     # torch can neither sort 8-bit floats nor find their largest.
     dtype = weight.flat.dtype if weight.flat.itemsize > 1 else torch.float32
@@ -198,9 +194,11 @@ def _rearranges(weight: _Weight, own: _Weight) -> bool:
     return bool(first.max() == second.max()) and torch.equal(first.sort()[0], second.sort()[0])
 
 
-def _would_vanish(own: _Weight, weight: _Weight) -> bool:
-    """A scale of 1e-5 is zero as an 8-bit float, and still has nothing to do with the kernel's zeros."""
-    return weight.is_constant and weight.flat[0].item() == 0 and bool((own.flat != 0).any())
+def _could_hold(weight: _Weight, own: _Weight) -> bool:
+    if len(own.flat) != len(weight.flat) or not _same_kind(own, weight):
+        return False
+    # A scale of 1e-5 is zero as an 8-bit float, and still has nothing to do with the kernel's zeros.
+    return not (weight.is_constant and weight.flat[0].item() == 0 and bool((own.flat != 0).any()))
 
 
 def _scales(weight: _Weight, own: _Weight) -> bool:
