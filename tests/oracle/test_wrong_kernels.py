@@ -379,3 +379,15 @@ def test_judging_leaves_no_bound_for_the_collector(judged):
 def test_a_gradient_that_goes_to_another_tied_element_is_not_taken_for_float32(judged, select, values):
     options = {"dtype": "float64", "promised": ("float32",), "values": values, "grads": ("x",)}
     assert judged(select, lambda x: select(x.flip(-1)).flip(-1), (200, 33), **options).passed
+
+
+@pytest.mark.parametrize("down", [torch.floor, lambda x: x.to(torch.int8)], ids=["floor", "cast"])
+def test_a_rows_largest_value_may_land_just_under_the_top_step(judged, down):
+    def reference(x):
+        return down(x / x.abs().amax(-1, keepdim=True) * 7)
+
+    def by_reciprocal(x):
+        return x * (7 / x.abs().amax(-1, keepdim=True))
+
+    assert judged(reference, lambda x: down(by_reciprocal(x)), (64, 9)).passed
+    assert judged(reference, lambda x: down(by_reciprocal(x).round()), (64, 64)).kind is Kind.MISMATCH

@@ -4,6 +4,7 @@ The bound is a sum of terms that each cost further runs of the reference. Each s
 output inside an early stage's bound is inside the whole bound, and the later runs are saved.
 """
 
+import weakref
 from collections import defaultdict
 from collections.abc import Generator, Iterable
 from functools import cached_property
@@ -86,7 +87,8 @@ class Bound:
         # Finding out costs a run, which is not worth it for a short axis, or for one that is looped over.
         self._is_summed = arithmetic.longest_axis <= max(_BASE_ROUNDINGS, 2 * arithmetic.recurrence)
         self._terms = dict.fromkeys(self.truth, arithmetic.counted_terms * self._is_summed)
-        self.stages = self._stages()
+        # With a cycle, its tensors would stay until Python's collector next runs.
+        self.stages = Bound._stages(weakref.proxy(self))
         """Yields each time that `of` has a wider bound to give."""
 
     @property

@@ -1,7 +1,6 @@
 """Decides whether a kernel's outputs are right."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import cache
 
@@ -59,14 +58,6 @@ def _judge_values(
     got: Outputs, reference: Reference, arithmetic: Arithmetic, inputs: Sequence[torch.Tensor]
 ) -> Outcome:
     bound = Bound(reference, arithmetic)
-    # Its unfinished stages refer to it, and would keep its tensors until Python's collector next runs.
-    with closing(bound.stages):
-        return _judge_within(bound, got, reference, arithmetic, inputs)
-
-
-def _judge_within(
-    bound: Bound, got: Outputs, reference: Reference, arithmetic: Arithmetic, inputs: Sequence[torch.Tensor]
-) -> Outcome:
     errors = {label: _error(got[label], truth) for label, truth in bound.truth.items()}
     bound.hold_exact(label for label, error in errors.items() if bool(error.any()))
     allowed: Outputs = {}

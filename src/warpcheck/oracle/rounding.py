@@ -67,6 +67,10 @@ def _is_smooth(result: torch.Tensor) -> bool:
     return is_inexact(result) and result.itemsize > 1
 
 
+def _has_fractions(value: Any) -> bool:
+    return is_inexact(value) and not value.is_complex() and bool(value.frac().any())
+
+
 class UnfusedAttention(TorchFunctionMode):
     """A fused attention would keep its scores from being nudged, and a reference may ask for one."""
 
@@ -108,6 +112,7 @@ class Rounding(OperatorMode):
             return func(*args, **kwargs)
         # An in-place operation would overwrite it.
         first = args[0].clone() if name in _TIMES_ERROR or name in _SOFTMAXES else None
+        is_ratio = name == "div" and not kwargs.get("rounding_mode") and _has_fractions(args[0])
         result = self._run(func, name, args, kwargs)
         parts = tensors_in(result)
         if name == "convolution_backward" and args[-1][1] and result[1].numel():
@@ -119,7 +124,7 @@ class Rounding(OperatorMode):
             self.longest_sum = max(self.longest_sum, terms_added(name, args, parts[0]))
             self.may_jump |= name.startswith(_JUMPS) or not all(map(_is_smooth, parts))
             for part in filter(_is_smooth, parts[:1] if name == "log_sigmoid_forward" else parts):
-                self._move(name, part, first)
+                self._move(name, part, first, is_ratio)
         return result
 
     def _run(self, func: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: Any) -> Any:
@@ -173,7 +178,7 @@ class Rounding(OperatorMode):
                 return torch.maximum(squares, (left.square() @ right.square()).view_as(tensor))
         return squares
 
-    def _move(self, name: str, result: torch.Tensor, first: torch.Tensor | None) -> None:
+    def _move(self, name: str, result: torch.Tensor, first: torch.Tensor | None, is_ratio: bool) -> None:
         noise, rounding = self.nudge.noise, self._about.unit / abs(self.nudge.size)
         weight = max(1, _TANH_ROUNDINGS * rounding) if name.startswith(_WITH_TANH) else 1
         if first is not None and name in _SOFTMAXES:
@@ -197,7 +202,9 @@ class Rounding(OperatorMode):
             result.add_(noise(result.new_empty(())), alpha=_COMMON_ROUNDINGS * rounding)
         elif name in _ARITHMETIC and not result.is_complex():
             # What is kept between two products may be kept in float16.
-            size = (result + result.sign() * self._about.smallest_operand) * result.frac().bool()
+            size = result + result.sign() * self._about.smallest_operand
+            # `x / x.amax()` is 1 whatever the inputs are, and a kernel's `x * (1 / amax)` may be just under.
+            size = size if is_ratio else size * result.frac().bool()
             result.addcmul_(finite(size), noise(result), value=_SHARE)
         elif name in _DOTS and self._about.smallest_operand:
             result.addcmul_(finite(result.abs()) + self._about.smallest_operand, noise(result), value=_SHARE)
