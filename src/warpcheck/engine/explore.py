@@ -33,6 +33,7 @@ _PROPOSALS_TO_LEARN = 100
 # Of a limit on cases or time. A run with fewer cases than this has too few to follow anything up.
 _GUIDED_SHARE, _FEWEST_TO_GUIDE = 0.4, 100
 _VERDICT_SHARE = 0.05
+_MOST_CHEAP_INPUTS = 2**26
 
 
 def is_guided(settings: Settings) -> bool:
@@ -130,8 +131,9 @@ class Explorer:
         for series in (planned, *slow):
             self._run_until(series, limit)
         if not is_limited:
-            # Cases around a baseline that is itself costly to emulate cost as much.
-            quota = max(quota, self._log.judged + quota / 4) / self._log.ordinary.effort
+            # Cases around a baseline that is itself costly to emulate, or to send, cost as much.
+            cost = max(self._log.ordinary.effort, self._log.ordinary.inputs / _MOST_CHEAP_INPUTS)
+            quota = max(quota, self._log.judged + quota / 4) / cost
         if not self._run_until(filler, quota, _PROPOSALS_PER_JUDGED_CASE * quota + _PROPOSALS_TO_LEARN):
             verdicts.report_shortfall(self._log, math.ceil(quota))
         elif (

@@ -1,12 +1,11 @@
 """Runs one program through the reference and the kernel, and compares what they give."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 import torch
-from filelock import FileLock
 
 from warpcheck.execution.clock import Clock, Interrupted
 from warpcheck.execution.job import Job, Repeated, Replication, Reply, Unsendable
@@ -19,11 +18,12 @@ from warpcheck.execution.reference_side import (
     is_out_of_memory,
 )
 from warpcheck.execution.replies import outcome_of, trouble_in
+from warpcheck.execution.seats import SEATS, seats_for, take_seats
 from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.inputs.modules import buffers_of
 from warpcheck.inputs.reach import elements, reach_of
 from warpcheck.inputs.tensors import Call
-from warpcheck.model.budget import LARGE, ORDINARY, Budget
+from warpcheck.model.budget import ORDINARY, Budget
 from warpcheck.model.case import Case
 from warpcheck.model.errors import BrokenKernel
 from warpcheck.model.program import Build, Program
@@ -33,7 +33,6 @@ from warpcheck.model.vocabulary import Reach
 from warpcheck.oracle.expectations import Expectations
 from warpcheck.oracle.following import Expected, calls_of
 from warpcheck.oracle.reference import Weights
-from warpcheck.store.files import lock_path
 
 # A right kernel may need long for more than this on the emulator.
 _SMALL_INPUTS, _SMALL_WORK = 2**15, 2**21
@@ -58,6 +57,7 @@ class Comparison:
         self._reference = ReferenceSide(expectations, note)
         self._constructions: dict[str, Weights] = {}
         self._unlike: frozenset[str] = frozenset()
+        self._is_seated = False
         self.latest_weights = Weights()
 
     def run(
@@ -74,10 +74,8 @@ class Comparison:
         `answered` gives the reply of a kernel that has run already.
         """
         reply, cost = None, None
-        is_heavy = elements(self._rules, program.case) > _HEAVY_ELEMENTS
-        is_huge = not is_heavy and elements(self._rules, case) > LARGE[self._device].inputs
         try:
-            with self._whole_gpu(is_heavy):
+            with self._seated(self._seats_for(elements(self._rules, program.case))):
                 weights, draws = self._weights(program, budget), self._expectations.draws_random_numbers
                 if prepared and (prepared.weights, prepared.draws_random_numbers) != (weights, draws):
                     prepared = None
@@ -91,7 +89,8 @@ class Comparison:
                     with self._reference.errors(NOT_ACCEPTED):
                         reply = answered(expected)
                 elif reply is None:
-                    with self._whole_gpu(is_huge):
+                    # Of a replicated case, only the kernel has the whole.
+                    with self._seated(self._seats_for(elements(self._rules, case) // 2)):
                         reply = self._ask(job, budget, expected.main.runs.prepare_native)
                 outcome = (prepared and prepared.outcome_of(reply)) or self._judge(job, reply, expected, case)
                 del expected, job
@@ -210,20 +209,27 @@ class Comparison:
         self.latest_weights = self._constructions[repr(init)]
         return self.latest_weights
 
+    def alone(self) -> AbstractContextManager[None]:
+        """Inside, no other check runs a large case."""
+        return self._seated(SEATS)
+
+    def _seats_for(self, inputs: int) -> int:
+        return seats_for(inputs) if self._device == "cuda" and inputs > _HEAVY_ELEMENTS else 0
+
     @contextmanager
-    def _whole_gpu(self, is_needed: bool) -> Iterator[None]:
-        """Huge cases take turns across the machine, and hand their memory back at once."""
-        if not is_needed or self._device != "cuda":
+    def _seated(self, count: int) -> Iterator[None]:
+        """Its memory is handed back before the seats are."""
+        if not count or self._is_seated:
             yield
             return
-        lock = FileLock(lock_path("huge-case"))
-        self._clock.wait_for(lock)
-        try:
-            yield
-        finally:
-            self._pool.retire()
-            _give_back_memory()
-            lock.release()
+        with take_seats(count, self._clock.wait):
+            self._is_seated = True
+            try:
+                yield
+            finally:
+                self._is_seated = False
+                self._pool.retire()
+                _give_back_memory()
 
 
 def _give_back_memory() -> None:

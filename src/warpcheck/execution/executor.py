@@ -10,10 +10,11 @@ from warpcheck.execution.log import Log
 from warpcheck.execution.refusals import unless_handled
 from warpcheck.execution.replicator import Replicator
 from warpcheck.execution.sampler import Sampler, can_sample
+from warpcheck.execution.seats import share_of_memory
 from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.inputs.reach import elements
 from warpcheck.inputs.tensors import Call
-from warpcheck.model.budget import Budget
+from warpcheck.model.budget import LARGE, Budget
 from warpcheck.model.case import INITIAL, Case
 from warpcheck.model.errors import BrokenKernel
 from warpcheck.model.probes.registry import program_of
@@ -53,8 +54,8 @@ class Executor:
                 if afresh:
                     self.pool.retire()
                 trial = self._whole_or_replicated(program, budget)
-                if OUT_OF_MEMORY in (trial.cause, trial.reason) and self.ahead.make_room():
-                    trial = self._whole_or_replicated(program, budget)
+                if OUT_OF_MEMORY in (trial.cause, trial.reason):
+                    trial = self._with_more_room(program, budget) or trial
                 trial = unless_endless(trial, self.log, self._sampler, self.trial)
                 trial = unless_handled(trial, lambda case: self.trial(case, budget))
                 if (
@@ -120,9 +121,17 @@ class Executor:
                 return replace(skipped, status=alone.status, reason=alone.reason, cause=alone.cause)
         return None
 
+    def _with_more_room(self, program: Program, budget: Budget) -> Trial | None:
+        """None where nothing else could have held the memory that it lacked."""
+        had_assistants = self.ahead.make_room()
+        if self.log.settings.device == "cuda" and self.clock.is_on_large_case:
+            with self._comparison.alone():
+                return self._whole_or_replicated(program, budget)
+        return self._whole_or_replicated(program, budget) if had_assistants else None
+
     def _whole_or_replicated(self, program: Program, budget: Budget) -> Trial:
         case, size = program.case, elements(self._rules, program.case)
-        if size > budget.inputs:
+        if size > budget.inputs or (size > LARGE["cuda"].inputs and share_of_memory(size) > 1):
             too_large = Trial(Status.UNAFFORDABLE, TOO_LARGE, case=case, budget=budget)
             return self._replicated(case, budget, strict=False) or too_large
         # The baseline runs whole, since its cost decides what the cases around it may cost.

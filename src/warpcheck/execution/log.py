@@ -11,8 +11,9 @@ from typing import Protocol
 
 from warpcheck.execution.counting import count
 from warpcheck.execution.reached import Reached
+from warpcheck.inputs.affording import large_budget
 from warpcheck.inputs.noise import derive_seed
-from warpcheck.model.budget import LARGE, ORDINARY, Budget
+from warpcheck.model.budget import ORDINARY, Budget
 from warpcheck.model.case import Case
 from warpcheck.model.finding import Finding
 from warpcheck.model.result import Tally
@@ -79,6 +80,7 @@ class Log:
         """Why the kernel's lines are not known."""
         seed = derive_seed(settings.seed, variant) % 10**6
         self.nominal = Case(dims=rules.nominal, dtype=rules.dtypes[0], variant=variant, seed=seed)
+        self._large = large_budget(rules, settings.device)
         self.tally = Tally()
         self.findings: list[Finding] = []
         self.notes: list[str] = []
@@ -192,7 +194,7 @@ class Log:
 
     @property
     def large(self) -> Budget:
-        return self.baseline.large if self.baseline else LARGE[self.settings.device]
+        return self.baseline.large if self.baseline else self._large
 
 
 def _whatever_its_seed(trial: Trial) -> tuple[str, Kind | None, bool]:

@@ -4,14 +4,14 @@ It answers with whether the kernel passes (None where that cannot be told), and 
 """
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
 import torch
-from filelock import BaseFileLock, FileLock
 
 from warpcheck.execution.devices import open_device
 from warpcheck.execution.devices.base import Device
+from warpcheck.execution.seats import SEATS, take_seats
 from warpcheck.execution.workers.channel import Channel
 from warpcheck.execution.workers.child import Compiling
 from warpcheck.execution.workers.setup import Setup
@@ -22,7 +22,6 @@ from warpcheck.model.address import Address
 from warpcheck.model.budget import LARGE
 from warpcheck.model.errors import BrokenKernel, WarpcheckError
 from warpcheck.model.observation import Conditions
-from warpcheck.store.files import lock_path
 from warpcheck.toolchain.activity import compiling, on_compiling
 
 T = TypeVar("T")
@@ -68,15 +67,15 @@ class _Referee:
         return result
 
 
-def _share_the_gpu(rule: Rule, turn: BaseFileLock) -> None:
-    """A small pair runs beside other checks. A large one waits for its turn among the huge cases."""
+def _share_the_gpu(rule: Rule, held: ExitStack) -> None:
+    """A small pair runs beside other checks. A large one waits until no large case runs."""
     torch.cuda.set_per_process_memory_fraction(_SHARE_OF_GPU)
     with suppress(TooLarge, torch.OutOfMemoryError):
         return rule()
     torch.cuda.empty_cache()
     # Waiting, like compiling, does not count toward the kernel's time limit.
     with compiling():
-        turn.acquire()
+        held.enter_context(take_seats(SEATS))
     torch.cuda.set_per_process_memory_fraction(1.0)
     return rule()
 
@@ -84,15 +83,15 @@ def _share_the_gpu(rule: Rule, turn: BaseFileLock) -> None:
 def main(channel: Channel, _server: int) -> None:
     setup: Setup = channel.receive()
     on_compiling(lambda active: channel.send(Compiling(active)))
-    # Held until this process ends, and its memory is free again.
-    turn = FileLock(lock_path("huge-case"))
+    # Never closed: its seats are held until this process ends, and its memory is free again.
+    held = ExitStack()
     try:
         referee = _Referee(open_device(setup.device, setup.gpu, stock_allocator=True), setup.address)
         file_format = format_of(setup.address)
         assert isinstance(file_format, Benchmark)
         rule = file_format.rule(setup.address, referee)
         if setup.device == "cuda":
-            _share_the_gpu(rule, turn)
+            _share_the_gpu(rule, held)
         else:
             rule()
         channel.send((True, None))

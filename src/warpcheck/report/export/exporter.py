@@ -131,6 +131,6 @@ def main(front: Channel, _server: int) -> None:
     except WarpcheckError as error:
         front.send(error)
     except (TooCostly, MemoryError):
-        front.send(WarpcheckError("its case is too large for this device; export it where it was found"))
+        front.send(WarpcheckError("its case is too large to export here; use `warpcheck replay`"))
     except Exception as error:
         front.send(WarpcheckError(describe(error, request.address.file)))
