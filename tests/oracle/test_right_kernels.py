@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import normalize, scaled_dot_product_attention
 
 import warpcheck as wc
 from benchmarks.calibration.entry import Entry, space
@@ -152,3 +152,26 @@ def test_drawn_cases_pass_and_few_prove_nothing():
     assert [each for each in outcomes if each[2].failed_badly] == []
     in_float32 = [outcome for _, case, outcome in outcomes if case.dtype == "float32"]
     assert sum(outcome.passed for outcome in in_float32) > 0.95 * len(in_float32)
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        torch.matmul,
+        lambda p, v: torch.einsum("rl,ld->rd", p, v),
+        lambda p, v: (p[..., None] * v).sum(1),
+    ],
+    ids=["matmul", "einsum", "sum"],
+)
+def test_threads_may_round_a_large_score_differently_before_a_norm(judged, mix):
+    def mixed(x, y):
+        return mix((1000 * x).softmax(-1), y)
+
+    def with_errors(size):
+        return lambda x, y: normalize(mixed(x, y) * (1 + size * torch.tensor([1.0, -1.0, 1.0])))
+
+    def reference(x, y):
+        return normalize(mixed(x, y))
+
+    assert judged(reference, with_errors(4e-5), (2, 16), (16, 3)).passed
+    assert not judged(reference, with_errors(1e-2), (2, 16), (16, 3)).passed

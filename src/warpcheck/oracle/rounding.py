@@ -100,6 +100,8 @@ class Rounding(OperatorMode):
         self._undone = 0.0
         """How many times as large as a state a chunk's updates to it have been."""
         self._arithmetic_left = _MOST_ARITHMETIC
+        self._shares: tuple[torch.Tensor, torch.Tensor] | None = None
+        """The latest softmax's result and the size of its error, until a product has used it."""
         # The backward pass of a matrix product makes two.
         self._last_products: deque[tuple[torch.Tensor, ...]] = deque(maxlen=2)
 
@@ -113,7 +115,10 @@ class Rounding(OperatorMode):
         # An in-place operation would overwrite it.
         first = args[0].clone() if name in _TIMES_ERROR or name in _SOFTMAXES else None
         is_ratio = name == "div" and not kwargs.get("rounding_mode") and _has_fractions(args[0])
+        of_shares = self._error_of_shares(func, args) if name in ("mul", "mm", "bmm") else None
         result = self._run(func, name, args, kwargs)
+        if of_shares is not None:
+            result.addcmul_(of_shares, self.nudge.noise(result))
         parts = tensors_in(result)
         if name == "convolution_backward" and args[-1][1] and result[1].numel():
             # Through an FFT, a filter's gradient picks up error from values that never meet in a window.
@@ -170,6 +175,19 @@ class Rounding(OperatorMode):
             taps = weight.numel() / result.shape[1]
             result.add_(noise(result) * (_SHARE * taps**0.5 * rms(args[0]) * rms(weight)))
 
+    def _error_of_shares(self, func: Any, args: tuple[Any, ...]) -> torch.Tensor | None:
+        """Each thread may round its own copy of a score, so a norm after this product cancels nothing."""
+        if self._shares is None or func._schema.is_mutable or not all(map(is_inexact, args[:2])):
+            return None
+        shares, error = self._shares
+        for at, operand in enumerate(args[:2]):
+            if operand.untyped_storage() is shares.untyped_storage() and not args[1 - at].is_complex():
+                squares = [finite(each).square() for each in args[:2]]
+                squares[at] = error.as_strided(operand.shape, operand.stride(), operand.storage_offset()) ** 2
+                self._shares = None
+                return finite(func(*squares).sqrt())
+        return None
+
     def _uncancelled_squares(self, tensor: torch.Tensor) -> torch.Tensor:
         """An element of a matrix product may be small by chance, while the rounding of its terms is not."""
         squares = tensor.square()
@@ -188,8 +206,10 @@ class Rounding(OperatorMode):
             exponent = (_SCORE_ROUNDINGS * self._about.unit * finite(first.abs())).clamp(
                 max=_LARGEST_EXPONENT
             )
-            error = 2 * exponent.expm1() / (_SCORE_ROUNDINGS * abs(self.nudge.size)) * noise(result)
-            result.addcmul_(error, shares)
+            error = shares * (exponent.expm1() / (_SCORE_ROUNDINGS * abs(self.nudge.size)))
+            result.addcmul_(error, noise(result), value=2)
+            if shares is result:
+                self._shares = result, torch.empty_like(result).copy_(error)
         if self._undone and (name in _DOTS or name == "sum"):
             result.addcmul_(finite(result), noise(result), value=2 * _SHARE * self._undone)
         if first is not None and name in _TIMES_ERROR:
