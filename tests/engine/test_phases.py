@@ -196,3 +196,14 @@ def test_a_short_run_tries_each_option_however_many_tensors_there_are(explore):
     space = wc.Space(dims={"n": 64}, inputs=tensors | options)
     log = explore(space, lambda _: False, cases=15)
     assert {name for trial in log for name in trial.case.choices} == options.keys()
+
+
+def test_the_baseline_is_one_whose_backward_pass_the_kernel_accepts(explore):
+    space = wc.Space(dims={"m": 64, "n": wc.dim(64, min=32)}, inputs={"x": wc.tensor("m n", grad=True)})
+
+    def verdict(case):
+        return Outcome(Status.REFUSED, "too narrow") if case.grads and case.dims["n"] <= 8 else False
+
+    log = explore(space, verdict, cases=100)
+    assert log.baseline.case.dims["n"] == 16
+    assert log.tally.counts["refused"] < 15

@@ -77,8 +77,10 @@ def _search(log: Log) -> Series:
         if not any(trial.failed_badly and reach_of(log.rules, trial.case) is Reach.DECLARED for trial in log):
             yield from ask(log, log.nominal, log.large)
         return
-    if (grads := gradable(log.rules)) and (yield from ask(log, Plan(log).training)).failed_badly:
-        yield from _settle(log, replace(log.nominal, grads=grads))
+    if grads := gradable(log.rules):
+        trained = yield from ask(log, Plan(log).training)
+        if trained.failed_badly or trained.status is Status.REFUSED:
+            yield from _settle(log, replace(log.nominal, grads=grads))
     # A plan reads these, and the backward pass may have autotuned kernels of its own.
     plan = Plan(log)
     for case in (*plan.grown, *([plan.training] if grads else [])):
