@@ -1,4 +1,4 @@
-"""A short, depthwise, causal convolution. Needs `fla-core`."""
+"""A short, depthwise, causal convolution. Needs `fla-core` 0.5; `fla_causal_conv1d_states.py` is for 0.6."""
 
 from fla.modules.conv import causal_conv1d
 from torch import Tensor
