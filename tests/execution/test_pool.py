@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from warpcheck.execution.devices.cuda_outcome import Signs, observe
 from warpcheck.execution.job import Job, Reply
 from warpcheck.execution.workers import pool
 from warpcheck.execution.workers.setup import Setup
@@ -47,3 +48,19 @@ def test_a_spare_takes_over_from_a_retired_worker(monkeypatch):
     monkeypatch.setattr(pool, "KernelProcess", None)
     workers.retire()
     assert workers.run(JOB, 1) == Reply(seconds=7, worker=2)
+
+
+def test_a_kernel_that_needs_torchs_allocator_runs_again_with_it(monkeypatch):
+    class Process:
+        def __init__(self, _, setup, __):
+            self.send = self.close = self.await_loading = lambda *_: None
+            error = RuntimeError("pluggable does not yet support checkPoolLiveAllocations. If you need it")
+            seen = observe(Signs(error=None if setup.stock_allocator else error), str)
+            self.receive = lambda _: Reply(observation=seen)
+
+    workers = pool_on_a_gpu_that_is_full(monkeypatch, 0)
+    monkeypatch.setattr(pool, "KernelProcess", Process)
+    reply = workers.run(JOB, 1)
+    assert reply.observation.unsupported is None
+    assert "no guard pages" in reply.notes[0]
+    assert workers.run(JOB, 1).worker == reply.worker

@@ -41,12 +41,12 @@ def test_it_goes_on_once_enough_are_free():
         assert len(waits) == 1
 
 
-@pytest.mark.parametrize(("gpu", "host", "count"), [(80, 128, 3), (16, 128, 11), (80, 8, 11), (8, 8, SEATS)])
+@pytest.mark.parametrize(("gpu", "host", "count"), [(80, 128, 2), (16, 128, 7), (80, 9, 8), (4, 8, SEATS)])
 def test_the_smaller_memory_decides(monkeypatch, gpu, host, count):
     monkeypatch.setattr(seats, "gpu_memories", lambda: (gpu * 2**30,))
     monkeypatch.setattr(seats.psutil, "virtual_memory", lambda: SimpleNamespace(total=host * 2**30))
     assert seats_for(2**28) == count
-    assert share_of_memory(2**32) > 1
+    assert share_of_memory(2**33) > 1
 
 
 def product(weights):

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
-from typing import Any
 
 import torch
 
 from warpcheck.execution.clock import Clock, Interrupted
-from warpcheck.execution.job import Job, Repeated, Replication, Reply, Unsendable
+from warpcheck.execution.job import Job, Replication, Reply
 from warpcheck.execution.preparation import Preparation
 from warpcheck.execution.reference_side import (
     NOT_ACCEPTED,
@@ -19,11 +18,12 @@ from warpcheck.execution.reference_side import (
 )
 from warpcheck.execution.replies import outcome_of, trouble_in
 from warpcheck.execution.seats import SEATS, seats_for, take_seats
+from warpcheck.execution.sending import compacted, sendable
 from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.inputs.modules import buffers_of
 from warpcheck.inputs.reach import elements, reach_of
 from warpcheck.inputs.tensors import Call
-from warpcheck.model.budget import ORDINARY, Budget
+from warpcheck.model.budget import LARGE, ORDINARY, Budget
 from warpcheck.model.case import Case
 from warpcheck.model.errors import BrokenKernel
 from warpcheck.model.program import Build, Program
@@ -75,7 +75,7 @@ class Comparison:
         """
         reply, cost = None, None
         try:
-            with self._seated(self._seats_for(elements(self._rules, program.case))):
+            with self._seated(self._seats_for(program.case, _HEAVY_ELEMENTS)):
                 weights, draws = self._weights(program, budget), self._expectations.draws_random_numbers
                 if prepared and (prepared.weights, prepared.draws_random_numbers) != (weights, draws):
                     prepared = None
@@ -90,7 +90,7 @@ class Comparison:
                         reply = answered(expected)
                 elif reply is None:
                     # Of a replicated case, only the kernel has the whole.
-                    with self._seated(self._seats_for(elements(self._rules, case) // 2)):
+                    with self._seated(self._seats_for(case, LARGE["cuda"].inputs)):
                         reply = self._ask(job, budget, expected.main.runs.prepare_native)
                 outcome = (prepared and prepared.outcome_of(reply)) or self._judge(job, reply, expected, case)
                 del expected, job
@@ -136,9 +136,13 @@ class Comparison:
         conditions = replace(program.conditions, effort=budget.effort * calls)
         parts = (reach_of(self._rules, piece.case) for piece in pieces if piece.case)
         may_refuse = program.may_refuse or any(reach is not Reach.DECLARED for reach in parts)
+        sent = {key: sendable(call) for key, call in expected.calls.items()}
+        # Otherwise the worker compares its arguments with those that it was sent.
+        if expected.main.has_reference and replication is None:
+            sent = {key: compacted(call) for key, call in sent.items()}
         return Job(
             program=replace(program, conditions=conditions, may_refuse=may_refuse),
-            calls={key: sendable(call) for key, call in expected.calls.items()},
+            calls=sent,
             writable=expected.writable,
             results_in_place=expected.main.runs.results_in_place
             if expected.main.has_reference
@@ -213,8 +217,9 @@ class Comparison:
         """Inside, no other check runs a large case."""
         return self._seated(SEATS)
 
-    def _seats_for(self, inputs: int) -> int:
-        return seats_for(inputs) if self._device == "cuda" and inputs > _HEAVY_ELEMENTS else 0
+    def _seats_for(self, case: Case, most_without: int) -> int:
+        inputs = elements(self._rules, case)
+        return seats_for(inputs) if self._device == "cuda" and inputs > most_without else 0
 
     @contextmanager
     def _seated(self, count: int) -> Iterator[None]:
@@ -245,31 +250,3 @@ def _is_light(cost: Budget | None) -> bool:
         and cost.inputs + cost.weights <= ORDINARY.weights
         and cost.reference.elements <= ORDINARY.reference.elements
     )
-
-
-def _is_plain(value: Any) -> bool:
-    if type(value) in (tuple, list, dict):
-        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
-    return value is None or type(value) in (
-        bool,
-        int,
-        float,
-        str,
-        torch.dtype,
-        torch.Size,
-        torch.Tensor,
-        Repeated,
-    )
-
-
-def has_plain_arguments(call: Call) -> bool:
-    return _is_plain([dict(call.arguments), *(dict(piece.arguments) for piece in call.pieces)])
-
-
-def sendable(call: Call) -> Call:
-    arguments = {name: value if _is_plain(value) else Unsendable() for name, value in call.arguments.items()}
-    pieces = tuple(
-        replace(each, arguments={name: value for name, value in each.arguments.items() if _is_plain(value)})
-        for each in call.pieces
-    )
-    return replace(call, arguments=arguments, init=call.init if _is_plain(call.init) else None, pieces=pieces)

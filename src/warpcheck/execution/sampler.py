@@ -8,11 +8,12 @@ from typing import Any
 
 import torch
 
-from warpcheck.execution.comparison import Comparison, sendable
+from warpcheck.execution.comparison import Comparison
 from warpcheck.execution.job import UNREPEATED, Job, Repeated, Replication, Reply
 from warpcheck.execution.log import Log
 from warpcheck.execution.replicator import Replicator
 from warpcheck.execution.replies import trouble_in
+from warpcheck.execution.sending import sendable
 from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.inputs.drawing import USUAL
 from warpcheck.inputs.families import repeats_with_noise

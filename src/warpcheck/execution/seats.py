@@ -15,7 +15,7 @@ SEATS = 16
 # The rest is for the small cases, which take no seat.
 _SEATED_SHARE = 0.75
 # For each input element: both sides' copies, and the reference's in float64.
-_GPU_BYTES, _HOST_BYTES = 32, 16
+_GPU_BYTES, _HOST_BYTES = 20, 12
 _SECONDS_BETWEEN_TRIES = 0.05
 
 
@@ -33,7 +33,8 @@ def take_seats(count: int, waiting: Callable[[], None] = lambda: None) -> ExitSt
     seats = [FileLock(lock_path(f"seat-{number}")) for number in range(SEATS)]
     with ExitStack() as held, ExitStack() as queue:
         # Only one process at a time collects seats, so two never wait for each other's.
-        _take_one([FileLock(lock_path("seat-queue"))], queue, waiting)
+        if count:
+            _take_one([FileLock(lock_path("seat-queue"))], queue, waiting)
         for _ in range(count):
             _take_one([seat for seat in seats if not seat.is_locked], held, waiting)
         return held.pop_all()

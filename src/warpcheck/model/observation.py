@@ -61,6 +61,9 @@ class Observation:
     ignored_stream: bool = False
     """Whether work went to another stream than the current one, with nothing to order it."""
     has_own_streams: bool = False
+    needs_stock_allocator: bool = False
+    failed_launch: str = ""
+    """The kernel and sizes of a launch that CUDA refused, which the error that it raises leaves out."""
     sample: Sample | None = None
     healthy: bool = True
     """Whether this process can run another case."""

@@ -1,6 +1,6 @@
 """Decides whether a kernel's outputs are right."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -38,7 +38,6 @@ def judge(
     if (problem := _structure_problem(got, reference)) is not None:
         return _failed(Symptom(Kind.WRONG_OUTPUT, problem))
     got = {label: out.to(reference.truth[label].device) for label, out in computable(got).items()}
-    inputs = [in_computable_dtype(each) if each.is_floating_point() else each for each in inputs]
     outcome, dtype = _judge_values(got, reference, arithmetic, inputs), arithmetic.promised_dtype
     if outcome.symptom is not None and reference.unordered is not None:
         got = in_order_of(reference.truth, got, reference.unordered)
@@ -76,7 +75,7 @@ def _judge_values(
     for label in outside:
         if _only_overflowed(got[label], bound.truth[label], errors[label] > allowed[label], reference):
             return Outcome(Status.REJECTED, "the reference overflows in this dtype")
-        symptom = diagnose(label, got[label], errors[label], bound, arithmetic, inputs)
+        symptom = diagnose(label, got[label], errors[label], bound, arithmetic, [*_readable(inputs)])
         symptoms.append(replace(symptom, share=_share(bound.truth[label], errors[label], allowed[label])))
     # 8-bit floats have steps so wide that a right kernel's errors are no sample of anything.
     inside = (label for label in errors if label not in outside and reference.dtypes[label].itemsize > 1)
@@ -181,7 +180,7 @@ def _lost_non_finite(
     got: Outputs, bound: Bound, reference: Reference, inputs: Sequence[torch.Tensor]
 ) -> Symptom | None:
     # Where finite inputs make the reference overflow, a kernel may well do better.
-    if all(bool(given.isfinite().all()) for given in inputs):
+    if all(bool(given.isfinite().all()) for given in _readable(inputs)):
         return None
     for label, truth in bound.truth.items():
         native = reference.native()[label].to(truth.device)
@@ -196,10 +195,12 @@ def _proves_nothing(truth: torch.Tensor, allowed: torch.Tensor, inputs: Sequence
         error = _error(answer.to(truth.device), truth)
         return bool((error <= allowed).all()) and bool((error > 0).any())
 
+    alike = _readable(given for given in inputs if given.shape == truth.shape)
     return wrongly_passes(truth.new_zeros(())) or any(
-        wrongly_passes(given) for given in inputs if _could_stand_for(given, truth)
+        wrongly_passes(each) for each in alike if is_inexact(each) and each.is_complex() == truth.is_complex()
     )
 
 
-def _could_stand_for(given: torch.Tensor, out: torch.Tensor) -> bool:
-    return given.shape == out.shape and given.is_complex() == out.is_complex() and is_inexact(given)
+def _readable(inputs: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:
+    """Only on demand, since a layer's 8-bit weights take seconds to widen."""
+    return (in_computable_dtype(each) if each.is_floating_point() else each for each in inputs)

@@ -25,7 +25,7 @@ from warpcheck.model.observation import Conditions
 from warpcheck.toolchain.activity import compiling, on_compiling
 
 T = TypeVar("T")
-_SHARE_OF_GPU = 1 / 20
+_SEATS_AND_SHARES = ((0, 1 / 20), (SEATS // 4, 1 / 5), (SEATS, 1.0))
 
 
 class _Referee:
@@ -68,22 +68,23 @@ class _Referee:
 
 
 def _share_the_gpu(rule: Rule, held: ExitStack) -> None:
-    """A small pair runs beside other checks. A large one waits until no large case runs."""
-    torch.cuda.set_per_process_memory_fraction(_SHARE_OF_GPU)
-    with suppress(TooLarge, torch.OutOfMemoryError):
-        return rule()
-    torch.cuda.empty_cache()
-    # Waiting, like compiling, does not count toward the kernel's time limit.
-    with compiling():
-        held.enter_context(take_seats(SEATS))
-    torch.cuda.set_per_process_memory_fraction(1.0)
-    return rule()
+    """A small pair runs beside other checks. A larger one waits for room, as a large case does."""
+    for seats, share in _SEATS_AND_SHARES:
+        # Waiting, like compiling, does not count toward the kernel's time limit.
+        with compiling():
+            held.enter_context(take_seats(seats))
+        torch.cuda.set_per_process_memory_fraction(share)
+        with suppress(TooLarge, torch.OutOfMemoryError):
+            return rule()
+        torch.cuda.empty_cache()
+        held.close()
+    raise TooLarge(TOO_LARGE)
 
 
 def main(channel: Channel, _server: int) -> None:
     setup: Setup = channel.receive()
     on_compiling(lambda active: channel.send(Compiling(active)))
-    # Never closed: its seats are held until this process ends, and its memory is free again.
+    # The last seats are held until this process ends, and its memory is free again.
     held = ExitStack()
     try:
         referee = _Referee(open_device(setup.device, setup.gpu, stock_allocator=True), setup.address)

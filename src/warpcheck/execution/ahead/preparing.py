@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from warpcheck.execution.ahead.assignments import Assignment
-from warpcheck.execution.comparison import Comparison, has_plain_arguments
+from warpcheck.execution.comparison import Comparison
 from warpcheck.execution.preparation import Preparation
 from warpcheck.execution.reference_side import EndedEarly, OutOfMemory, ReferenceSide
+from warpcheck.execution.sending import has_plain_arguments
 from warpcheck.model.probes.registry import program_of
 from warpcheck.model.program import Program
 from warpcheck.model.trial import Outcome

@@ -15,7 +15,7 @@ _MEMORY_MESSAGE = re.compile(
     r"out of memory|_ALLOC_FAILED|cudaErrorMemoryAllocation|bad_alloc", re.IGNORECASE
 )
 _CAPTURE_MESSAGE = re.compile(r"captur(e|ing)\b", re.IGNORECASE)
-_ALLOCATOR_LIMIT = re.compile(r"CUDAPluggableAllocator does not (yet )?support \w+")
+_ALLOCATOR_LIMIT = re.compile(r"(CUDAPluggableAllocator|pluggable) does not (yet )?support \w+")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +58,10 @@ def observe(signs: Signs, describe: Callable[[int], str]) -> Observation:
     if fault := _unchecked_error(signs, describe):
         return replace(seen, fault=fault)
     if limit := _ALLOCATOR_LIMIT.search(message):
-        return replace(seen, unsupported=limit[0])
-    return replace(seen, unsupported=message) if isinstance(signs.error, Unsupported) else seen
+        return replace(seen, unsupported=limit[0], needs_stock_allocator=True)
+    if isinstance(signs.error, Unsupported):
+        return replace(seen, unsupported=message)
+    return replace(seen, failed_launch=signs.failed_launch)
 
 
 def _device_fault(signs: Signs, describe: Callable[[int], str]) -> DeviceFault | None:

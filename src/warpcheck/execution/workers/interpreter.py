@@ -10,11 +10,11 @@ import torch
 from torch import allclose  # Bound now, since a kernel's file may replace `torch.allclose`.
 
 from warpcheck.execution.devices.base import Device
-from warpcheck.execution.job import Answer, Job, Seen, Unsendable
+from warpcheck.execution.job import Answer, Job, Repeated, Seen, Unsendable
 from warpcheck.execution.tracing.python import tracing
 from warpcheck.execution.workers.models import Instance, Models, give_weights
 from warpcheck.execution.workers.operators import checking_operators
-from warpcheck.execution.workers.replicas import folded, replicate, still_repeats
+from warpcheck.execution.workers.replicas import folded, in_full, replicate, still_repeats
 from warpcheck.execution.workers.untouched import Untouched
 from warpcheck.inputs.layouts import CONTIGUOUS, lay_out, moved_into, write
 from warpcheck.inputs.matching import Matching
@@ -199,7 +199,8 @@ class Interpreter:
 
     def _place(self, call: Call, freed: dict[str, torch.UntypedStorage]) -> dict[str, Any]:
         placed, replication, device = dict(call.arguments), self._job.replication, self._device.torch_device
-        for name, value in call.arguments.items():
+        for name, sent in call.arguments.items():
+            value = in_full(sent, device) if isinstance(sent, Repeated) and not self._job.is_sampled else sent
             if isinstance(value, Unsendable):
                 placed[name] = self._models.argument(call.case, name)
             elif replication is not None and name in replication.axes:

@@ -85,7 +85,7 @@ class Worker:
             trace=trace,
             atlas=atlas,
             store=tuple(map(str, recorder.known(interpreter.store))),
-            error=None if error is None else describe(error, self.address.kernel_file or self.address.file),
+            error=None if error is None else self._in_words(error, observation),
             symptom=symptom,
             weights=Weights(frozenset(matching.pairs), matching.can_vary, matching.buffers),
             notes=(*matching.notes, *interpreter.notes, *record.notes, *_swallowed_failure()),
@@ -109,6 +109,11 @@ class Worker:
             for answer in answers
         )
         return replace(reply, symptom=interpreter.untouched.symptom(), answers=on_cpu)
+
+    def _in_words(self, error: BaseException, observation: Observation) -> str:
+        said = describe(error, self.address.kernel_file or self.address.file)
+        launch = observation.failed_launch
+        return f"{said}, after the launch {launch} failed" if launch else said
 
 
 def _on_cpu(outputs: Outputs) -> Outputs:

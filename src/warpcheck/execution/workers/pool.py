@@ -28,6 +28,10 @@ _LOSSES_FOR_A_SPARE, _MOST_SPARES = 3, 2
 _MOST_SPARES_ALONE = 4
 # Another check's large case may have filled the GPU for a moment.
 _OPENING_RETRIES, _SECONDS_BETWEEN_RETRIES = 10, 1.0
+_WITHOUT_GUARDS = (
+    "it needs torch's own allocator, as torch.compile's CUDA graphs do, so its memory has no guard pages "
+    "and no poison; the emulator has both"
+)
 
 
 class WorkerPool:
@@ -66,6 +70,10 @@ class WorkerPool:
         except BaseException:
             self.retire()
             raise
+        if reply.observation.needs_stock_allocator and not self.setup.stock_allocator:
+            self.restart(replace(self.setup, stock_allocator=True))
+            reply = self.run(job, seconds)
+            return replace(reply, notes=(*reply.notes, _WITHOUT_GUARDS))
         self.atlas.add(reply.atlas)
         if not reply.observation.healthy or (job.program.worker == "throwaway" and reply.error):
             self.retire()

@@ -1,10 +1,11 @@
 """Repeats a small pattern into a huge tensor on the device, and folds a huge output back into a pattern."""
 
+import math
 from functools import reduce
 
 import torch
 
-from warpcheck.execution.job import Replication, Seen
+from warpcheck.execution.job import Repeated, Replication, Seen
 from warpcheck.model.trial import Symptom
 from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.outputs import Outputs, differs, in_computable_dtype
@@ -26,6 +27,11 @@ def replicate(values: torch.Tensor, axis: int, size: int, device: torch.device) 
     whole.copy_(values.unsqueeze(axis))
     rest.copy_(values.narrow(axis, 0, rest.shape[axis]))
     return huge
+
+
+def in_full(repeated: Repeated, device: torch.device) -> torch.Tensor:
+    """Of a flat pattern."""
+    return replicate(repeated.pattern, 0, math.prod(repeated.shape), device).view(repeated.shape)
 
 
 def still_repeats(huge: torch.Tensor, values: torch.Tensor, axis: int) -> bool:

@@ -148,8 +148,9 @@ void record_launch(Domain domain, Call call, const CallbackData& data, Caller ca
     // 1 and 2 are cudaStreamLegacy and cudaStreamPerThread.
     report.used_default_stream |= report.watching_stream && launch.stream <= 2;
     report.used_other_stream |= launch.stream > 2;
-  } else if (domain == kRuntime && report.launch_error == 0) {
-    report.launch_error = *data.result;
+  } else if (report.launch_error == 0) {
+    // The driver returns its error, where the runtime keeps one until it is asked.
+    if (domain == kRuntime) report.launch_error = *data.result;
     describe_failure(data.symbol_name, launch);
   }
 }
