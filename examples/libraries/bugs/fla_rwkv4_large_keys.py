@@ -1,7 +1,7 @@
 """fla-core 0.6.2: in bfloat16, RWKV-4's gradients go wrong as the keys grow.
 
 Expected: the same gradient after adding 96 to every key, since the keys are a softmax's scores.
-Actual: errors of several percent. The backward pass reads each step's exponent rounded to bfloat16.
+Actual: ten times the error of small keys. The backward pass reads each step's exponent rounded to bfloat16.
 """
 
 import torch
