@@ -206,4 +206,5 @@ def test_the_baseline_is_one_whose_backward_pass_the_kernel_accepts(explore):
 
     log = explore(space, verdict, cases=100)
     assert log.baseline.case.dims["n"] == 16
+    assert not log.baseline.insisted
     assert log.tally.counts["refused"] < 15

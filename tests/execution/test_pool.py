@@ -50,17 +50,24 @@ def test_a_spare_takes_over_from_a_retired_worker(monkeypatch):
     assert workers.run(JOB, 1) == Reply(seconds=7, worker=2)
 
 
-def test_a_kernel_that_needs_torchs_allocator_runs_again_with_it(monkeypatch):
+@pytest.mark.parametrize("calls_without", [0, 1])
+def test_a_kernel_that_needs_torchs_allocator_runs_again_with_it(monkeypatch, calls_without):
+    needs = iter([*[False] * calls_without, True, True])
+
     class Process:
         def __init__(self, _, setup, __):
             self.send = self.close = self.await_loading = lambda *_: None
-            error = RuntimeError("pluggable does not yet support checkPoolLiveAllocations. If you need it")
-            seen = observe(Signs(error=None if setup.stock_allocator else error), str)
-            self.receive = lambda _: Reply(observation=seen)
+            self.is_guarded = not setup.stock_allocator
+
+        def receive(self, _):
+            if next(needs) and self.is_guarded:
+                error = RuntimeError("pluggable does not yet support checkPoolLiveAllocations. If you")
+                return Reply(observation=observe(Signs(error=error), str))
+            return Reply(answers=("an answer",))
 
     workers = pool_on_a_gpu_that_is_full(monkeypatch, 0)
     monkeypatch.setattr(pool, "KernelProcess", Process)
-    reply = workers.run(JOB, 1)
-    assert reply.observation.unsupported is None
+    *_, reply = (workers.run(JOB, 1) for _ in range(calls_without + 1))
+    assert reply.answers
     assert "no guard pages" in reply.notes[0]
-    assert workers.run(JOB, 1).worker == reply.worker
+    assert workers.setup.stock_allocator == (calls_without == 0)

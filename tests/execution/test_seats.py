@@ -58,4 +58,6 @@ def test_a_gpu_takes_on_constant_axes_and_listed_cases_of_any_size():
     assert large_budget(Rules(product(2**20)), "cuda").inputs > 2**30 + 2**20
     assert large_budget(Rules(listed), "cuda").inputs == 2**31 + 8 * 1024
     assert large_budget(Rules(product(8)), "cuda") == LARGE["cuda"]
+    square = wc.Space(dims={"m": 2**15, "n": 2**15}, inputs={"x": wc.tensor("m n")}, where=["m == n"])
+    assert large_budget(Rules(square), "cuda") == LARGE["cuda"]
     assert large_budget(Rules(listed), "emulator") == LARGE["emulator"]

@@ -390,4 +390,5 @@ def test_a_rows_largest_value_may_land_just_under_the_top_step(judged, down):
         return x * (7 / x.abs().amax(-1, keepdim=True))
 
     assert judged(reference, lambda x: down(by_reciprocal(x)), (64, 9)).passed
+    assert judged(reference, lambda x: down(by_reciprocal(x)), (64, 1)).symptom is None
     assert judged(reference, lambda x: down(by_reciprocal(x).round()), (64, 64)).kind is Kind.MISMATCH

@@ -1,7 +1,7 @@
-"""fla-core 0.6.2: the chunked operators cannot run where batch times heads exceeds 65,535.
+"""fla-core 0.6.2: `chunk_retention` cannot run where batch times heads exceeds 65,535.
 
 Expected: with one token of ones, every output is 16 / sqrt(16) = 4.
-Actual: "Triton Error [CUDA]: invalid argument", since that product is a grid's second axis.
+Actual: "Triton Error [CUDA]: invalid argument", since that product is a grid's second axis (chunk_o.py:575).
 """
 
 import torch

@@ -23,7 +23,7 @@ from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.inputs.modules import buffers_of
 from warpcheck.inputs.reach import elements, reach_of
 from warpcheck.inputs.tensors import Call
-from warpcheck.model.budget import LARGE, ORDINARY, Budget
+from warpcheck.model.budget import HEAVY_INPUTS, LARGE, ORDINARY, Budget
 from warpcheck.model.case import Case
 from warpcheck.model.errors import BrokenKernel
 from warpcheck.model.program import Build, Program
@@ -39,8 +39,6 @@ _SMALL_INPUTS, _SMALL_WORK = 2**15, 2**21
 _RACE_SLOWDOWN = 8
 # A property's pieces together are no more work than this many calls.
 _MOST_WHOLE_CALLS = 5
-# The float64 runs of a case this large take a good part of a GPU's memory.
-_HEAVY_ELEMENTS = 2**27
 
 
 class Comparison:
@@ -74,8 +72,9 @@ class Comparison:
         `answered` gives the reply of a kernel that has run already.
         """
         reply, cost = None, None
+        is_heavy, inputs = elements(self._rules, program.case) > HEAVY_INPUTS, elements(self._rules, case)
         try:
-            with self._seated(self._seats_for(program.case, _HEAVY_ELEMENTS)):
+            with self._seated(self._seats_for(inputs) if is_heavy else 0):
                 weights, draws = self._weights(program, budget), self._expectations.draws_random_numbers
                 if prepared and (prepared.weights, prepared.draws_random_numbers) != (weights, draws):
                     prepared = None
@@ -90,7 +89,7 @@ class Comparison:
                         reply = answered(expected)
                 elif reply is None:
                     # Of a replicated case, only the kernel has the whole.
-                    with self._seated(self._seats_for(case, LARGE["cuda"].inputs)):
+                    with self._seated(self._seats_for(inputs) if inputs > LARGE["cuda"].inputs else 0):
                         reply = self._ask(job, budget, expected.main.runs.prepare_native)
                 outcome = (prepared and prepared.outcome_of(reply)) or self._judge(job, reply, expected, case)
                 del expected, job
@@ -217,9 +216,8 @@ class Comparison:
         """Inside, no other check runs a large case."""
         return self._seated(SEATS)
 
-    def _seats_for(self, case: Case, most_without: int) -> int:
-        inputs = elements(self._rules, case)
-        return seats_for(inputs) if self._device == "cuda" and inputs > most_without else 0
+    def _seats_for(self, inputs: int) -> int:
+        return seats_for(inputs) if self._device == "cuda" else 0
 
     @contextmanager
     def _seated(self, count: int) -> Iterator[None]:

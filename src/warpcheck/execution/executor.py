@@ -14,7 +14,7 @@ from warpcheck.execution.seats import share_of_memory
 from warpcheck.execution.workers.pool import WorkerPool
 from warpcheck.inputs.reach import elements
 from warpcheck.inputs.tensors import Call
-from warpcheck.model.budget import LARGE, Budget
+from warpcheck.model.budget import HEAVY_INPUTS, LARGE, Budget
 from warpcheck.model.case import INITIAL, Case
 from warpcheck.model.errors import BrokenKernel
 from warpcheck.model.probes.registry import program_of
@@ -47,7 +47,7 @@ class Executor:
     def run(self, program: Program, budget: Budget, *, afresh: bool = False) -> Trial:
         """`afresh` takes a new worker. Raises `BrokenKernel` where the kernel cannot be built."""
         self.clock.beat()
-        self.clock.is_on_large_case = budget != self.log.ordinary
+        self.clock.is_on_large_case = budget != self.log.ordinary or budget.inputs > HEAVY_INPUTS
         try:
             trial = self._unfit(program, budget) or self.ahead.foreseen(program, budget)
             if trial is None:
@@ -157,7 +157,9 @@ class Executor:
 
     def _replicated(self, case: Case, budget: Budget, *, strict: bool) -> Trial | None:
         small = self.log.baseline.case if self.log.baseline else None
-        planned = self._replicator.plan(case, budget, small, strict=strict) if budget.may_replicate else None
+        # A pattern is tested before it has seats, and with no regard for the memory.
+        narrow = replace(budget, inputs=min(budget.inputs, LARGE["cuda"].inputs))
+        planned = self._replicator.plan(case, narrow, small, strict=strict) if budget.may_replicate else None
         if planned is None:
             return None
         pattern, replication = planned

@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 from warpcheck.inputs.reach import elements
-from warpcheck.inputs.sizes import towards
 from warpcheck.model.budget import LARGE, Budget
 from warpcheck.model.case import Case
 from warpcheck.model.space import Rules
 
 # Beside weights with constant axes, the other inputs need room too.
-_ROOM_AROUND_SMALLEST = 2
+_ROOM_AROUND_CONSTANTS = 2
 
 
 def large_budget(rules: Rules, device: str) -> Budget:
@@ -17,7 +16,15 @@ def large_budget(rules: Rules, device: str) -> Budget:
     budget = LARGE[device]
     if device != "cuda":
         return budget
-    ones = {name: 1 for name, size in rules.dims.items() if not size.fixed}
-    smallest = Case(dims=towards(rules, rules.nominal, ones), dtype=rules.dtypes[0])
-    needed = [_ROOM_AROUND_SMALLEST * elements(rules, smallest), *(elements(rules, c) for c in rules.listed)]
-    return replace(budget, inputs=max(budget.inputs, *needed))
+    rooms = [_ROOM_AROUND_CONSTANTS * _constant_elements(rules), *(elements(rules, c) for c in rules.listed)]
+    return replace(budget, inputs=max(budget.inputs, *rooms))
+
+
+def _constant_elements(rules: Rules) -> int:
+    """What the inputs hold with every free size at 1, whether or not the space allows that."""
+    dims = {name: size.nominal if size.fixed else 1 for name, size in rules.dims.items()}
+    try:
+        return elements(rules, Case(dims=dims, dtype=rules.dtypes[0]))
+    except Exception:
+        # A user's formula need not hold outside the space.
+        return 0

@@ -33,9 +33,12 @@ class Budget:
                 max(self.reference.elements, other.reference.elements),
             ),
             effort=max(self.effort, other.effort),
+            seconds=max(self.seconds, other.seconds),
         )
 
 
+# The float64 runs of a case this large take a good part of a GPU's memory.
+HEAVY_INPUTS = 2**27
 ORDINARY = Budget(inputs=2**19, weights=2**21, reference=Cost(60_000, 2**25))
 LARGE = {
     "emulator": Budget(

@@ -5,6 +5,9 @@ from typing import Literal
 
 from warpcheck.model.vocabulary import Kind
 
+AFTER_LAUNCH = ", after the launch "
+"""In an error's message, what follows this differs between cases."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Conditions:

@@ -179,6 +179,8 @@ class Rounding(OperatorMode):
         """Each thread may round its own copy of a score, so a norm after this product cancels nothing."""
         if self._shares is None or func._schema.is_mutable or not all(map(is_inexact, args[:2])):
             return None
+        if any(each.layout is not torch.strided for each in args[:2]):
+            return None
         shares, error = self._shares
         for at, operand in enumerate(args[:2]):
             if operand.untyped_storage() is shares.untyped_storage() and not args[1 - at].is_complex():
@@ -223,9 +225,11 @@ class Rounding(OperatorMode):
         elif name in _ARITHMETIC and not result.is_complex():
             # What is kept between two products may be kept in float16.
             size = result + result.sign() * self._about.smallest_operand
-            # `x / x.amax()` is 1 whatever the inputs are, and a kernel's `x * (1 / amax)` may be just under.
-            size = size if is_ratio else size * result.frac().bool()
-            result.addcmul_(finite(size), noise(result), value=_SHARE)
+            change, is_whole = noise(result), ~result.frac().bool()
+            # `x / x.amax()` is 1 whatever the inputs are, and a kernel's `x * (1 / amax)` may just miss it.
+            # Above a positive one, an index could leave its range.
+            missed = torch.where(result > 0, -change.abs(), change) if is_ratio else 0
+            result.addcmul_(finite(size), torch.where(is_whole, missed, change), value=_SHARE)
         elif name in _DOTS and self._about.smallest_operand:
             result.addcmul_(finite(result.abs()) + self._about.smallest_operand, noise(result), value=_SHARE)
         elif name in _ARITHMETIC or name in _DOTS or name in _FUNCTIONS:

@@ -8,6 +8,7 @@ from warpcheck.inputs.reach import elements, reach_of, tensor_sizes
 from warpcheck.inputs.sizes import LARGEST_OFFSET, nearest_promised
 from warpcheck.model.case import Case, Factor
 from warpcheck.model.identity import are_apart, is_same_failure
+from warpcheck.model.observation import AFTER_LAUNCH
 from warpcheck.model.probes.registry import earlier_of, probe_of
 from warpcheck.model.trial import Status, Trial
 from warpcheck.model.vocabulary import Kind, Reach
@@ -207,7 +208,8 @@ class Reduction:
         log = self.experiments.log
         if log.baseline is not None or best.symptom is None or reach_of(log.rules, case) is Reach.DECLARED:
             return False
-        return any(each.status is Status.REFUSED and each.reason == best.symptom.message for each in log)
+        refusals = (each.reason.partition(AFTER_LAUNCH)[0] for each in log if each.status is Status.REFUSED)
+        return best.symptom.message.partition(AFTER_LAUNCH)[0] in refusals
 
     def _still_failing(
         self, best: Trial, case: Case, needed: Sequence[Factor], seeds: int, *, may_grow_plain: bool = False

@@ -13,7 +13,7 @@ from warpcheck.engine.plan import Plan
 from warpcheck.execution.log import Baseline, Log
 from warpcheck.inputs.reach import elements, gradable, reach_of
 from warpcheck.inputs.sizes import nearest_promised, towards
-from warpcheck.model.budget import CONSTANT_AXES, NETWORK, Budget, Cost
+from warpcheck.model.budget import CONSTANT_AXES, HEAVY_INPUTS, NETWORK, Budget, Cost
 from warpcheck.model.case import Case
 from warpcheck.model.space import Rules
 from warpcheck.model.trial import Status, Trial
@@ -92,6 +92,7 @@ def _settle(log: Log, nominal: Case) -> Series:
     if found is None:
         return
     insisted, breaks = set(), set()
+    forward = log.baseline.insisted if log.baseline else frozenset()
     for name, small in _small_sizes(log.rules).items():
         for size in (size for size in (small, *_ROUND_SIZES[:4]) if small <= size < found.case.dims[name]):
             smaller = replace(found.case, dims=towards(log.rules, found.case.dims, {name: size}))
@@ -103,7 +104,9 @@ def _settle(log: Log, nominal: Case) -> Series:
                 insisted.discard(name)
                 breaks.discard(name)
                 break
-            if trial.status is not Status.REJECTED:
+            # A size that only the backward pass refuses must stay free for the forward pass.
+            is_only_backward = nominal.grads and trial.status is Status.REFUSED and name not in forward
+            if trial.status is not Status.REJECTED and not is_only_backward:
                 insisted.add(name)
             if trial.failed_badly:
                 breaks.add(name)
@@ -158,6 +161,7 @@ def _room_around(log: Log, found: Trial) -> Generator[Proposal, None, Budget]:
         weights=2 * cost.weights,
         reference=Cost(_HEADROOM * cost.reference.operations, _HEADROOM * cost.reference.elements),
         effort=1 if effort == 1 else 2 * effort,
+        seconds=(log.large if cost.inputs > HEAVY_INPUTS else log.ordinary).seconds,
     )
 
 

@@ -24,7 +24,7 @@ from warpcheck.execution.workers.transport import send_tensors_raw
 from warpcheck.formats.running import describe
 from warpcheck.model.address import Address
 from warpcheck.model.errors import BrokenKernel, WarpcheckError
-from warpcheck.model.observation import Observation
+from warpcheck.model.observation import AFTER_LAUNCH, Observation
 from warpcheck.model.trial import Traits
 from warpcheck.oracle.outputs import Outputs
 from warpcheck.oracle.precision import choose_plain_backends
@@ -112,8 +112,8 @@ class Worker:
 
     def _in_words(self, error: BaseException, observation: Observation) -> str:
         said = describe(error, self.address.kernel_file or self.address.file)
-        launch = observation.failed_launch
-        return f"{said}, after the launch {launch} failed" if launch else said
+        launch = observation.failed_launch if "CUDA" in said else ""
+        return f"{said}{AFTER_LAUNCH}{launch} failed" if launch else said
 
 
 def _on_cpu(outputs: Outputs) -> Outputs:

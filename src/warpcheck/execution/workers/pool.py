@@ -29,8 +29,8 @@ _MOST_SPARES_ALONE = 4
 # Another check's large case may have filled the GPU for a moment.
 _OPENING_RETRIES, _SECONDS_BETWEEN_RETRIES = 10, 1.0
 _WITHOUT_GUARDS = (
-    "it needs torch's own allocator, as torch.compile's CUDA graphs do, so its memory has no guard pages "
-    "and no poison; the emulator has both"
+    "where it needs torch's own allocator, as torch.compile's CUDA graphs do, its memory has no guard "
+    "pages and no poison; the emulator has both"
 )
 
 
@@ -43,6 +43,7 @@ class WorkerPool:
         self._sanitized: list[SanitizedRun] = []
         self._prepares = setup.device == "cuda"
         self._started = self._losses = 0
+        self._has_answered = False
         self.memory = setup.memory or psutil.virtual_memory().total / 2
         """The bytes that a worker may take for one job."""
         self.atlas = Atlas()
@@ -71,9 +72,8 @@ class WorkerPool:
             self.retire()
             raise
         if reply.observation.needs_stock_allocator and not self.setup.stock_allocator:
-            self.restart(replace(self.setup, stock_allocator=True))
-            reply = self.run(job, seconds)
-            return replace(reply, notes=(*reply.notes, _WITHOUT_GUARDS))
+            return self._with_stock_allocator(job, seconds)
+        self._has_answered |= bool(reply.answers)
         self.atlas.add(reply.atlas)
         if not reply.observation.healthy or (job.program.worker == "throwaway" and reply.error):
             self.retire()
@@ -82,6 +82,17 @@ class WorkerPool:
         if reply.observation.has_own_streams and not (job.program.case.probe or self.setup.has_own_streams):
             self.restart(replace(self.setup, has_own_streams=True))
         return replace(reply, worker=self._started)
+
+    def _with_stock_allocator(self, job: Job, seconds: float) -> Reply:
+        """A kernel that has done without it gets its guards back for the next job."""
+        guarded, may_be_rare = self.setup, self._has_answered
+        self.restart(replace(guarded, stock_allocator=True))
+        try:
+            reply = self.run(job, seconds)
+        finally:
+            if may_be_rare:
+                self.restart(guarded)
+        return replace(reply, notes=(*reply.notes, _WITHOUT_GUARDS))
 
     def detach(self) -> None:
         """For a fork of the searcher, which runs nothing, and must leave these workers as they are."""
