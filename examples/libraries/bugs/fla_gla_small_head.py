@@ -2,6 +2,7 @@
 
 Expected: the gradient of causal linear attention, since every gate is 1.
 Actual: the forward pass is right, and the backward pass raises Triton's CompilationError.
+The control's autotuning takes minutes with a cold cache.
 """
 
 import torch
