@@ -12,6 +12,7 @@ from warpcheck.inputs.reach import reach_of
 from warpcheck.inputs.tensors import make_arguments
 from warpcheck.model.case import Case
 from warpcheck.model.errors import WarpcheckError
+from warpcheck.model.formulas import evaluate
 
 VAR = {"type": "var"}
 RAGGED = {
@@ -324,3 +325,17 @@ def test_sol_execbench_links_the_driver_unasked(problems):
     spec = {"languages": ["cuda_cpp"], "entry_point": "main.cu::run"}
     address = problems.definition(spec=spec, sources={"main.cu": "void run() { cuInit(0); }"})
     assert read_solution(address.kernel_file).flags == {"extra_ldflags": ["-lcuda"]}
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_drawn"),
+    [("", False), ("x += large[:8].sign().abs() - 1", True), ("x = x * large[0].abs().sign()", True)],
+)
+def test_a_makers_large_tensors_are_drawn_only_if_needed(problems, tmp_path, rest, is_drawn):
+    seen = tmp_path / "seen.txt"
+    made = f"large = torch.randn(2**24 + 1); x = torch.eye(axes['rows'], 8); {rest or 'pass'}"
+    made += f"; open({str(seen)!r}, 'w').write(large.device.type); return dict(x=x, factor=2.0)"
+    rules = problems.rules(with_a_maker(problems, made))[""]
+    given = evaluate(rules.tensors["x"].transform, rules.known(rules.nominal), torch.zeros(4, 8))
+    assert given.equal(torch.eye(4, 8))
+    assert seen.read_text() == ("cpu" if is_drawn else "meta")

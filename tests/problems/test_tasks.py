@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from tests.problems.conftest import TASK_REFERENCE
 from warpcheck.formats.load import load_subjects
 from warpcheck.inputs.reach import reach_of
 from warpcheck.inputs.tensors import make_arguments
@@ -127,3 +128,9 @@ def ref_kernel(data):
     body = "assert data.permute(2, 0, 1).is_contiguous(); return data + 1"
     tests = "tests: [{batch: 1, n: 4}, {batch: 3, n: 5}]"
     assert judge(problems.task(body, task=FILES + tests, reference=reference)) == ("pass", set())
+
+
+def test_adding_to_a_destination_is_wrong_on_its_own_problem_even_beside_a_large_sum(problems, judge):
+    reference = TASK_REFERENCE.replace("x.amax(1)", "x.amax(1) + 1e6")
+    address = problems.task("return data[1].add_(data[0].amax(1) + 1e6)", reference=reference)
+    assert judge(address) == ("fail", {"declared"})

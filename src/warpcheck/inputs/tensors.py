@@ -147,7 +147,9 @@ def _whole(
         return _draw(Noise(shape, *seed), domain, family, limit, dtype)
     # The same values, without several float64 arrays of the full size on the way.
     block = _draw(Noise((BLOCK,), *seed), domain, family, limit, dtype)
-    return torch.cat([*[block] * (count // BLOCK), block[: count % BLOCK]]).view(shape)
+    # numpy asks for huge pages, and so fills a gigabyte several times as fast as torch does.
+    repeated = np.resize(block.view(torch.uint8).numpy(), count * block.itemsize)
+    return torch.from_numpy(repeated).view(block.dtype).view(shape)
 
 
 def _draw(noise: Noise, domain: Domain, family: str, limit: int, dtype: torch.dtype) -> torch.Tensor:

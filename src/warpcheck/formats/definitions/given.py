@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
+from torch.utils._pytree import tree_leaves
 
 from warpcheck.formats.definitions.definition import Definition, shape_of
 from warpcheck.formats.definitions.workloads import Workload
@@ -24,6 +25,8 @@ from warpcheck.model.formulas import evaluate
 
 DRAW, WORKLOAD = "(draw)", "(workload)"
 """Options: the seed of the input maker, and which of the workloads with the same axes gives the tensors."""
+_DRAWS = ("rand", "randn", "empty", "zeros", "ones")
+_MOST_DRAWN = 2**24
 
 
 def option_for(setting: str) -> str:
@@ -70,6 +73,21 @@ class _Guessing(Trace):
         return False if name == "__bool__" else super().call(func, name, args, kwargs)
 
 
+class _WithoutLargeTensors(OnDevice):
+    """Makes those on `meta`, since a layer's weights take seconds to draw, and are seldom what is needed."""
+
+    def call(self, func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        tensors = [each for each in tree_leaves((args, kwargs)) if torch.is_tensor(each)]
+        if any(each.is_meta for each in tensors):
+            # torch may let a real tensor be updated from a meta one, by doing nothing.
+            if not tensors[0].is_meta:
+                raise NotImplementedError
+            return func(*args, **(kwargs | {"device": "meta"} if "device" in kwargs else kwargs))
+        if name in _DRAWS and (outline := func(*args, **kwargs | {"device": "meta"})).numel() > _MOST_DRAWN:
+            return outline
+        return func(*args, **kwargs)
+
+
 class Maker:
     """Runs the function that `custom_inputs_entrypoint` names."""
 
@@ -79,7 +97,8 @@ class Maker:
         self._definition, self._function, self._settings = definition, function, settings
         self._needs_values = False
         # A call's inputs are asked for one at a time, and must come from one run.
-        self._drawn = lru_cache(maxsize=1)(lambda axes, seed: self.made(dict(axes), OnDevice("cpu"), seed))
+        self._drawn = lru_cache(maxsize=1)(lambda axes, seed: self._made_as_needed(dict(axes), seed))
+        self._needed: set[str] = set()
 
     def made(self, axes: Mapping[str, Any], mode: OnDevice, seed: int = 0) -> dict[str, Any]:
         with torch.random.fork_rng(devices=[]):
@@ -91,6 +110,13 @@ class Maker:
                 maker = f"`{self._definition.input_maker}`"
                 raise BrokenReference(f"{self._definition.path}: {maker} must return a dict with `{name}`")
         return {name: as_bytes(made[name]) for name in self._definition.inputs}
+
+    def _made_as_needed(self, axes: Mapping[str, int], seed: int) -> dict[str, Any]:
+        with suppress(Exception):
+            made = self.made(axes, _WithoutLargeTensors("cpu"), seed)
+            if not any(torch.is_tensor(made[name]) and made[name].is_meta for name in self._needed):
+                return made
+        return self.made(axes, OnDevice("cpu"), seed)
 
     def contents(self, axes: Mapping[str, int]) -> dict[str, tuple[Contents, str]]:
         """Of the inputs that are tensors, each with its layout."""
@@ -117,6 +143,8 @@ class Maker:
         return self.made(axes, trace := Trace("cpu")), trace
 
     def formula(self, name: str) -> Callable[..., Any]:
+        self._needed.add(name)
+
         def number(**known: Any) -> Any:
             if self._needs_values:
                 return self._value(name, known)
@@ -126,6 +154,7 @@ class Maker:
         return number
 
     def transform(self, name: str) -> Callable[..., torch.Tensor]:
+        self._needed.add(name)
         return lambda drawn, /, **known: self._value(name, known).detach().to(drawn.dtype, copy=True)
 
     def _value(self, name: str, known: Mapping[str, Any]) -> Any:

@@ -12,6 +12,7 @@ from warpcheck.formats.float4 import as_bytes, is_float4
 from warpcheck.formats.tasks.modules import FLOAT4_KEY, with_float4
 
 SEED = "seed"
+_SPREAD_OF_LEFTOVERS = 1000
 
 
 class Setting(int):
@@ -37,8 +38,9 @@ class _Portable(TorchFunctionMode):
         made = func(*args, **kwargs)
         if getattr(func, "__name__", "") not in ("empty", "empty_like"):
             return made
-        # What a destination holds is not promised, so it gets values like any input's.
-        return made.normal_() if made.is_floating_point() and made.itemsize > 1 else made.zero_()
+        # What a destination holds is not promised. Small values could hide in the rounding of a long sum.
+        is_float = made.is_floating_point() and made.itemsize > 1
+        return made.normal_(0, _SPREAD_OF_LEFTOVERS) if is_float else made.zero_()
 
 
 def unmarked(data: Any) -> Any:
