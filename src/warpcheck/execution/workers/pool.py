@@ -30,7 +30,7 @@ _MOST_SPARES_ALONE = 4
 _OPENING_RETRIES, _SECONDS_BETWEEN_RETRIES = 10, 1.0
 _WITHOUT_GUARDS = (
     "where it needs torch's own allocator, as torch.compile's CUDA graphs do, its memory has no guard "
-    "pages and no poison; the emulator has both"
+    "pages and no poison"
 )
 
 
