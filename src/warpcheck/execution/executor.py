@@ -157,9 +157,7 @@ class Executor:
 
     def _replicated(self, case: Case, budget: Budget, *, strict: bool) -> Trial | None:
         small = self.log.baseline.case if self.log.baseline else None
-        # A pattern is tested before it has seats, and with no regard for the memory.
-        narrow = replace(budget, inputs=min(budget.inputs, LARGE["cuda"].inputs))
-        planned = self._replicator.plan(case, narrow, small, strict=strict) if budget.may_replicate else None
+        planned = self._replicator.plan(case, budget, small, strict=strict) if budget.may_replicate else None
         if planned is None:
             return None
         pattern, replication = planned

@@ -14,7 +14,7 @@ from warpcheck.inputs.modules import instantiate, move
 from warpcheck.inputs.reach import elements
 from warpcheck.inputs.sizes import towards
 from warpcheck.inputs.tensors import Call, layout_of, torch_dtype
-from warpcheck.model.budget import Budget, Cost
+from warpcheck.model.budget import LARGE, Budget, Cost
 from warpcheck.model.case import Case
 from warpcheck.oracle.expectations import Expectations
 from warpcheck.oracle.outputs import Outputs, flatten
@@ -50,6 +50,8 @@ class Replicator:
             return None
         if not self._expectations.target.has_reference:
             return None
+        # A pattern is tested before it has seats, and with no regard for the memory.
+        budget = replace(budget, inputs=min(budget.inputs, LARGE["cuda"].inputs))
         # A repeated tensor is made contiguous.
         laid_out = {name for name in self._rules.tensors if layout_of(self._rules, case, name) != CONTIGUOUS}
         for name in case.dims:
