@@ -6,7 +6,7 @@ output inside an early stage's bound is inside the whole bound, and the later ru
 
 import weakref
 from collections import defaultdict
-from collections.abc import Generator, Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Protocol
 
@@ -114,7 +114,7 @@ class Bound:
             if is_unrounded and self._reference.origins().get(label, Origin(0, False)).is_exact:
                 self._exact.add(label)
 
-    def _stages(self) -> Generator[None, None, None]:
+    def _stages(self) -> Iterator[None]:
         yield
         rules, reference = self._arithmetic, self._reference
         for label, out in reference.native().items():

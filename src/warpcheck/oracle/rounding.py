@@ -224,12 +224,14 @@ class Rounding(OperatorMode):
             result.add_(noise(result.new_empty(())), alpha=_COMMON_ROUNDINGS * rounding)
         elif name in _ARITHMETIC and not result.is_complex():
             # What is kept between two products may be kept in float16.
-            size = result + result.sign() * self._about.smallest_operand
-            change, is_whole = noise(result), ~result.frac().bool()
-            # `x / x.amax()` is 1 whatever the inputs are, and a kernel's `x * (1 / amax)` may just miss it.
-            # Above a positive one, an index could leave its range.
-            missed = torch.where(result > 0, -change.abs(), change) if is_ratio else 0
-            result.addcmul_(finite(size), torch.where(is_whole, missed, change), value=_SHARE)
+            size, change = result + result.sign() * self._about.smallest_operand, noise(result)
+            if is_ratio:
+                # `x / x.amax()` is 1 whatever the inputs are, and `x * (1 / amax)` may just miss it.
+                # Above a positive one, an index could leave its range.
+                change = torch.where((result > 0) & (result.frac() == 0), -change.abs(), change)
+            else:
+                size = size * result.frac().bool()
+            result.addcmul_(finite(size), change, value=_SHARE)
         elif name in _DOTS and self._about.smallest_operand:
             result.addcmul_(finite(result.abs()) + self._about.smallest_operand, noise(result), value=_SHARE)
         elif name in _ARITHMETIC or name in _DOTS or name in _FUNCTIONS:
