@@ -56,7 +56,10 @@ class Reference(Protocol):
         """None of them where the run cannot be followed."""
 
     def has_large_inputs(self) -> bool:
-        """Whether some stand far above the others, and may not blur the outputs that they do not reach."""
+        """Whether some stand far above the others, and may not blur the outputs that they do not reach.
+
+        A wholly masked row of a softmax counts as one.
+        """
 
     def nudged(self, nudge: Nudge, rounding: Rounding | None) -> Outputs | None:
         """As `truth`, with nudged inputs. None where the reference rejects those."""
@@ -265,8 +268,12 @@ class Bound:
             # The value left behind may be a nudged zero, so test for small and not for zero.
             moved = finite(truth.abs()) * (out.to(truth.device).abs() < truth.abs() * _LEAST_SHARE)
             reach = self._selections.get(label, moved)
+            apart = self._apart.get(label)
             for axis in range(moved.dim()):
-                reach = torch.maximum(reach, moved.amax(axis, keepdim=True))
+                along = moved.amax(axis, keepdim=True)
+                if apart is not None:
+                    along = torch.where(apart, (moved * apart).amax(axis, keepdim=True), along)
+                reach = torch.maximum(reach, along)
             self._selections[label] = reach
 
     def _measure(self, nudges: list[Nudge], squares: Outputs, count: int) -> None:

@@ -17,6 +17,7 @@ from warpcheck.inputs.tensors import Call, Piece, make_upstream, torch_dtype
 from warpcheck.model.budget import Cost
 from warpcheck.model.case import WEIGHTS
 from warpcheck.oracle.buffers import buffer_outputs, changed_buffers, has_effect
+from warpcheck.oracle.masked_rows import MaskedRowsMoved
 from warpcheck.oracle.nudge import Nudge
 from warpcheck.oracle.order import Unordered
 from warpcheck.oracle.outputs import (
@@ -191,7 +192,9 @@ class ReferenceRuns:
     def has_large_inputs(self) -> bool:
         given = filter(is_inexact, (*self._call.arguments.values(), *self.upstream.values()))
         # A right convolution may go through an FFT, which spreads each value's error over all the others.
-        return not self.watch.convolves and any(map(has_large_elements, given))
+        return not self.watch.convolves and (
+            self.watch.has_masked_rows or any(map(has_large_elements, given))
+        )
 
     def nudged(self, nudge: Nudge, rounding: Rounding | None) -> Outputs | None:
         modes: list[OperatorMode] = [rounding] if rounding else []
@@ -257,6 +260,8 @@ class ReferenceRuns:
             stack.enter_context(watch or nullcontext())
             if nudge is not None and nudge.thorough is not None:
                 stack.enter_context(UnfusedAttention())
+            if nudge is not None and nudge.only_large and self.watch.has_masked_rows:
+                stack.enter_context(MaskedRowsMoved(nudge))
             stack.enter_context(_within(modes))
             outputs = flatten(self._call.signature.call(model, passed))
         if wide is None or in_layout:

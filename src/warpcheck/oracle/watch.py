@@ -16,6 +16,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from warpcheck.model.budget import Cost
+from warpcheck.oracle.masked_rows import masked_results
 from warpcheck.oracle.order import Unordered
 from warpcheck.oracle.ties import ranks_integers
 from warpcheck.oracle.work import foreseen_work
@@ -88,6 +89,7 @@ class Watch(TorchFunctionMode):
         self.contracts = False
         """Whether it sums products, as a tensor core could."""
         self.ranks_integers = False
+        self.has_masked_rows = False
         self.unordered: Unordered | None = None
         self._limit = limit
         self._promote = promote
@@ -110,6 +112,8 @@ class Watch(TorchFunctionMode):
         self.convolves |= name.startswith(("conv", "fft_"))
         self.contracts |= _contracts(name)
         self.ranks_integers |= ranks_integers(name, args, kwargs)
+        if (masked := masked_results(name, args, kwargs, result)) is not None:
+            self.has_masked_rows |= bool(masked.any())
         if name == "topk":
             given = dict(zip(("input", "k", "dim", "largest", "sorted"), args, strict=False), **kwargs)
             if not given.get("sorted", True) and (shape := tuple(result[0].shape)):
