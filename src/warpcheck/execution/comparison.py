@@ -180,6 +180,10 @@ class Comparison:
         conditions = job.program.conditions
         slowdown = conditions.effort * (_RACE_SLOWDOWN if conditions.find_races else 1)
         seconds = max(budget.seconds, 2 * slowdown) if self._device == "emulator" else budget.seconds
+        if self._is_seated:
+            # The reference's float64 copies are gone, and the kernel needs their room.
+            _give_back_memory()
+            job = replace(job, hands_back_memory=True)
         reply = self._pool.run(job, seconds, meanwhile)
         for note in reply.notes:
             self._note(note)
@@ -231,7 +235,6 @@ class Comparison:
                 yield
             finally:
                 self._is_seated = False
-                self._pool.retire()
                 _give_back_memory()
 
 

@@ -70,6 +70,8 @@ class Job:
     fix_randomness: bool = False
     replication: Replication | None = None
     is_sampled: bool = False
+    hands_back_memory: bool = False
+    """Whether other checks wait for the device's memory. A worker that cannot free its share is replaced."""
     most_launches: int | None = None
     """Of a sampled job. Host code that goes beyond them is in an endless loop."""
 
@@ -102,6 +104,8 @@ class Reply:
     seconds: float = 0.0
     traits: Traits = field(default_factory=Traits)
     worker: int | None = None
+    holds_memory: bool = False
+    """Of a job that hands back memory: the kernel has kept a large part."""
     trace: Trace = field(default_factory=Trace)
     atlas: Atlas = field(default_factory=Atlas)
     """What this worker has not sent before."""

@@ -6,11 +6,8 @@ from typing import Any
 import torch
 
 from warpcheck.execution.job import Repeated, Unsendable
-from warpcheck.execution.workers.transport import raw_bytes
 from warpcheck.inputs.noise import BLOCK
-from warpcheck.inputs.tensors import Call
-
-_FEWEST_REPEATS = 8
+from warpcheck.inputs.tensors import MANY_BLOCKS, Call
 
 
 def _is_plain(value: Any) -> bool:
@@ -47,10 +44,11 @@ def compacted(call: Call) -> Call:
 
 
 def _compacted(value: Any) -> Any:
-    if type(value) is not torch.Tensor or value.numel() < _FEWEST_REPEATS * BLOCK:
+    if type(value) is not torch.Tensor or value.numel() < MANY_BLOCKS:
         return value
-    data, period = raw_bytes(value), BLOCK * value.itemsize
-    first = data[:period].tobytes()
-    if all(first.startswith(data[at : at + period]) for at in range(period, len(data), period)):
-        return Repeated(value.flatten()[:BLOCK], 0, tuple(value.shape))
+    # By their bits, since NaN equals nothing and the two zeros equal each other.
+    flat = value.resolve_conj().resolve_neg().contiguous().view(-1)
+    bits = flat.view(getattr(torch, f"int{8 * min(flat.itemsize, 8)}")).view(len(flat), -1)
+    if torch.equal(bits[BLOCK:], bits[:-BLOCK]):
+        return Repeated(flat[:BLOCK].cpu(), 0, tuple(value.shape))
     return value

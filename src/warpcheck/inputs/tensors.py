@@ -1,4 +1,4 @@
-"""A case turned into tensors. They are contiguous and on the CPU; `layouts` places them."""
+"""A case turned into tensors. They are contiguous and mostly on the CPU; `layouts` places them."""
 
 import math
 from collections.abc import Mapping
@@ -16,12 +16,15 @@ from warpcheck.inputs.layouts import CONTIGUOUS, EXPANDED, LAYOUTS, lay_out
 from warpcheck.inputs.noise import BLOCK, Array, Noise
 from warpcheck.model.case import ABSENT, UPSTREAM, Case
 from warpcheck.model.errors import SpaceError
-from warpcheck.model.formulas import evaluate
+from warpcheck.model.formulas import evaluate, names_in
 from warpcheck.model.parts import ANY_REAL, Choice, Domain, Tensor
 from warpcheck.model.signature import Group, Signature
 from warpcheck.model.space import Rules
 
 UPSTREAM_DOMAIN = ANY_REAL
+# From here on, filling and moving a whole tensor costs more than drawing its block of noise.
+MANY_BLOCKS = 8 * BLOCK
+_CPU = torch.device("cpu")
 
 
 class Cut(NamedTuple):
@@ -101,8 +104,10 @@ def layout_of(rules: Rules, case: Case, name: str) -> str:
     return case.layouts.get(name) or (CONTIGUOUS if name == UPSTREAM else rules.layouts_of(name)[0])
 
 
-def make_arguments(rules: Rules, case: Case) -> dict[str, Any]:
+def make_arguments(rules: Rules, case: Case, large_on: torch.device = _CPU) -> dict[str, Any]:
+    """A tensor of many blocks is filled on `large_on`, unless anything is worked out from it."""
     known = rules.known(case.dims, case.choices)
+    transforms = [part.transform for part in rules.tensors.values() if part.transform is not None]
     arguments: dict[str, Any] = {}
     for name, part in rules.inputs.items():
         if isinstance(part, Choice):
@@ -119,7 +124,15 @@ def make_arguments(rules: Rules, case: Case) -> dict[str, Any]:
             family = USUAL if family in sentinels.WORDS else family
             limit = int(evaluate(part.values.limit or "0", known))
             dtype = torch_dtype(part.dtype or case.dtype)
-            made = _whole(shape, (case.seed, name), part.values, family, limit, dtype)
+            stays = (
+                math.prod(shape) < MANY_BLOCKS
+                or part.transform
+                or part.values.lengths
+                or any(name in names_in(transform, 1) for transform in transforms)
+            )
+            made = _whole(
+                shape, (case.seed, name), part.values, family, limit, dtype, _CPU if stays else large_on
+            )
             if part.values.lengths is not None:
                 made = _up_to_lengths(made, part.values, {**known, **arguments})
             if part.transform is not None:
@@ -141,15 +154,14 @@ def _whole(
     family: str,
     limit: int,
     dtype: torch.dtype,
+    device: torch.device = _CPU,
 ) -> torch.Tensor:
     count = math.prod(shape)
     if count <= BLOCK or not repeats_with_noise(family, domain):
         return _draw(Noise(shape, *seed), domain, family, limit, dtype)
     # The same values, without several float64 arrays of the full size on the way.
     block = _draw(Noise((BLOCK,), *seed), domain, family, limit, dtype)
-    # numpy asks for huge pages, and so fills a gigabyte several times as fast as torch does.
-    repeated = np.resize(block.view(torch.uint8).numpy(), count * block.itemsize)
-    return torch.from_numpy(repeated).view(block.dtype).view(shape)
+    return block.to(device).repeat(math.ceil(count / BLOCK))[:count].view(shape)
 
 
 def _draw(noise: Noise, domain: Domain, family: str, limit: int, dtype: torch.dtype) -> torch.Tensor:

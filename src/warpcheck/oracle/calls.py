@@ -28,8 +28,11 @@ _LEAST_SCALE = 0.05
 
 
 class Calls:
-    def __init__(self, reference: Callable[..., Any], rules: Rules, notes: dict[str, None]) -> None:
-        """It adds to `notes` what it learns of the module."""
+    def __init__(
+        self, reference: Callable[..., Any], rules: Rules, notes: dict[str, None], large_on: torch.device
+    ) -> None:
+        """It adds to `notes` what it learns of the module. `large_on` is where large references run."""
+        self._large_on = large_on
         self._reference, self._rules, self._notes = reference, rules, notes
         self._consent = Consent(rules)
         self._saved_tensors: dict[str, Outputs] = {}
@@ -69,15 +72,19 @@ class Calls:
         scales = (n for n in buffers.keys() & weights.keys() if bool((initial[n] == 1).all()))
         weights |= {name: weights[name].abs().clamp(min=_LEAST_SCALE) for name in scales}
         saved = self._saved_tensors.get(_recipe(case), {})
+        has_sentinels = bool(sentinels.WORDS.keys() & case.values.values())
+        has_pieces = case.probe in self._rules.properties
+        # Those two are worked out from the arguments, on the CPU.
+        large_on = torch.device("cpu") if has_sentinels or has_pieces else self._large_on
         call = Call(
             case=case,
             init=self._rules.init_arguments(case),
-            arguments=make_arguments(self._rules, case),
+            arguments=make_arguments(self._rules, case, large_on),
             layouts={name: layout_of(self._rules, case, name) for name in self._rules.tensors},
             signature=self._rules.signature,
             weights={name: _same_kind_or(saved.get(f"weights.{name}"), w) for name, w in weights.items()},
         )
-        if sentinels.WORDS.keys() & case.values.values():
+        if has_sentinels:
             if self._reference is no_reference:
                 raise NotHandled("only a reference can show that such values are ordinary input")
             call = self._consent.with_sentinels(call, run)
@@ -87,7 +94,7 @@ class Calls:
             n: t for n, t in saved.items() if n in given or self._still_allows(n, t, call.arguments.get(n))
         }
         arguments = {n: _same_kind_or(allowed.get(n), made) for n, made in call.arguments.items()}
-        pieces = self._pieces(case, arguments) if case.probe in self._rules.properties else ()
+        pieces = self._pieces(case, arguments) if has_pieces else ()
         return replace(call, arguments=arguments, pieces=pieces)
 
     def _pieces(self, case: Case, arguments: dict[str, Any]) -> tuple[Piece, ...]:

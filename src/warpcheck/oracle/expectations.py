@@ -67,7 +67,7 @@ class Expectations:
         """The arguments for which the kernel may give no gradient at all."""
         self.notes: dict[str, None] = {}
         self.draws_random_numbers = False
-        self.calls = Calls(target.reference, rules, self.notes)
+        self.calls = Calls(target.reference, rules, self.notes, _GPU if has_gpu else _CPU)
         self._precision, self._has_gpu = precision, has_gpu
         self.needs_gpu = False
         self.may_use_gpu = True

@@ -91,8 +91,13 @@ class CudaDevice:
             return replace(seen, unsupported="this kernel's launches cannot be left out here")
         return seen
 
-    def spare_memory(self) -> None:
+    def spare_memory(self) -> int:
         self._driver.shrink_stacks()
+        if self.memory:
+            self.memory.trim()
+            return self.memory.held_bytes()
+        torch.cuda.empty_cache()
+        return torch.cuda.memory_reserved()
 
     def last_store(self, address: int) -> tuple[Line, ...]:
         return ()

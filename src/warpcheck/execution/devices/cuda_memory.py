@@ -48,6 +48,10 @@ class GuardedMemory:
         """Why an allocation failed in this case, if one did."""
         return self.library.warpcheck_failure().decode() or None
 
+    def trim(self) -> None:
+        """Frees the large blocks that no tensor uses."""
+        self.library.warpcheck_trim()
+
     def held_bytes(self) -> int:
         return self.library.warpcheck_held_bytes()
 

@@ -1,5 +1,6 @@
 """The kernel worker: the only process that builds and calls the kernel."""
 
+import gc
 import socket
 import sys
 import time
@@ -37,6 +38,8 @@ from warpcheck.toolchain.origins import COMPILED
 from warpcheck.toolchain.request import BuildRequest
 from warpcheck.toolchain.tampering import tamper
 
+_MOST_KEPT_BYTES = 2**30
+
 
 @dataclass(frozen=True)
 class Worker:
@@ -55,6 +58,15 @@ class Worker:
         return reply
 
     def run(self, job: Job) -> Reply:
+        reply = self._run(job)
+        if not (job.hands_back_memory and reply.observation.healthy):
+            return reply
+        # An error's traceback holds the call's tensors in a cycle.
+        if reply.error or reply.symptom:
+            gc.collect()
+        return replace(reply, holds_memory=self.device.spare_memory() > _MOST_KEPT_BYTES)
+
+    def _run(self, job: Job) -> Reply:
         interpreter = (SampledInterpreter if job.is_sampled else Interpreter)(self.device, self.models, job)
         answers: list[Answer] = []
         error: BaseException | None = None

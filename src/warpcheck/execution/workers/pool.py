@@ -78,6 +78,8 @@ class WorkerPool:
         if not reply.observation.healthy or (job.program.worker == "throwaway" and reply.error):
             self.retire()
             self._losses += 1
+        elif reply.holds_memory:
+            self.retire()
         # A probe may bring a stream of its own.
         if reply.observation.has_own_streams and not (job.program.case.probe or self.setup.has_own_streams):
             self.restart(replace(self.setup, has_own_streams=True))

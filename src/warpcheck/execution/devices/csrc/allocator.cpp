@@ -102,7 +102,7 @@ class Allocator {
     if (live_graphs == 0) {
       for (const Block& block : std::exchange(held_for_graphs_, {})) pool_.give(block);
     }
-    pool_.wait_and_trim(kIdleBytesLimit);
+    trim();
     compare_slack();
     if (overrun_size_ != 0) {  // A weight outlives the case, so reset it or the overrun is reported again.
       for (const auto& [start, allocation] : live_) {
@@ -112,6 +112,7 @@ class Allocator {
     return std::exchange(overrun_size_, 0);
   }
 
+  void trim() { pool_.wait_and_trim(kIdleBytesLimit); }
   size_t held_bytes() const { return pool_.held_bytes(); }
 
   std::mutex mutex;
@@ -222,6 +223,10 @@ void warpcheck_begin(bool guard_before) {
     self.open_captures = 0;
     self.failure.clear();
   });
+}
+
+void warpcheck_trim() {
+  locked([](Allocator& self) { self.trim(); });
 }
 
 size_t warpcheck_finish() {
