@@ -89,6 +89,12 @@ def test_targets_of_one_name_in_two_files_are_recorded_together(write, command, 
     assert [result.verdict for result in runs.latest(tmp_path / "reports")] == ["fail"]
 
 
+def test_advice_names_a_flag_that_pytest_takes(write, command):
+    write("fuzz/double.py", OPERATOR.format(error=0).replace("out = x * 2", "out = x.half().to(x) * 2"))
+    red = command("pytest", "fuzz/", "-k", "part1", *QUICK)
+    assert "pass --warpcheck-precision tf32" in " ".join(red.stdout.split())
+
+
 def test_an_unchecked_target_fails_the_gate_with_code_2(write, command):
     write("fuzz/double.py", OPERATOR.format(error=0).replace("x * 2, kernel", "x.nope, kernel"))
     ran = command("pytest", "fuzz/", *QUICK)

@@ -13,7 +13,7 @@ X = torch.arange(128.0)
 
 
 def run(device, name, x, **launch):
-    return device.run(f"ptx.{name}", x, find_races=True, schedule="reversed", **launch).result
+    return device.run(name, x, find_races=True, schedule="reversed", **launch).result
 
 
 def words(tensor):
@@ -32,12 +32,12 @@ def assert_fault(run, kind, *fragments):
 @pytest.mark.every_build
 @pytest.mark.parametrize(("n", "chosen"), [(1, 5), (0, -6)])
 def test_spellings(device, n, chosen):
-    result = run(device, "spellings", torch.tensor([2.0, 3, 20, 30]), out=10, n=n, threads=1)
+    result = run(device, "asm.spellings", torch.tensor([2.0, 3, 20, 30]), out=10, n=n, threads=1)
     assert result.tolist() == [6, -5, 4, 50, chosen, 5, 7, 1, 3, 10]
 
 
 def test_special_registers(device):
-    result = words(run(device, "special", X, out=(2, 40, 11), grid=(1, 2), threads=40, shared=48))
+    result = words(run(device, "asm.special", X, out=(2, 40, 11), grid=(1, 2), threads=40, shared=48))
     for block, thread in [(0, 0), (0, 31), (1, 37)]:
         lane, tests = thread % 32, (operator.eq, operator.lt, operator.le, operator.gt, operator.ge)
         masks = [mask(test(other, lane) for other in range(32)) for test in tests]
@@ -45,20 +45,28 @@ def test_special_registers(device):
 
 
 def test_registers_that_the_hardware_chooses(device):
-    assert run(device, "unsteady", X[:1], out=6).tolist() == [1, 1, 32, 1, 1, 1]
+    assert run(device, "asm.unsteady", X[:1], out=6).tolist() == [1, 1, 32, 1, 1, 1]
 
 
 def test_vectors_hints_and_shared_addresses(device):
-    assert_close(run(device, "vectors", X, n=0, threads=32), X.flip(0))
+    assert_close(run(device, "ptx.vectors", X, n=0, threads=32), X.flip(0))
 
 
 def test_narrow_accesses_and_state_spaces(device):
     x = torch.tensor([0x92345678 - 2**32], dtype=torch.int32).view(torch.float32)
-    assert words(run(device, "narrow", x, out=8)) == [0xFFFFFF92, 0x9234, 0x3400, 1, 1, 1, *[0x92345678] * 2]
+    assert words(run(device, "ptx.narrow", x, out=8)) == [
+        0xFFFFFF92,
+        0x9234,
+        0x3400,
+        1,
+        1,
+        1,
+        *[0x92345678] * 2,
+    ]
 
 
 def test_atomics(device):
-    result = run(device, "atomics", X[:64], out=14)
+    result = run(device, "ptx.atomics", X[:64], out=14)
     assert result[[0, 2, 3]].tolist() == [2016, 2016, -64]
     assert result[1:2].view(torch.float16).tolist() == [64, 128]
     squares = functools.reduce(operator.xor, (t * t for t in range(64)))
@@ -72,7 +80,7 @@ def test_a_thread_waits_for_another(device, plain_load):
 
 def test_warp_operations(device):
     x = [lane * 7 % 11 - 3 for lane in range(32)]
-    result = words(run(device, "warp", torch.tensor(x).float(), out=(32, 18)))
+    result = words(run(device, "ptx.warp", torch.tensor(x).float(), out=(32, 18)))
     for lane, own in enumerate(result):
         shuffled = [
             x[lane ^ 5],
@@ -100,17 +108,17 @@ def test_asynchronous_copies_fill_with_zeros(device):
         torch.where((element < 1) & (thread >= 4), x, -1),
         x * (element < 3),
     ]
-    assert_close(run(device, "zero_fill", x, out=(4, 8, 4), threads=8), torch.stack(wanted))
+    assert_close(run(device, "ptx.zero_fill", x, out=(4, 8, 4), threads=8), torch.stack(wanted))
 
 
 @pytest.mark.parametrize(("left", "cell"), [(1, 0), (0, 1)])
 def test_a_wait_lands_the_older_groups(device, left, cell):
-    assert run(device, "groups", torch.tensor([cell, 5.0, 6, 7]), n=left, threads=1)[0] == 5 + cell
+    assert run(device, "ptx.groups", torch.tensor([cell, 5.0, 6, 7]), n=left, threads=1)[0] == 5 + cell
 
 
 def test_copies_are_handed_to_other_threads(device):
-    assert_close(run(device, "handover", X, n=0, threads=64), X.view(2, 64).flip(1).flatten())
-    assert (run(device, "same_copy", X, n=0) == 3).all()
+    assert_close(run(device, "ptx.handover", X, n=0, threads=64), X.view(2, 64).flip(1).flatten())
+    assert (run(device, "ptx.same_copy", X, n=0) == 3).all()
 
 
 @pytest.mark.parametrize("schedule", ["forward", "reversed"])
@@ -177,14 +185,14 @@ def test_named_barriers_order_only_those_that_meet(device):
 
 @emulated
 def test_what_is_lacking_is_named_only_if_it_is_reached(device):
-    assert device.run("ptx.lacking", X[:1], n=0).result[0] == 1
+    assert device.run("asm.lacking", X[:1], n=0).result[0] == 1
     for n, name in [(1, "vadd.u32.u32.u32"), (2, "prmt.b32.f4e"), (3, "%pm0")]:
-        reason = device.run("ptx.lacking", X[:1], n=n).seen.unsupported
+        reason = device.run("asm.lacking", X[:1], n=n).seen.unsupported
         file, _, line = reason.removeprefix(f"inline PTX (`{name}`) at ").rpartition(":")
         assert name in Path(file).read_text().splitlines()[int(line) - 1]
 
 
 @emulated
 def test_a_trap_and_an_endless_loop(device):
-    assert_fault(device.run("ptx.lacking", X[:1], n=4), "crash", "trap;")
-    assert_fault(device.run("ptx.lacking", X[:1], n=5), "hang", "FOR_EVER")
+    assert_fault(device.run("asm.lacking", X[:1], n=4), "crash", "trap;")
+    assert_fault(device.run("asm.lacking", X[:1], n=5), "hang", "FOR_EVER")

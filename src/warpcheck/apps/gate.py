@@ -35,6 +35,11 @@ from warpcheck.toolchain.cache import cache_root
 PARTS = 8
 
 
+def _with_pytest_flags(text: str) -> str:
+    """Advice names the command's flags, which pytest has under a prefix."""
+    return text.replace("pass --", "pass --warpcheck-")
+
+
 class GateFile(pytest.File):
     gate: "Gate"
 
@@ -66,7 +71,7 @@ class GatePart(pytest.Item):
             problems = result.problems or ["no case could be judged"] * is_empty
             said += [plain(f"UNCHECKED {result.target}: {problem}") for problem in problems]
         if said:
-            pytest.fail("\n\n".join(said), pytrace=False)
+            pytest.fail(_with_pytest_flags("\n\n".join(said)), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"{self.path.name} {self.name}"
@@ -193,7 +198,7 @@ class Gate:
             try:
                 Path(summary).parent.mkdir(parents=True, exist_ok=True)
                 with Path(summary).open("a", encoding="utf-8") as file:
-                    file.write(markdown_summary(results))
+                    file.write(_with_pytest_flags(markdown_summary(results)))
             except OSError as error:
                 problem = f"the summary cannot be written to {summary}: {error.strerror}"
                 print(f"\nwarpcheck: {problem}", file=sys.stderr)
@@ -207,7 +212,7 @@ class Gate:
             (f for result in results for f in result.findings), key=lambda f: f.severity, reverse=True
         )
         for text in (*map(finding_text, findings), *map(summary_text, results)):
-            heading, _, rest = text.partition("\n")
+            heading, _, rest = _with_pytest_flags(text).partition("\n")
             colour = {"FAIL": "red", "PASS": "green"}.get(heading.partition(" ")[0], "yellow")
             terminalreporter.write_line(heading, bold=True, **{colour: True})
             terminalreporter.write_line(f"{rest}\n")
