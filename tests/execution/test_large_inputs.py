@@ -1,5 +1,9 @@
 """Large inputs are filled on the GPU, and a worker that has had them hands their memory back."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -13,7 +17,7 @@ from warpcheck.model.vocabulary import Verdict
 needs_gpu = pytest.mark.skipif(gpu_count() == 0, reason="needs a GPU")
 
 LAYER = """
-    import os, pathlib, torch, warpcheck as wc
+    import ctypes, os, pathlib, torch, warpcheck as wc
     kept = []
 
     def kernel(x, w):
@@ -43,6 +47,8 @@ def test_what_a_transform_reads_stays_on_the_cpu():
         "reader": wc.tensor("n n", transform=lambda drawn, read: drawn + read),
     }
     assert [name for name, made in arguments(inputs, "meta").items() if made.is_meta] == ["free"]
+    inputs["reader"] = wc.tensor("n n", transform=lambda drawn, **known: drawn + known["read"])
+    assert not any(made.is_meta for made in arguments(inputs, "meta").values())
 
 
 @needs_gpu
@@ -55,17 +61,33 @@ def test_the_values_are_the_same_on_both_devices(dtype):
 
 
 @needs_gpu
-@pytest.mark.parametrize("keeps", [False, True])
-def test_only_a_worker_that_keeps_much_memory_is_replaced(check, write, keeps):
-    file = write("layer.py", LAYER.format(n=20_000, more="kept.append(w.repeat(2, 1))" * keeps))
+@pytest.mark.parametrize(
+    "keeping",
+    [
+        "",
+        "kept.append(w.repeat(2, 1))",
+        "ctypes.CDLL('libcuda.so.1').cuMemAlloc_v2(ctypes.pointer(ctypes.c_void_p()), 8)",
+    ],
+)
+def test_only_a_worker_that_may_keep_much_memory_is_replaced(check, write, keeping):
+    file = write("layer.py", LAYER.format(n=20_000, more=keeping))
     assert check(file, pytorch=True, cases=4).verdict is Verdict.PASS
     workers = file.with_name("workers").read_text().split()
-    assert (len(set(workers)) >= 4) == keeps
+    assert (len(set(workers)) >= 4) == bool(keeping)
 
 
-@needs_gpu
+@pytest.mark.slow
 def test_a_fault_at_the_end_of_a_large_input_is_found_and_exported(check, write, command):
     file = write("layer.py", LAYER.format(n=1100, more="w = w.clone(); w[-1] = 0"))
     finding = check(file, pytorch=True, cases=4).findings[0]
     assert finding.diagnostics.first[1] == 1099
     assert command("warpcheck", "export", "--save", finding.path).returncode == 0
+    script = subprocess.run(
+        [sys.executable, Path(finding.path, "repro.py")],
+        capture_output=True,
+        text=True,
+        check=False,
+        cwd=file.parent,
+    )
+    assert script.returncode == 1 and "AssertionError" in script.stderr, script.stderr
+    assert sum(each.stat().st_size for each in Path(finding.path).iterdir()) < 2**23

@@ -3,6 +3,10 @@
 import pytest
 import torch
 
+import warpcheck as wc
+from benchmarks.calibration.entry import Entry
+from benchmarks.calibration.trial import Trial
+from warpcheck.model.case import UPSTREAM, Case
 from warpcheck.model.vocabulary import Kind
 
 
@@ -157,3 +161,13 @@ def test_a_tie_among_integers_is_open_only_where_pytorch_leaves_it(judged, name)
 
     outcome = judged(*map(on_integers, (OPEN_TIES | WRONG_AMONG_INTEGERS)[name]), (40, 9), (40, 9))
     assert outcome.failed_badly == (name in WRONG_AMONG_INTEGERS)
+
+
+def test_a_tie_may_move_a_large_upstream_gradient_among_small_ones():
+    def pooled(x):
+        return torch.max_pool1d(x, 9, 1, 4)
+
+    space = wc.Space(dims={"rows": 16, "n": 128}, inputs={"x": wc.tensor("rows n", grad=True)})
+    values = {"x": "constant", UPSTREAM: "wide"}
+    case = Case(dims={"rows": 16, "n": 128}, dtype="float32", grads=("x",), values=values)
+    assert not Trial(Entry("", pooled, lambda x: pooled(x.flip(-1)).flip(-1), space)).run(case).symptom

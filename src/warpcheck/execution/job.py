@@ -105,7 +105,7 @@ class Reply:
     traits: Traits = field(default_factory=Traits)
     worker: int | None = None
     holds_memory: bool = False
-    """Of a job that hands back memory: the kernel has kept a large part."""
+    """Of a job that hands back memory: the kernel may have kept a large part."""
     trace: Trace = field(default_factory=Trace)
     atlas: Atlas = field(default_factory=Atlas)
     """What this worker has not sent before."""

@@ -6,8 +6,7 @@ from typing import Any
 import torch
 
 from warpcheck.execution.job import Repeated, Unsendable
-from warpcheck.inputs.noise import BLOCK
-from warpcheck.inputs.tensors import MANY_BLOCKS, Call
+from warpcheck.inputs.tensors import Call, repeated_block
 
 
 def _is_plain(value: Any) -> bool:
@@ -44,11 +43,5 @@ def compacted(call: Call) -> Call:
 
 
 def _compacted(value: Any) -> Any:
-    if type(value) is not torch.Tensor or value.numel() < MANY_BLOCKS:
-        return value
-    # By their bits, since NaN equals nothing and the two zeros equal each other.
-    flat = value.resolve_conj().resolve_neg().contiguous().view(-1)
-    bits = flat.view(getattr(torch, f"int{8 * min(flat.itemsize, 8)}")).view(len(flat), -1)
-    if torch.equal(bits[BLOCK:], bits[:-BLOCK]):
-        return Repeated(flat[:BLOCK].cpu(), 0, tuple(value.shape))
-    return value
+    block = repeated_block(value) if type(value) is torch.Tensor else None
+    return value if block is None else Repeated(block, 0, tuple(value.shape))

@@ -16,14 +16,14 @@ from warpcheck.inputs.layouts import CONTIGUOUS, EXPANDED, LAYOUTS, lay_out
 from warpcheck.inputs.noise import BLOCK, Array, Noise
 from warpcheck.model.case import ABSENT, UPSTREAM, Case
 from warpcheck.model.errors import SpaceError
-from warpcheck.model.formulas import evaluate, names_in
+from warpcheck.model.formulas import evaluate, may_read_large
 from warpcheck.model.parts import ANY_REAL, Choice, Domain, Tensor
 from warpcheck.model.signature import Group, Signature
 from warpcheck.model.space import Rules
 
 UPSTREAM_DOMAIN = ANY_REAL
 # From here on, filling and moving a whole tensor costs more than drawing its block of noise.
-MANY_BLOCKS = 8 * BLOCK
+_MANY_BLOCKS = 8 * BLOCK
 _CPU = torch.device("cpu")
 
 
@@ -125,10 +125,10 @@ def make_arguments(rules: Rules, case: Case, large_on: torch.device = _CPU) -> d
             limit = int(evaluate(part.values.limit or "0", known))
             dtype = torch_dtype(part.dtype or case.dtype)
             stays = (
-                math.prod(shape) < MANY_BLOCKS
+                math.prod(shape) < _MANY_BLOCKS
                 or part.transform
                 or part.values.lengths
-                or any(name in names_in(transform, 1) for transform in transforms)
+                or any(may_read_large(transform, name) for transform in transforms)
             )
             made = _whole(
                 shape, (case.seed, name), part.values, family, limit, dtype, _CPU if stays else large_on
@@ -145,6 +145,16 @@ def make_upstream(case: Case, label: str, shape: tuple[int, ...], dtype: torch.d
     family = case.values.get(UPSTREAM, USUAL)
     made = _whole(shape, (case.seed, UPSTREAM, label), UPSTREAM_DOMAIN, family, 0, dtype)
     return _fit_layout(made, case.layouts.get(UPSTREAM, CONTIGUOUS))
+
+
+def repeated_block(tensor: torch.Tensor) -> torch.Tensor | None:
+    """Its first block, on the CPU, if it consists of many repeats of that."""
+    if tensor.numel() < _MANY_BLOCKS:
+        return None
+    flat = tensor.detach().resolve_conj().resolve_neg().contiguous().view(-1)
+    # By their bits, since NaN equals nothing and the two zeros equal each other.
+    bits = flat.view(getattr(torch, f"int{8 * min(flat.itemsize, 8)}")).view(len(flat), -1)
+    return flat[:BLOCK].cpu() if torch.equal(bits[BLOCK:], bits[:-BLOCK]) else None
 
 
 def _whole(

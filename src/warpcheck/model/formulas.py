@@ -14,6 +14,7 @@ Formula = str | Callable[..., Any]
 FUNCTIONS: dict[str, Any] = {
     "min": min, "max": max, "abs": abs, "int": int, "round": round, "ceil": math.ceil, "floor": math.floor,
 }  # fmt: skip
+_IGNORES_LARGE = "reads_no_large_input"
 
 
 @cache
@@ -41,6 +42,17 @@ def names_in(formula: Formula, given: int = 0) -> tuple[str, ...]:
     if isinstance(formula, str):
         return tuple(name for name in _compiled(formula).co_names if name not in FUNCTIONS)
     return _parameters(formula, given) or ()
+
+
+def reads_no_large_input(transform: Callable[..., Any]) -> Callable[..., Any]:
+    """Marks one that takes any name, so that large inputs need not be on the CPU for it."""
+    vars(transform)[_IGNORES_LARGE] = True
+    return transform
+
+
+def may_read_large(transform: Formula, name: str) -> bool:
+    takes_any = not isinstance(transform, str) and _parameters(transform, 1) is None
+    return not hasattr(transform, _IGNORES_LARGE) if takes_any else name in names_in(transform, 1)
 
 
 def evaluate(formula: Formula, known: Mapping[str, Any], *given: Any) -> Any:

@@ -49,6 +49,9 @@ class Reference(Protocol):
     @property
     def unordered(self) -> Unordered | None: ...
 
+    @property
+    def has_masked_rows(self) -> bool: ...
+
     def native(self) -> Outputs:
         """In the case's own dtypes."""
 
@@ -268,7 +271,8 @@ class Bound:
             # The value left behind may be a nudged zero, so test for small and not for zero.
             moved = finite(truth.abs()) * (out.to(truth.device).abs() < truth.abs() * _LEAST_SHARE)
             reach = self._selections.get(label, moved)
-            apart = self._apart.get(label)
+            # A tie may move a large value anywhere, but what moves in a masked row stays within its reach.
+            apart = self._apart.get(label) if self._reference.has_masked_rows else None
             for axis in range(moved.dim()):
                 along = moved.amax(axis, keepdim=True)
                 if apart is not None:

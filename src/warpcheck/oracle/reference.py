@@ -186,15 +186,17 @@ class ReferenceRuns:
     def unordered(self) -> Unordered | None:
         return self.watch.unordered
 
+    @property
+    def has_masked_rows(self) -> bool:
+        return self.watch.has_masked_rows
+
     def origins(self) -> dict[str, Origin]:
         return self._traced[0]
 
     def has_large_inputs(self) -> bool:
         given = filter(is_inexact, (*self._call.arguments.values(), *self.upstream.values()))
         # A right convolution may go through an FFT, which spreads each value's error over all the others.
-        return not self.watch.convolves and (
-            self.watch.has_masked_rows or any(map(has_large_elements, given))
-        )
+        return not self.watch.convolves and (self.has_masked_rows or any(map(has_large_elements, given)))
 
     def nudged(self, nudge: Nudge, rounding: Rounding | None) -> Outputs | None:
         modes: list[OperatorMode] = [rounding] if rounding else []
@@ -260,7 +262,7 @@ class ReferenceRuns:
             stack.enter_context(watch or nullcontext())
             if nudge is not None and nudge.thorough is not None:
                 stack.enter_context(UnfusedAttention())
-            if nudge is not None and nudge.only_large and self.watch.has_masked_rows:
+            if nudge is not None and nudge.only_large and self.has_masked_rows:
                 stack.enter_context(MaskedRowsMoved(nudge))
             stack.enter_context(_within(modes))
             outputs = flatten(self._call.signature.call(model, passed))

@@ -15,7 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import multi_head_attention_forward, scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 
-from warpcheck.oracle.masked_rows import constant_rows
+from warpcheck.oracle.masked_rows import excused_scores
 from warpcheck.oracle.nudge import Nudge, rms
 from warpcheck.oracle.outputs import finite, is_inexact
 from warpcheck.oracle.precision import U32
@@ -116,8 +116,7 @@ class Rounding(OperatorMode):
         # An in-place operation would overwrite it.
         first = args[0].clone() if name in _TIMES_ERROR or name in _SOFTMAXES else None
         if first is not None and name in _SOFTMAXES and first.numel():
-            # Such a row's shares are equal and exact, in the reference's own dtypes too.
-            first.masked_fill_(constant_rows(first, args[1]), 0)
+            first = excused_scores(first, args[1])
         is_ratio = name == "div" and not kwargs.get("rounding_mode") and _has_fractions(args[0])
         of_shares = self._error_of_shares(func, args) if name in ("mul", "mm", "bmm") else None
         result = self._run(func, name, args, kwargs)

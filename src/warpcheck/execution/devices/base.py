@@ -26,8 +26,11 @@ class Device(Protocol):
         unaffordable nor unsupported, that error is the kernel's own clean refusal.
         """
 
-    def spare_memory(self) -> int:
-        """Give back what the latest case left reserved, at some cost to the next. Returns the bytes kept."""
+    def spare_memory(self) -> bool:
+        """Give back what the latest case has left reserved, at some cost to the next.
+
+        Returns whether the kernel surely keeps little.
+        """
 
     def last_store(self, address: int) -> tuple[Line, ...]:
         """While an element is watched: the line that stored here, then its callers. Empty if unknown."""

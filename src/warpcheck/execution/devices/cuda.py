@@ -24,6 +24,7 @@ from warpcheck.toolchain.nvcc import NvccToolchain
 SIDE_STREAM_DELAY_SECONDS = 0.02
 _STREAMS_TO_TRY = 4
 _WARM_BLOCKS = 8
+_MOST_KEPT_BYTES = 2**30
 
 
 class CudaDevice:
@@ -91,13 +92,14 @@ class CudaDevice:
             return replace(seen, unsupported="this kernel's launches cannot be left out here")
         return seen
 
-    def spare_memory(self) -> int:
+    def spare_memory(self) -> bool:
         self._driver.shrink_stacks()
         if self.memory:
             self.memory.trim()
-            return self.memory.held_bytes()
-        torch.cuda.empty_cache()
-        return torch.cuda.memory_reserved()
+        else:
+            torch.cuda.empty_cache()
+        held = self.memory.held_bytes() if self.memory else torch.cuda.memory_reserved()
+        return held <= _MOST_KEPT_BYTES and self._counts_launches and not self._report.allocated_memory
 
     def last_store(self, address: int) -> tuple[Line, ...]:
         return ()

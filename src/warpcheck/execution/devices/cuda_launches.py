@@ -14,6 +14,7 @@ class LaunchReport(ctypes.Structure):
         ("launch_error", ctypes.c_int),
         ("error_reached_torch", ctypes.c_bool),
         ("out_of_memory", ctypes.c_bool),
+        ("allocated_memory", ctypes.c_bool),
         ("watching_stream", ctypes.c_bool),
         ("used_default_stream", ctypes.c_bool),
         ("used_other_stream", ctypes.c_bool),

@@ -77,8 +77,8 @@ class EmulatorDevice:
         self._compiled.collect()
         return record.added_to(seen)
 
-    def spare_memory(self) -> int:
-        return 0
+    def spare_memory(self) -> bool:
+        return True
 
     def last_store(self, address: int) -> tuple[Line, ...]:
         return self._runtime.recording.last_store(address) or record.last_store(address)

@@ -38,8 +38,6 @@ from warpcheck.toolchain.origins import COMPILED
 from warpcheck.toolchain.request import BuildRequest
 from warpcheck.toolchain.tampering import tamper
 
-_MOST_KEPT_BYTES = 2**30
-
 
 @dataclass(frozen=True)
 class Worker:
@@ -64,7 +62,7 @@ class Worker:
         # An error's traceback holds the call's tensors in a cycle.
         if reply.error or reply.symptom:
             gc.collect()
-        return replace(reply, holds_memory=self.device.spare_memory() > _MOST_KEPT_BYTES)
+        return replace(reply, holds_memory=not self.device.spare_memory())
 
     def _run(self, job: Job) -> Reply:
         interpreter = (SampledInterpreter if job.is_sampled else Interpreter)(self.device, self.models, job)

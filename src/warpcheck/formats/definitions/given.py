@@ -21,7 +21,7 @@ from warpcheck.formats.inference.tracing import Trace
 from warpcheck.formats.running import blaming
 from warpcheck.inputs.modules import seed_everything
 from warpcheck.model.errors import BrokenReference
-from warpcheck.model.formulas import evaluate
+from warpcheck.model.formulas import evaluate, reads_no_large_input
 
 DRAW, WORKLOAD = "(draw)", "(workload)"
 """Options: the seed of the input maker, and which of the workloads with the same axes gives the tensors."""
@@ -54,6 +54,7 @@ def from_workloads(
 ) -> Callable[..., torch.Tensor]:
     """A transform that gives the stored tensor at a workload's own axes."""
 
+    @reads_no_large_input
     def transform(drawn: torch.Tensor, /, **known: Any) -> torch.Tensor:
         alike = [each for each in workloads if all(known[axis] == n for axis, n in each.axes.items())]
         workload = alike[known[WORKLOAD] % len(alike)] if alike else None
@@ -155,7 +156,9 @@ class Maker:
 
     def transform(self, name: str) -> Callable[..., torch.Tensor]:
         self._needed.add(name)
-        return lambda drawn, /, **known: self._value(name, known).detach().to(drawn.dtype, copy=True)
+        return reads_no_large_input(
+            lambda drawn, /, **known: self._value(name, known).detach().to(drawn.dtype, copy=True)
+        )
 
     def _value(self, name: str, known: Mapping[str, Any]) -> Any:
         return self._drawn(tuple(self._axes(known).items()), known[DRAW])[name]

@@ -15,6 +15,7 @@ from warpcheck.formats.inference.symbols import MAX_AND_MIN
 from warpcheck.formats.running import blaming, compiled, new_module
 from warpcheck.inputs.modules import parameter_names, seed_everything
 from warpcheck.model.errors import BrokenReference
+from warpcheck.model.formulas import reads_no_large_input
 from warpcheck.model.signature import Group, items_of, spread
 
 
@@ -85,6 +86,7 @@ class Recipe:
         return Made(list(leaves.values()), grouping, list(leaves), self._as_init(init), names)
 
     def input(self, position: int) -> Callable[..., torch.Tensor]:
+        @reads_no_large_input
         def from_get_inputs(drawn: torch.Tensor, /, **known: Any) -> torch.Tensor:
             given = self._drawn(tuple(self._sizes(known).items()), known.get("draw", 0))[position]
             return given.detach().to(drawn.device, drawn.dtype, copy=True)

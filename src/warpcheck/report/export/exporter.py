@@ -13,8 +13,9 @@ from warpcheck.execution.sampler import can_sample, sampled_call
 from warpcheck.execution.workers.channel import Channel
 from warpcheck.formats.base import spaces_of
 from warpcheck.formats.running import describe
+from warpcheck.inputs.affording import large_budget
 from warpcheck.inputs.reach import elements, misfit
-from warpcheck.model.budget import LARGE, NETWORK, NOMINAL_PATTERN, NOMINAL_WHOLE
+from warpcheck.model.budget import NETWORK, NOMINAL_PATTERN, NOMINAL_WHOLE
 from warpcheck.model.case import Case
 from warpcheck.model.errors import WarpcheckError
 from warpcheck.model.probes.registry import program_of
@@ -46,7 +47,7 @@ class _Exporter:
         self._rules = self._expectations.rules
         if (reason := misfit(self._rules, case)) is not None:
             raise WarpcheckError(reason)
-        self._budget = LARGE[settings.device].at_least(NETWORK)
+        self._budget = large_budget(self._rules, settings.device).at_least(NETWORK)
         self._kernel = Kernel(request.address, subject)
         self._source = Source(request.address, subject)
 

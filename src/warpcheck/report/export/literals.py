@@ -1,5 +1,6 @@
 """Values as Python source. Tensors that are too long to print go into a file of raw bytes."""
 
+import math
 import sys
 import textwrap
 from contextlib import suppress
@@ -9,7 +10,7 @@ from typing import Any
 import torch
 
 from warpcheck.execution.workers.transport import raw_bytes
-from warpcheck.inputs.tensors import is_float8
+from warpcheck.inputs.tensors import is_float8, repeated_block
 from warpcheck.model.errors import WarpcheckError
 
 _MOST_PRINTED_IN_ONE, _MOST_PRINTED = 600, 1500
@@ -76,6 +77,10 @@ class Literals:
     def tensor(self, tensor: torch.Tensor, digits: int | None = None) -> str:
         """On the CPU and contiguous. Exact, unless `digits` are given."""
         tensor, shape = tensor.detach().contiguous(), tuple(tensor.shape)
+        if (block_of_noise := repeated_block(tensor)) is not None:
+            count, repeats = tensor.numel(), math.ceil(tensor.numel() / len(block_of_noise))
+            return f"{self.tensor(block_of_noise, digits)}.repeat({repeats})[:{count}].reshape({shape})"
+        tensor = tensor.cpu()
         if tensor.is_complex():
             return f"torch.view_as_complex({self.tensor(torch.view_as_real(tensor.resolve_conj()), digits)})"
         if is_float8(tensor.dtype):

@@ -74,6 +74,7 @@ struct Report {
   int launch_error;         // From a launch of the user's, until the user's code asks for it.
   bool error_reached_torch;
   bool out_of_memory;
+  bool allocated_memory;  // By itself, and not through torch.
   bool watching_stream;
   bool used_default_stream;
   bool used_other_stream;
@@ -157,11 +158,12 @@ void record_launch(Domain domain, Call call, const CallbackData& data, Caller ca
 
 void record(Domain domain, Call call, const CallbackData& data) {
   const int result = *data.result;
-  if ((call == Call::kErrorQuery || call == Call::kAllocation) && result == 0) return;
+  if (call == Call::kErrorQuery && result == 0) return;
   const Caller caller = find_caller();
   const bool by_user = caller.owner == Owner::kUser;
   std::lock_guard lock(report_mutex);
   report.out_of_memory |= by_user && result == kOutOfMemory;
+  report.allocated_memory |= by_user && call == Call::kAllocation;
   if (call == Call::kLaunch || call == Call::kConfiguredLaunch) {
     record_launch(domain, call, data, caller);
   } else if (call == Call::kGraphLaunch) {
