@@ -42,6 +42,12 @@ HARD = {
 }
 
 
+def test_a_flushed_probability_may_meet_a_large_factor():
+    dims, values = {"heads": 24, "queries": 9, "keys": 8, "d": 16}, {"k": "huge-end", "q": "large-mean"}
+    case = Case(dims=dims, dtype="float32", values=values, grads=("q", "k", "v"), seed=774357)
+    assert Trial(ENTRIES["attention/flash"]).run(case).passed
+
+
 @pytest.mark.parametrize("name", HARD)
 def test_a_hard_case_passes(name):
     trial = Trial(ENTRIES[name])

@@ -62,6 +62,9 @@ _TANH_ROUNDINGS = 128
 _COMMON_ROUNDINGS = 6
 _SCORE_ROUNDINGS, _LARGEST_EXPONENT = 4, 120
 _SOFTMAXES = frozenset({"_softmax", "_safe_softmax", "_log_softmax"})
+_FLUSHED = frozenset({"exp", "exp2", "_softmax", "_safe_softmax"})
+# Not all of it, since the reference may take its logarithm.
+_MOST_LOST = 0.5
 
 
 def _is_smooth(result: torch.Tensor) -> bool:
@@ -93,6 +96,9 @@ class Rounding(OperatorMode):
         self.nudge, self._about = nudge, nudge.thorough
         self.longest_sum = 1
         self.may_jump = False
+        self._smallest = torch.finfo(
+            torch.float32 if self._about.unit >= U32 else torch.float64
+        ).smallest_normal
         self._growth = 1.0
         self._subtractions = 0
         self._updates: defaultdict[torch.Size, deque[float]] = defaultdict(
@@ -145,10 +151,7 @@ class Rounding(OperatorMode):
                 return gates.add_((1 + (self._growth - 1) * gates) * self.nudge.noise(gates))
         if leaves_ties_open(name, kwargs) and self.nudge.size and is_inexact(args[0]):
             # What has underflowed is tied, and no relative nudge parts it.
-            smallest = torch.finfo(
-                torch.float32 if self._about.unit >= U32 else torch.float64
-            ).smallest_normal
-            args = (args[0] + self.nudge.noise(args[0]) * (smallest / abs(self.nudge.size)), *args[1:])
+            args = (args[0] + self.nudge.noise(args[0]) * (self._smallest / abs(self.nudge.size)), *args[1:])
         if name not in _TAKEN_APART or func not in decomposition_table:
             return func(*args, **kwargs)
         with self:
@@ -215,6 +218,9 @@ class Rounding(OperatorMode):
             result.addcmul_(error, noise(result), value=2)
             if shares is result:
                 self._shares = result, torch.empty_like(result).copy_(error)
+        if name in _FLUSHED and not result.is_complex() and bool((lost := result < self._smallest).any()):
+            # A large factor may bring back into range what a fast exponential has flushed to zero.
+            result.mul_(1 + lost * noise(result).sign() * _MOST_LOST)
         if self._undone and (name in _DOTS or name == "sum"):
             result.addcmul_(finite(result), noise(result), value=2 * _SHARE * self._undone)
         if first is not None and name in _TIMES_ERROR:
