@@ -76,7 +76,8 @@ def test_a_launch_error_is_a_fault_unless_the_kernel_checks_it():
     seen, error = observed(device, lambda: (probes.call("copy", x, x, 0, 0), x + 1))
     assert error is not None and seen.fault.kind == Kind.ERROR and seen.healthy
     seen, error = observed(device, lambda: probes.call("checked_copy", x, x, 0))
-    assert isinstance(error, RuntimeError) and seen == Observation(launches=0)
+    assert isinstance(error, RuntimeError) and "<<<(0, 1, 1)" in seen.failed_launch
+    assert seen == Observation(launches=0, failed_launch=seen.failed_launch)
 
 
 @pytest.mark.parametrize("stock", [False, True])

@@ -57,6 +57,7 @@ def test_a_gpu_takes_on_constant_axes_and_listed_cases_of_any_size():
     listed = with_listed(product(8), [({"m": 4}, {}), ({"m": 2**21}, {})])
     assert large_budget(Rules(product(2**20)), "cuda").inputs > 2**30 + 2**20
     assert large_budget(Rules(listed), "cuda").inputs == 2**31 + 8 * 1024
+    assert large_budget(Rules(listed), "cuda").reference.elements == 2**40
     assert large_budget(Rules(product(8)), "cuda") == LARGE["cuda"]
     square = wc.Space(dims={"m": 2**15, "n": 2**15}, inputs={"x": wc.tensor("m n")}, where=["m == n"])
     assert large_budget(Rules(square), "cuda") == LARGE["cuda"]

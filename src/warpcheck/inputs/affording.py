@@ -9,15 +9,18 @@ from warpcheck.model.space import Rules
 
 # Beside weights with constant axes, the other inputs need room too.
 _ROOM_AROUND_CONSTANTS = 2
+# A decoder layer on a long batch. Its float64 products take an H200 about a second.
+_LISTED_WORK = 2**40
 
 
 def large_budget(rules: Rules, device: str) -> Budget:
-    """On a GPU only its memory limits the cases without which there is no verdict."""
+    """On a GPU, there is more room for the cases without which there is no verdict."""
     budget = LARGE[device]
     if device != "cuda":
         return budget
     rooms = [_ROOM_AROUND_CONSTANTS * _constant_elements(rules), *(elements(rules, c) for c in rules.listed)]
-    return replace(budget, inputs=max(budget.inputs, *rooms))
+    work = replace(budget.reference, elements=_LISTED_WORK) if rules.listed else budget.reference
+    return replace(budget, inputs=max(budget.inputs, *rooms), reference=work)
 
 
 def _constant_elements(rules: Rules) -> int:
