@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import torch
 
 import warpcheck as wc
@@ -7,7 +10,8 @@ from warpcheck.model.case import Case
 from warpcheck.model.probes.registry import program_of
 from warpcheck.model.space import Rules
 from warpcheck.model.trial import Status
-from warpcheck.model.vocabulary import Precision
+from warpcheck.model.vocabulary import Precision, Verdict
+from warpcheck.oracle.bound import Bound
 from warpcheck.oracle.expectations import Expectations
 
 
@@ -22,3 +26,43 @@ def test_a_reference_that_breaks_its_cuda_context_only_loses_its_case(monkeypatc
     comparison = Comparison(expectations, None, None, "cuda", print)
     trial = comparison.run(program_of(Rules(space), case), ORDINARY, case)
     assert trial.status is Status.REJECTED and "device-side assert" in trial.reason
+
+
+def test_a_case_frees_its_inputs_without_a_collection(tmp_path):
+    space, case = wc.Space(dims={"n": 4}, inputs={"x": wc.tensor("n")}), Case(dims={"n": 4}, dtype="float32")
+    target = wc.Target(reference=torch.exp, kernel=torch.exp, space=space)
+    expectations = Expectations(target, Rules(space), tmp_path / "op.py", Precision.FLOAT32, False)
+    gc.disable()
+    try:
+        expected = expectations.expect(expectations.call(case, ORDINARY), ORDINARY)
+        Bound(expected.runs, expected.arithmetic).finish()
+        given = weakref.ref(expected.call.arguments["x"])
+        del expected
+        assert given() is None
+    finally:
+        gc.enable()
+
+
+def test_running_out_of_memory_after_the_call_is_no_crash(check, write):
+    file = write(
+        "full.py",
+        """
+        import warpcheck as wc
+        from warpcheck.execution.workers.untouched import Untouched
+
+        settle = Untouched.symptom
+
+        def exhausted(_):
+            raise RuntimeError("could not allocate 12744706528 bytes: out of memory")
+
+        def kernel(x):
+            Untouched.symptom = exhausted if len(x) > 100 else settle
+            return x * 2
+
+        space = wc.Space(dims={"n": 8}, inputs={"x": wc.tensor("n")})
+        double = wc.Target(reference=lambda x: x * 2, kernel=kernel, space=space)
+        """,
+    )
+    result = check(file, pytorch=True, cases=60)
+    assert result.verdict is Verdict.PASS and max(result.tally.sizes["n"]) <= 100
+    assert "out of memory" in str(result.tally)

@@ -1,5 +1,6 @@
 """Runs one program through the reference and the kernel, and compares what they give."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
@@ -7,6 +8,7 @@ from dataclasses import replace
 import torch
 
 from warpcheck.execution.clock import Clock, Interrupted
+from warpcheck.execution.exhaustion import is_out_of_memory
 from warpcheck.execution.job import Job, Replication, Reply
 from warpcheck.execution.preparation import Preparation
 from warpcheck.execution.reference_side import (
@@ -14,7 +16,6 @@ from warpcheck.execution.reference_side import (
     NOT_MADE,
     EndedEarly,
     ReferenceSide,
-    is_out_of_memory,
 )
 from warpcheck.execution.replies import outcome_of, trouble_in
 from warpcheck.execution.seats import SEATS, seats_for, take_seats
@@ -97,6 +98,9 @@ class Comparison:
                     self._note(outcome.note)
         except EndedEarly as ended:
             outcome, reply = ended.outcome, ended.reply or reply
+        if is_heavy and not outcome.passed:
+            # An error's traceback holds the reference's tensors in a cycle.
+            gc.collect()
         if self._device == "cuda" and not _is_light(cost):
             _give_back_memory()
         trial = Trial(**vars(outcome), case=case, budget=budget, cost=cost)

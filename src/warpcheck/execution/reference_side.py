@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
+from warpcheck.execution.exhaustion import is_out_of_memory
 from warpcheck.execution.job import Reply
 from warpcheck.execution.preparation import Preparation
 from warpcheck.formats.running import describe
@@ -112,10 +113,3 @@ class ReferenceSide:
                 raise ending(Outcome(Status.UNAFFORDABLE, TOO_LARGE, cause)) from None
             reason = describe(error, self._expectations.file)
             raise EndedEarly(Outcome(Status.REJECTED, reason, cause)) from None
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """torch has no one type for it: opening a context and the CPU's allocator raise `RuntimeError`."""
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
-        words in str(error) for words in ("allocate memory", "out of memory")
-    )

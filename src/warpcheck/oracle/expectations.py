@@ -108,7 +108,7 @@ class Expectations:
         lazy &= inputs + weights <= MOST_ELEMENTS
         form = repr((call.case.dtype, call.case.choices, call.case.grads))
 
-        def run_on(device: torch.device) -> ReferenceRuns:
+        def run_once(device: torch.device) -> tuple[ReferenceRuns, bool]:
             if device is _GPU and not self.may_use_gpu:
                 raise NeedsGpu
             runs = self._runs(call, budget, shared or Weights(), device)
@@ -127,11 +127,15 @@ class Expectations:
                         self._forms_accepted.add(form)
 
             with bounded_memory(inputs + weights) if device is _CPU else nullcontext():
-                draws = draws_random_numbers(start)
+                return runs, draws_random_numbers(start)
+
+        # A function that called itself would be a cycle, and keep the call's tensors until a collection.
+        def run_on(device: torch.device) -> ReferenceRuns:
+            runs, draws = run_once(device)
             if draws and not self.draws_random_numbers:
                 self.draws_random_numbers = True
                 self.notes["the reference draws random numbers; both sides get the same ones"] = None
-                return run_on(device)
+                runs, _ = run_once(device)
             return runs
 
         on_gpu = self._has_gpu and (self.needs_gpu or inputs + weights > ELEMENTS_FOR_GPU)

@@ -7,6 +7,7 @@ is exactly zero whatever that element is, yet a right kernel leaves a rounding e
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -102,7 +103,7 @@ class Rounding(OperatorMode):
         self._growth = 1.0
         self._subtractions = 0
         self._updates: defaultdict[torch.Size, deque[float]] = defaultdict(
-            lambda: deque(maxlen=self._about.chunk)
+            partial(deque, maxlen=self._about.chunk)
         )
         self._undone = 0.0
         """How many times as large as a state a chunk's updates to it have been."""

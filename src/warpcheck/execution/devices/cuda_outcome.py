@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from warpcheck.execution.exhaustion import is_out_of_memory
 from warpcheck.model.errors import Unsupported
 from warpcheck.model.observation import DeviceFault, Observation
 from warpcheck.model.result import OUT_OF_MEMORY
@@ -11,9 +12,6 @@ from warpcheck.model.vocabulary import Kind
 
 _OUT_OF_MEMORY, _ILLEGAL_ADDRESS, _WATCHDOG, _MISALIGNED = 2, 700, 702, 716
 _BAD_CAPTURE = range(900, 909)
-_MEMORY_MESSAGE = re.compile(
-    r"out of memory|_ALLOC_FAILED|cudaErrorMemoryAllocation|bad_alloc", re.IGNORECASE
-)
 _CAPTURE_MESSAGE = re.compile(r"captur(e|ing)\b", re.IGNORECASE)
 _ALLOCATOR_LIMIT = re.compile(r"(CUDAPluggableAllocator|pluggable) does not (yet )?support \w+")
 
@@ -53,7 +51,7 @@ def observe(signs: Signs, describe: Callable[[int], str]) -> Observation:
     if fault := _device_fault(signs, describe):
         return replace(seen, fault=fault)
     codes = (signs.last_error, signs.launch_error)
-    if _OUT_OF_MEMORY in codes or isinstance(signs.error, MemoryError) or _MEMORY_MESSAGE.search(message):
+    if _OUT_OF_MEMORY in codes or is_out_of_memory(signs.error):
         return replace(seen, unaffordable=OUT_OF_MEMORY)
     if fault := _unchecked_error(signs, describe):
         return replace(seen, fault=fault)

@@ -12,6 +12,7 @@ from warpcheck.execution.devices.base import Device
 from warpcheck.execution.devices.triton_compiles import without_waiting
 from warpcheck.execution.devices.triton_record import record
 from warpcheck.execution.devices.triton_tuning import configuration_count, pin_configuration
+from warpcheck.execution.exhaustion import is_out_of_memory
 from warpcheck.execution.job import Answer, Job, Reply, Seen
 from warpcheck.execution.tracing import python
 from warpcheck.execution.tracing.recorder import recorder
@@ -26,6 +27,7 @@ from warpcheck.formats.running import describe
 from warpcheck.model.address import Address
 from warpcheck.model.errors import BrokenKernel, WarpcheckError
 from warpcheck.model.observation import AFTER_LAUNCH, Observation
+from warpcheck.model.result import OUT_OF_MEMORY
 from warpcheck.model.trial import Traits
 from warpcheck.oracle.outputs import Outputs
 from warpcheck.oracle.precision import choose_plain_backends
@@ -60,7 +62,7 @@ class Worker:
         if not (job.hands_back_memory and reply.observation.healthy):
             return reply
         # An error's traceback holds the call's tensors in a cycle.
-        if reply.error or reply.symptom:
+        if not reply.answers:
             gc.collect()
         return replace(reply, holds_memory=not self.device.spare_memory())
 
@@ -114,11 +116,17 @@ class Worker:
         )
         if error or symptom or observation.fault or observation.unaffordable or not is_healthy:
             return reply
-        on_cpu = tuple(
-            replace(answer, outputs=_on_cpu(answer.outputs), pieces=tuple(map(_on_cpu, answer.pieces)))
-            for answer in answers
-        )
-        return replace(reply, symptom=interpreter.untouched.symptom(), answers=on_cpu)
+        try:
+            on_cpu = tuple(
+                replace(answer, outputs=_on_cpu(answer.outputs), pieces=tuple(map(_on_cpu, answer.pieces)))
+                for answer in answers
+            )
+            return replace(reply, symptom=interpreter.untouched.symptom(), answers=on_cpu)
+        except (MemoryError, RuntimeError) as raised:
+            # These copies and comparisons are ours, and must not end the process as a crash would.
+            if not is_out_of_memory(raised):
+                raise
+            return replace(reply, observation=replace(observation, unaffordable=OUT_OF_MEMORY))
 
     def _in_words(self, error: BaseException, observation: Observation) -> str:
         said = describe(error, self.address.kernel_file or self.address.file)

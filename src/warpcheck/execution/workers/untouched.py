@@ -10,6 +10,8 @@ from warpcheck.model.trial import Symptom
 from warpcheck.model.vocabulary import Kind
 from warpcheck.oracle.outputs import differs
 
+_BYTES_AT_A_TIME = 2**28
+
 
 class _Watched:
     """Tensors of one device. They are copied in one piece, since a network has hundreds."""
@@ -26,7 +28,8 @@ class _Watched:
         self._after = cat(self._storages)
 
     def first_change(self) -> Symptom | None:
-        if equal(self._before, self._after):
+        # On a GPU, `equal` takes a byte for each that it compares.
+        if all(map(equal, self._before.split(_BYTES_AT_A_TIME), self._after.split(_BYTES_AT_A_TIME))):
             return None
         sizes = [len(storage) for storage in self._storages]
         parts = zip(self._views.items(), self._before.split(sizes), self._after.split(sizes), strict=True)
