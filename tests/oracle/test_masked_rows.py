@@ -90,3 +90,15 @@ def test_the_rows_of_an_attention_layer_keep_their_bound(judged, batch):
 )
 def test_any_spelling_of_a_softmax_is_judged(judged, spelled):
     assert judged(spelled, spelled, (4, 8)).passed
+
+
+def test_a_subnormal_probability_hides_no_fault_beside_its_logarithm(judged):
+    places = torch.arange(512).view(8, 64)
+
+    def reference(x):
+        return (x - 95 * (places == 64)).softmax(-1).log()
+
+    def kernel(x):
+        return (reference(x.double()) * (1 + 0.01 * (places == 67))).float()
+
+    assert judged(reference, kernel, (8, 64)).failed_badly

@@ -8,7 +8,6 @@ from dataclasses import replace
 import torch
 
 from warpcheck.execution.clock import Clock, Interrupted
-from warpcheck.execution.exhaustion import is_out_of_memory
 from warpcheck.execution.job import Job, Replication, Reply
 from warpcheck.execution.preparation import Preparation
 from warpcheck.execution.reference_side import (
@@ -31,6 +30,7 @@ from warpcheck.model.program import Build, Program
 from warpcheck.model.result import OUT_OF_MEMORY
 from warpcheck.model.trial import Outcome, Status, Trial
 from warpcheck.model.vocabulary import Reach
+from warpcheck.oracle.exhaustion import is_out_of_memory
 from warpcheck.oracle.expectations import Expectations
 from warpcheck.oracle.following import Expected, calls_of
 from warpcheck.oracle.reference import Weights
@@ -38,6 +38,8 @@ from warpcheck.oracle.reference import Weights
 # A right kernel may need long for more than this on the emulator.
 _SMALL_INPUTS, _SMALL_WORK = 2**15, 2**21
 _RACE_SLOWDOWN = 8
+# Each run of the reference copies them, so these are worth a collection.
+_MANY_WEIGHTS = 2**25
 # A property's pieces together are no more work than this many calls.
 _MOST_WHOLE_CALLS = 5
 
@@ -74,33 +76,40 @@ class Comparison:
         """
         reply, cost = None, None
         is_heavy, inputs = elements(self._rules, program.case) > HEAVY_INPUTS, elements(self._rules, case)
-        try:
-            with self._seated(self._seats_for(inputs) if is_heavy else 0):
-                weights, draws = self._weights(program, budget), self._expectations.draws_random_numbers
-                if prepared and (prepared.weights, prepared.draws_random_numbers) != (weights, draws):
-                    prepared = None
-                if prepared:
-                    expected = self._reference.adopt(prepared)
-                else:
-                    expected = self._reference.expect(program, budget, case, weights)
-                job, cost = self._job(program, budget, expected, replication), expected.main.cost
-                reply = prepared.standing_reply if prepared and not self._pool.is_fresh else None
-                if answered:
-                    with self._reference.errors(NOT_ACCEPTED):
-                        reply = answered(expected)
-                elif reply is None:
-                    # Of a replicated case, only the kernel has the whole.
-                    with self._seated(self._seats_for(inputs) if inputs > LARGE["cuda"].inputs else 0):
-                        reply = self._ask(job, budget, expected.main.runs.prepare_native)
-                outcome = (prepared and prepared.outcome_of(reply)) or self._judge(job, reply, expected, case)
-                del expected, job
-                if outcome.note:
-                    self._note(outcome.note)
-        except EndedEarly as ended:
-            outcome, reply = ended.outcome, ended.reply or reply
-        if is_heavy and not outcome.passed:
-            # An error's traceback holds the reference's tensors in a cycle.
-            gc.collect()
+
+        def compare(prepared: Preparation | None) -> Outcome:
+            nonlocal reply, cost
+            weights, draws = self._weights(program, budget), self._expectations.draws_random_numbers
+            if prepared and (prepared.weights, prepared.draws_random_numbers) != (weights, draws):
+                prepared = None
+            if prepared:
+                expected = self._reference.adopt(prepared)
+            else:
+                expected = self._reference.expect(program, budget, case, weights)
+            job, cost = self._job(program, budget, expected, replication), expected.main.cost
+            reply = prepared.standing_reply if prepared and not self._pool.is_fresh else None
+            if answered:
+                with self._reference.errors(NOT_ACCEPTED):
+                    reply = answered(expected)
+            elif reply is None:
+                # Of a replicated case, only the kernel has the whole.
+                with self._seated(self._seats_for(inputs) if inputs > LARGE["cuda"].inputs else 0):
+                    reply = self._ask(job, budget, expected.main.runs.prepare_native)
+            outcome = (prepared and prepared.outcome_of(reply)) or self._judge(job, reply, expected, case)
+            if outcome.note:
+                self._note(outcome.note)
+            return outcome
+
+        with self._seated(self._seats_for(inputs) if is_heavy else 0):
+            try:
+                outcome = compare(prepared)
+            except EndedEarly as ended:
+                outcome, reply = ended.outcome, ended.reply or reply
+            except (MemoryError, RuntimeError) as error:
+                outcome = _unaffordable(error)
+            if is_heavy or (cost and cost.weights > _MANY_WEIGHTS):
+                # A traceback or a user's module may hold tensors in a cycle.
+                gc.collect()
         if self._device == "cuda" and not _is_light(cost):
             _give_back_memory()
         trial = Trial(**vars(outcome), case=case, budget=budget, cost=cost)
@@ -175,9 +184,7 @@ class Comparison:
                 reply, job, expected, reach, slow_is_hung=slow_is_hung, is_emulated=self._device == "emulator"
             )
         except (MemoryError, RuntimeError) as error:
-            if not is_out_of_memory(error):
-                raise
-            return Outcome(Status.UNAFFORDABLE, OUT_OF_MEMORY)
+            return _unaffordable(error)
 
     def _ask(self, job: Job, budget: Budget, meanwhile: Callable[[], None] = lambda: None) -> Reply:
         # The emulator's step budget ends a slow kernel, and the clock must not get there first.
@@ -240,6 +247,13 @@ class Comparison:
             finally:
                 self._is_seated = False
                 _give_back_memory()
+
+
+def _unaffordable(error: Exception) -> Outcome:
+    """Raises the error again, unless memory has run out."""
+    if not is_out_of_memory(error):
+        raise error
+    return Outcome(Status.UNAFFORDABLE, OUT_OF_MEMORY)
 
 
 def _give_back_memory() -> None:

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 import torch
 
-from warpcheck.execution.exhaustion import is_out_of_memory
 from warpcheck.execution.job import Reply
 from warpcheck.execution.preparation import Preparation
 from warpcheck.formats.running import describe
@@ -18,6 +17,7 @@ from warpcheck.model.result import OUT_OF_MEMORY, TOO_LARGE
 from warpcheck.model.trial import Outcome, Status
 from warpcheck.model.vocabulary import Reach
 from warpcheck.oracle.consent import NotHandled
+from warpcheck.oracle.exhaustion import is_out_of_memory
 from warpcheck.oracle.expectations import Expectations
 from warpcheck.oracle.following import Expected, calls_of, cases_about_weights, follow
 from warpcheck.oracle.reference import Weights

@@ -154,7 +154,9 @@ def repeated_block(tensor: torch.Tensor) -> torch.Tensor | None:
     flat = tensor.detach().resolve_conj().resolve_neg().contiguous().view(-1)
     # By their bits, since NaN equals nothing and the two zeros equal each other.
     bits = flat.view(getattr(torch, f"int{8 * min(flat.itemsize, 8)}")).view(len(flat), -1)
-    return flat[:BLOCK].cpu() if torch.equal(bits[BLOCK:], bits[:-BLOCK]) else None
+    # In parts, since on a GPU `equal` takes a byte for each element.
+    later, earlier = (part.split(_MANY_BLOCKS * 8) for part in (bits[BLOCK:], bits[:-BLOCK]))
+    return flat[:BLOCK].cpu() if all(map(torch.equal, later, earlier)) else None
 
 
 def _whole(

@@ -19,12 +19,13 @@ from warpcheck.oracle.order import Unordered
 from warpcheck.oracle.outputs import Outputs, finite, is_inexact
 from warpcheck.oracle.pooling import pool
 from warpcheck.oracle.precision import U32, unit_roundoff, widened
-from warpcheck.oracle.rounding import Rounding
+from warpcheck.oracle.rounding import Flushing, Rounding
 from warpcheck.oracle.trace import Origin
 
 _BASE_ROUNDINGS = 64
 _HALF_ROUNDINGS = 8
 _REFERENCE_ERRORS = 4
+_FLUSHING_ERRORS = 2
 _NUDGES = 3
 _USUAL_PAIRS, _MOST_PAIRS = 6, 16
 # With the usual number of pairs, a rare element's sensitivity is underestimated by more than half.
@@ -83,6 +84,8 @@ class Bound:
         self._sensitivity: Outputs = {}
         self._unsure: Outputs = {}
         self._selections: Outputs = {}
+        self._flushing: Outputs | None = None
+        """What flushed exponentials lose. It is no sample, so it is not pooled."""
         self._factors: defaultdict[str, list[float]] = defaultdict(list)
         self._apart: Outputs = {}
         """The elements that no large input reaches."""
@@ -243,6 +246,8 @@ class Bound:
         bound = self.scale(label).clamp(min=_SMALLEST_SENSITIVITY) * relative + _underflow(dtype, unit)
         if label in self._selections:
             bound += self._selections[label] * (1 + relative)
+        if self._flushing and label in self._flushing:
+            bound += _FLUSHING_ERRORS * self._flushing[label]
         if label in self.reference_error:
             bound += _REFERENCE_ERRORS * pool(self.reference_error[label], self._apart.get(label))
         return bound
@@ -280,6 +285,14 @@ class Bound:
                 reach = torch.maximum(reach, along)
             self._selections[label] = reach
 
+    def _lost_by_flushing(self) -> Outputs:
+        outputs = self._reference.nudged(Nudge(0, 0), Flushing(self._arithmetic.unit)) or {}
+        return {
+            label: finite((outputs[label].to(truth) - truth).abs())
+            for label, truth in self.truth.items()
+            if is_inexact(truth) and label in outputs and outputs[label].shape == truth.shape
+        }
+
     def _measure(self, nudges: list[Nudge], squares: Outputs, count: int) -> None:
         """Adds to `squares`, which then hold the changes from `count` nudges."""
         for nudge in nudges:
@@ -302,6 +315,8 @@ class Bound:
             if rounding is not None:
                 self.longest_sum = max(self.longest_sum, rounding.longest_sum)
                 self.may_jump |= rounding.may_jump
+                if rounding.underflows and self._flushing is None:
+                    self._flushing = self._lost_by_flushing()
         for label, total in squares.items():
             # An output that is always zero may have only zeros on its lines, so pooling needs a floor.
             sensitivity = pool((total / count).sqrt(), self._apart.get(label), _LEAST_SHARE)

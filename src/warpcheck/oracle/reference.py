@@ -17,6 +17,7 @@ from warpcheck.inputs.tensors import Call, Piece, make_upstream, torch_dtype
 from warpcheck.model.budget import Cost
 from warpcheck.model.case import WEIGHTS
 from warpcheck.oracle.buffers import buffer_outputs, changed_buffers, has_effect
+from warpcheck.oracle.exhaustion import is_out_of_memory
 from warpcheck.oracle.masked_rows import MaskedRowsMoved
 from warpcheck.oracle.nudge import Nudge
 from warpcheck.oracle.order import Unordered
@@ -221,7 +222,10 @@ class ReferenceRuns:
         watch = Watch(Cost(), promote=True) if self.watch.promoted else None
         try:
             return self._run(self.wide, nudge=nudge, watch=watch, modes=modes)
-        except Exception:
+        except Exception as error:
+            # A bound that lacks this run would be too tight.
+            if is_out_of_memory(error):
+                raise
             return None
 
     def _run(

@@ -17,7 +17,7 @@ from torch.nn.functional import multi_head_attention_forward, scaled_dot_product
 from torch.overrides import TorchFunctionMode
 
 from warpcheck.oracle.masked_rows import excused_scores
-from warpcheck.oracle.nudge import Nudge, rms
+from warpcheck.oracle.nudge import Nudge, Thorough, rms
 from warpcheck.oracle.outputs import finite, is_inexact
 from warpcheck.oracle.precision import U32
 from warpcheck.oracle.sums import terms_added
@@ -64,8 +64,6 @@ _COMMON_ROUNDINGS = 6
 _SCORE_ROUNDINGS, _LARGEST_EXPONENT = 4, 120
 _SOFTMAXES = frozenset({"_softmax", "_safe_softmax", "_log_softmax"})
 _FLUSHED = frozenset({"exp", "exp2", "_softmax", "_safe_softmax"})
-# Not all of it, since the reference may take its logarithm.
-_MOST_LOST = 0.5
 
 
 def _is_smooth(result: torch.Tensor) -> bool:
@@ -97,6 +95,8 @@ class Rounding(OperatorMode):
         self.nudge, self._about = nudge, nudge.thorough
         self.longest_sum = 1
         self.may_jump = False
+        self.underflows = False
+        """Whether an exponential was subnormal, and a fast one would have given zero."""
         self._smallest = torch.finfo(
             torch.float32 if self._about.unit >= U32 else torch.float64
         ).smallest_normal
@@ -135,12 +135,18 @@ class Rounding(OperatorMode):
             places = args[0].numel() / args[0].shape[1]
             result[1].add_(self.nudge.noise(result[1]) * (_SHARE * places**0.5 * rms(args[0]) * rms(args[1])))
         if parts and parts[0].numel():
+            self.underflows = self.underflows or (
+                name in _FLUSHED and bool(self._is_subnormal(parts[0]).any())
+            )
             self._smear(name, args, parts[0])
             self.longest_sum = max(self.longest_sum, terms_added(name, args, parts[0]))
             self.may_jump |= name.startswith(_JUMPS) or not all(map(_is_smooth, parts))
             for part in filter(_is_smooth, parts[:1] if name == "log_sigmoid_forward" else parts):
                 self._move(name, part, first, is_ratio)
         return result
+
+    def _is_subnormal(self, result: torch.Tensor) -> torch.Tensor:
+        return (result != 0) & (result.abs() < self._smallest)
 
     def _run(self, func: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: Any) -> Any:
         if name == "exp" and self._about.log_space and not args[0].is_complex() and args[0].numel():
@@ -219,9 +225,6 @@ class Rounding(OperatorMode):
             result.addcmul_(error, noise(result), value=2)
             if shares is result:
                 self._shares = result, torch.empty_like(result).copy_(error)
-        if name in _FLUSHED and not result.is_complex() and bool((lost := result < self._smallest).any()):
-            # A large factor may bring back into range what a fast exponential has flushed to zero.
-            result.mul_(1 + lost * noise(result).sign() * _MOST_LOST)
         if self._undone and (name in _DOTS or name == "sum"):
             result.addcmul_(finite(result), noise(result), value=2 * _SHARE * self._undone)
         if first is not None and name in _TIMES_ERROR:
@@ -246,3 +249,14 @@ class Rounding(OperatorMode):
             result.addcmul_(finite(result.abs()) + self._about.smallest_operand, noise(result), value=_SHARE)
         elif name in _ARITHMETIC or name in _DOTS or name in _FUNCTIONS:
             result.mul_(1 + _SHARE * noise(result))
+
+
+class Flushing(Rounding):
+    """A reference run whose subnormal exponentials are zero. A large factor may bring the loss into range."""
+
+    def __init__(self, unit: float) -> None:
+        super().__init__(Nudge(0, 0, Thorough(unit=unit)))
+
+    def operate(self, func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = func(*args, **kwargs)
+        return result.masked_fill_(self._is_subnormal(result), 0) if name in _FLUSHED else result

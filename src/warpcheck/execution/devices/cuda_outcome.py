@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from warpcheck.execution.exhaustion import is_out_of_memory
 from warpcheck.model.errors import Unsupported
 from warpcheck.model.observation import DeviceFault, Observation
 from warpcheck.model.result import OUT_OF_MEMORY
 from warpcheck.model.vocabulary import Kind
+from warpcheck.oracle.exhaustion import is_out_of_memory
 
 _OUT_OF_MEMORY, _ILLEGAL_ADDRESS, _WATCHDOG, _MISALIGNED = 2, 700, 702, 716
 _BAD_CAPTURE = range(900, 909)

@@ -24,6 +24,7 @@ from warpcheck.model.errors import Unsupported
 from warpcheck.model.observation import Conditions, Observation
 from warpcheck.model.result import OUT_OF_MEMORY
 from warpcheck.model.trace import Line
+from warpcheck.oracle.exhaustion import is_out_of_memory
 from warpcheck.toolchain.intercept import build_extensions_with
 from warpcheck.toolchain.library import CudaLibrary
 
@@ -72,7 +73,7 @@ class EmulatorDevice:
                 seen = replace(seen, unsupported=str(error))
             elif missing := _NOT_ON_THE_CPU.search(str(error)):
                 seen = replace(seen, unsupported=f"the operator {missing[1]}, which torch has only for CUDA")
-            elif isinstance(error, MemoryError):
+            elif is_out_of_memory(error):
                 seen = replace(seen, unaffordable=OUT_OF_MEMORY)
         self._compiled.collect()
         return record.added_to(seen)

@@ -12,7 +12,6 @@ from warpcheck.execution.devices.base import Device
 from warpcheck.execution.devices.triton_compiles import without_waiting
 from warpcheck.execution.devices.triton_record import record
 from warpcheck.execution.devices.triton_tuning import configuration_count, pin_configuration
-from warpcheck.execution.exhaustion import is_out_of_memory
 from warpcheck.execution.job import Answer, Job, Reply, Seen
 from warpcheck.execution.tracing import python
 from warpcheck.execution.tracing.recorder import recorder
@@ -29,6 +28,7 @@ from warpcheck.model.errors import BrokenKernel, WarpcheckError
 from warpcheck.model.observation import AFTER_LAUNCH, Observation
 from warpcheck.model.result import OUT_OF_MEMORY
 from warpcheck.model.trial import Traits
+from warpcheck.oracle.exhaustion import is_out_of_memory
 from warpcheck.oracle.outputs import Outputs
 from warpcheck.oracle.precision import choose_plain_backends
 from warpcheck.oracle.reference import Weights
