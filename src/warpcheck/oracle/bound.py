@@ -224,11 +224,9 @@ class Bound:
         # The errors of two sums may cancel or add up, so try both relative signs.
         for turn in (1, -1):
             sums = EqualSums(rules.unit, rules.counted_terms, turn)
-            # The inputs stay as they are, since nudged rows are no longer equal.
-            outputs = self._reference.nudged(Nudge(0, 0), sums) or {}
-            for label in drifts.keys() & outputs.keys() if sums.drifted else ():
-                if (out := outputs[label]).shape == (truth := self.truth[label]).shape:
-                    drifts[label] = torch.maximum(drifts[label], finite((out.to(truth) - truth).abs()))
+            changes = self._moved_by(sums)
+            if sums.drifted:
+                drifts |= {label: torch.maximum(drifts[label], each) for label, each in changes.items()}
             if sums.drifted < 2:
                 break
         return drifts
@@ -285,8 +283,9 @@ class Bound:
                 reach = torch.maximum(reach, along)
             self._selections[label] = reach
 
-    def _lost_by_flushing(self) -> Outputs:
-        outputs = self._reference.nudged(Nudge(0, 0), Flushing(self._arithmetic.unit)) or {}
+    def _moved_by(self, rounding: Rounding) -> Outputs:
+        """How far it alone moves each output. The inputs stay as they are, so equal rows stay equal."""
+        outputs = self._reference.nudged(Nudge(0, 0), rounding) or {}
         return {
             label: finite((outputs[label].to(truth) - truth).abs())
             for label, truth in self.truth.items()
@@ -316,7 +315,7 @@ class Bound:
                 self.longest_sum = max(self.longest_sum, rounding.longest_sum)
                 self.may_jump |= rounding.may_jump
                 if rounding.underflows and self._flushing is None:
-                    self._flushing = self._lost_by_flushing()
+                    self._flushing = self._moved_by(Flushing(self._arithmetic.unit))
         for label, total in squares.items():
             # An output that is always zero may have only zeros on its lines, so pooling needs a floor.
             sensitivity = pool((total / count).sqrt(), self._apart.get(label), _LEAST_SHARE)

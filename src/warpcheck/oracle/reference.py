@@ -134,10 +134,10 @@ class ReferenceRuns:
         """Finds the truth. Raises what the reference raises where it does not accept the case."""
         self._dtype_is_promised = dtype_is_promised
         try:
-            self.watch = Watch(limit, promote=True)
+            self.watch = Watch(limit, promote=True, seeks_masked_rows=True)
             self.truth = computable(self._run(self.wide, watch=self.watch))
         except Exception:
-            self.wide, self.watch = torch.float32, Watch(limit, promote=False)
+            self.wide, self.watch = torch.float32, Watch(limit, promote=False, seeks_masked_rows=True)
             self.truth = computable(self._run(self.wide, watch=self.watch))
 
     def on_piece(self, piece: Piece, earlier: Called | None) -> tuple[Called, Outputs]:

@@ -121,9 +121,9 @@ class Rounding(OperatorMode):
         if self._arithmetic_left < 0 and name in ("add", "mul"):
             return func(*args, **kwargs)
         # An in-place operation would overwrite it.
-        first = args[0].clone() if name in _TIMES_ERROR or name in _SOFTMAXES else None
-        if first is not None and name in _SOFTMAXES and first.numel():
-            first = excused_scores(first, args[1])
+        first = args[0].clone() if name in _TIMES_ERROR else None
+        if name in _SOFTMAXES and args[0].numel():
+            first = excused_scores(args[0], args[1])
         is_ratio = name == "div" and not kwargs.get("rounding_mode") and _has_fractions(args[0])
         of_shares = self._error_of_shares(func, args) if name in ("mul", "mm", "bmm") else None
         result = self._run(func, name, args, kwargs)

@@ -78,7 +78,8 @@ class AllocationLimit(TorchFunctionMode):
 
 
 class Watch(TorchFunctionMode):
-    def __init__(self, limit: Cost, *, promote: bool) -> None:
+    def __init__(self, limit: Cost, *, promote: bool, seeks_masked_rows: bool = False) -> None:
+        """Seeking those reads every softmax's scores, which one run of a case is enough for."""
         super().__init__()
         self.operations = 0
         self.elements = 0
@@ -92,7 +93,7 @@ class Watch(TorchFunctionMode):
         self.has_masked_rows = False
         self.unordered: Unordered | None = None
         self._limit = limit
-        self._promote = promote
+        self._promote, self._seeks_masked_rows = promote, seeks_masked_rows
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -112,8 +113,9 @@ class Watch(TorchFunctionMode):
         self.convolves |= name.startswith(("conv", "fft_"))
         self.contracts |= _contracts(name)
         self.ranks_integers |= ranks_integers(name, args, kwargs)
-        if (masked := masked_results(name, args, kwargs, result)) is not None:
-            self.has_masked_rows |= bool(masked.any())
+        if self._seeks_masked_rows and not self.has_masked_rows:
+            masked = masked_results(name, args, kwargs, result)
+            self.has_masked_rows = masked is not None and bool(masked.any())
         if name == "topk":
             given = dict(zip(("input", "k", "dim", "largest", "sorted"), args, strict=False), **kwargs)
             if not given.get("sorted", True) and (shape := tuple(result[0].shape)):
