@@ -95,6 +95,12 @@ def test_advice_names_a_flag_that_pytest_takes(write, command):
     assert "pass --warpcheck-precision tf32" in " ".join(red.stdout.split())
 
 
+def test_a_kernels_own_advice_stays_as_it_is(write, command):
+    raising = OPERATOR.format(error=0).replace("out = x * 2", "raise ValueError('pass --precision 8')")
+    write("fuzz/double.py", raising)
+    assert "ValueError: pass --precision 8" in command("pytest", "fuzz/", "-k", "part1", *QUICK).stdout
+
+
 def test_an_unchecked_target_fails_the_gate_with_code_2(write, command):
     write("fuzz/double.py", OPERATOR.format(error=0).replace("x * 2, kernel", "x.nope, kernel"))
     ran = command("pytest", "fuzz/", *QUICK)

@@ -1,6 +1,7 @@
 """The gate: each file in `fuzz/` as a fixed number of pytest items, and their results merged."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Generator, Iterator
@@ -33,11 +34,13 @@ from warpcheck.toolchain.cache import cache_root
 
 # Fixed, so that a seed gives the same cases whatever `-n` is.
 PARTS = 8
+# Only our own, since a kernel's error may advise a flag too.
+_ADVICE = re.compile(r"(if that is intended, pass --(?=precision)|unless you pass --(?=gradients))")
 
 
 def _with_pytest_flags(text: str) -> str:
     """Advice names the command's flags, which pytest has under a prefix."""
-    return text.replace("pass --", "pass --warpcheck-")
+    return _ADVICE.sub(r"\1warpcheck-", text)
 
 
 class GateFile(pytest.File):
