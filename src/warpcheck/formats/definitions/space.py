@@ -14,7 +14,7 @@ from warpcheck import values
 from warpcheck.formats.definitions.calling import unseen_axes
 from warpcheck.formats.definitions.constraints import Constraints
 from warpcheck.formats.definitions.definition import Definition, shape_of
-from warpcheck.formats.definitions.domains import covering, named_values, plain_values
+from warpcheck.formats.definitions.domains import Values, covering, named_values, plain_values
 from warpcheck.formats.definitions.given import (
     DRAW,
     WORKLOAD,
@@ -23,12 +23,12 @@ from warpcheck.formats.definitions.given import (
     option_for,
     stored_tensor,
 )
-from warpcheck.formats.definitions.limits import found_domains
+from warpcheck.formats.definitions.limits import found_values
 from warpcheck.formats.definitions.sides import Reference
 from warpcheck.formats.definitions.workloads import Workload
 from warpcheck.model.errors import SpaceError, WarpcheckError
 from warpcheck.model.listed import Listed, with_listed
-from warpcheck.model.parts import FLOAT_DTYPES, Choice, Domain, Tensor, choice, dim, tensor
+from warpcheck.model.parts import FLOAT_DTYPES, Choice, Tensor, choice, dim, tensor
 from warpcheck.model.space import Rules, Space
 
 _UNLISTED_SIZES = (4, 16, 64, 256, 1, 4096)
@@ -153,8 +153,8 @@ class SpaceBuilder:
         self._keep_queries_within_keys()
         unknown = [name for name in inputs if self._needs_limit(name)]
         for name in unknown:
-            self._set_domain(name, values.indices(2, low=1))
-        found = found_domains(Rules(self._space()), self._reference.run, unknown)
+            self._inputs[name] = replace(self._inputs[name], values=values.indices(2, low=1))
+        found = found_values(self._space(), self._reference.run, unknown)
         for name in unknown:
             self._limit(name, found.get(name))
         self._add_stored_tensors()
@@ -205,8 +205,8 @@ class SpaceBuilder:
         is_plain = isinstance(part, Tensor) and part.values == values.indices(1024, low=-1024)
         return is_plain and (is_stored or not self._workloads)
 
-    def _limit(self, name: str, domain: Domain | None) -> None:
-        shape = self._inputs[name].shape
+    def _limit(self, name: str, found: Values | None) -> None:
+        shape, (domain, pack) = self._inputs[name].shape, found or (None, None)
         if _BOUNDARIES.fullmatch(name) and len(shape) == 1:
             wanted = f"`TOTAL == {name}[-1].item()`"
             raise WarpcheckError(f"{self._definition.path}: `constraints` needs one such as {wanted}")
@@ -215,15 +215,13 @@ class SpaceBuilder:
             axes = [*self._free, *(name for name, size in self._definition.constants.items() if size > 1)]
             domain = values.indices(f"max(2, min([1024, {', '.join(axes)}]))", low=1)
             self.notes.append(f"nothing shows the range of `{name}`, so drawn values stay below every axis")
-        elif not domain.numbers[0]:
+        elif not domain.numbers[0] and not pack:
             # A kernel may write to the slots that it is given, and then two equal ones would race.
             is_unique = len(shape) == 1 and self.constraints.always_holds(f"{shape[0]} <= {domain.limit}")
             is_padded = re.search(r"(?<![\w)\]])-1\b", self._definition.inputs[name].description)
-            domain = values.indices(str(domain.limit), unique=is_unique, padding=-1 if is_padded else None)
-        self._set_domain(name, domain)
-
-    def _set_domain(self, name: str, domain: Domain) -> None:
-        self._inputs[name] = replace(self._inputs[name], values=domain)
+            domain = values.indices(str(domain.limit), unique=True) if is_unique else domain
+            domain = replace(domain, padding=-1) if is_padded else domain
+        self._inputs[name] = replace(self._inputs[name], values=domain, transform=pack)
 
     def _add_stored_tensors(self) -> None:
         definition, workloads = self._definition, self._workloads
