@@ -10,13 +10,8 @@ from warpcheck.formats.exported import path_expression, running_lines
 from warpcheck.formats.pair_format import kernel_elsewhere
 from warpcheck.formats.running import make_importable, text_of
 from warpcheck.formats.script import read_script
-from warpcheck.formats.tasks.modules import (
-    BY_ITS_CHECK,
-    WITH_FLOAT4,
-    Modules,
-    has_float4,
-    is_judged_by_its_check,
-)
+from warpcheck.formats.tasks.modules import Modules, is_judged_by_its_check
+from warpcheck.formats.tasks.snippets import JUDGED, RESTORED
 from warpcheck.formats.tasks.task import Task, read_task
 from warpcheck.model.address import Address
 from warpcheck.model.errors import WarpcheckError
@@ -86,11 +81,11 @@ class TaskFormat(Benchmark):
         for name, file in task.modules.items():
             lines.append(f"shutil.copy({path_expression(file, address.root)}, folder / {f'{name}.py'!r})")
         lines += ["names = {}", *running_lines(script, None, address.root, imports)]
-        lines.append('kernel = names["custom_kernel"]')
+        call = 'names["custom_kernel"](restored(data))'
         if is_judged_by_its_check(task):
-            lines += ["from reference import check_implementation", BY_ITS_CHECK]
-            lines.append("kernel = judged(kernel, check_implementation)")
-        return [*lines, WITH_FLOAT4, "kernel = with_float4(kernel)"] if has_float4(task) else lines
+            lines += ["from reference import check_implementation", JUDGED]
+            call = 'judged(names["custom_kernel"], check_implementation, data)'
+        return [*lines, RESTORED, f"kernel = lambda data: {call}"]
 
     def rule_name(self, address: Address) -> str:
         return "GPU MODE"

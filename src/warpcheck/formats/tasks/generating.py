@@ -6,10 +6,8 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map
 
-from warpcheck.formats.float4 import as_bytes, is_float4
-from warpcheck.formats.tasks.modules import FLOAT4_KEY, with_float4
+from warpcheck.formats.tasks.plain_data import plain
 
 SEED = "seed"
 _SPREAD_OF_LEFTOVERS = 1000
@@ -43,11 +41,6 @@ class _Portable(TorchFunctionMode):
         return made.normal_(0, _SPREAD_OF_LEFTOVERS) if is_float else made.zero_()
 
 
-def unmarked(data: Any) -> Any:
-    """What `generate_input` gave, from what `generated` made of it."""
-    return with_float4(lambda given: given)(data)
-
-
 def generated(generate: Callable[..., Any], usual: Mapping[str, Any], knobs: Mapping[str, int]) -> Any:
     """`knobs` change the `usual` arguments: a whole number its own, and a `Setting` any."""
     arguments = dict(usual)
@@ -62,6 +55,4 @@ def generated(generate: Callable[..., Any], usual: Mapping[str, Any], knobs: Map
     torch.distributions.Distribution.set_default_validate_args(False)
     with _Portable():
         data = generate(**arguments)
-    if not any(map(is_float4, tree_leaves(data))):
-        return data
-    return tree_map(lambda each: {FLOAT4_KEY: as_bytes(each)} if is_float4(each) else each, data)
+    return plain(data)

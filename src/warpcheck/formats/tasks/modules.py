@@ -3,6 +3,7 @@
 import ast
 import sys
 from collections.abc import Mapping
+from functools import partial
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -15,26 +16,9 @@ from warpcheck.formats.base import Side
 from warpcheck.formats.benchmark import importing_kernel
 from warpcheck.formats.running import blaming, compiled, future_first, text_of
 from warpcheck.formats.script import read_script
+from warpcheck.formats.tasks.snippets import defined
 from warpcheck.formats.tasks.task import Task
 from warpcheck.model.errors import BrokenKernel, BrokenReference
-
-# A script needs these too, so they are text.
-BY_ITS_CHECK = '''\
-def judged(kernel, check):
-    """Many results are right, so only the task's own check can tell."""
-    def call(data):
-        kept = torch.utils._pytree.tree_map_only(torch.Tensor, torch.clone, data)
-        verdict = check(kept, kernel(data))
-        passes = verdict[0] if isinstance(verdict, tuple) else not verdict
-        return {"check_implementation passes": bool(passes)}
-    return call'''
-FLOAT4_KEY = "float4 bytes"
-WITH_FLOAT4 = f'''\
-def with_float4(function):
-    """A case holds each tensor of 4-bit floats as its bytes, alone in a dict."""
-    is_marked = lambda each: type(each) is dict and {FLOAT4_KEY!r} in each
-    viewed = lambda each: each[{FLOAT4_KEY!r}].view(torch.float4_e2m1fn_x2) if is_marked(each) else each
-    return lambda data: function(torch.utils._pytree.tree_map(viewed, data, is_leaf=is_marked))'''
 
 
 class _Finder(MetaPathFinder, Loader):
@@ -63,7 +47,7 @@ class Modules:
         ]
         for name in files:
             sys.modules.pop(name, None)
-        if has_float4(task):
+        if _has_float4(task):
             # Choosing a file's format must not import torch.
             from warpcheck.formats.float4 import supply_products
 
@@ -86,29 +70,17 @@ class Modules:
     def reference(self) -> Side:
         if is_judged_by_its_check(self._task):
             return lambda data: {"check_implementation passes": True}
-        return self._taking_cases(self.function("ref_kernel"))
+        reference, restored = self.function("ref_kernel"), defined("restored")
+        return lambda data: reference(restored(data))
 
     def kernel(self) -> Side:
-        kernel = self.custom_kernel()
+        kernel, restored = self.custom_kernel(), defined("restored")
         if is_judged_by_its_check(self._task):
-            kernel = _defined(BY_ITS_CHECK, "judged")(kernel, self.function("check_implementation"))
-        return self._taking_cases(kernel)
-
-    def _taking_cases(self, side: Side) -> Side:
-        return with_float4(side) if has_float4(self._task) else side
+            return partial(defined("judged"), kernel, self.function("check_implementation"))
+        return lambda data: kernel(restored(data))
 
 
-def _defined(source: str, name: str) -> Side:
-    names: dict[str, Any] = {"torch": import_module("torch")}
-    exec(compile(source, "<call>", "exec"), names)
-    return names[name]
-
-
-def with_float4(side: Side) -> Side:
-    return _defined(WITH_FLOAT4, "with_float4")(side)
-
-
-def has_float4(task: Task) -> bool:
+def _has_float4(task: Task) -> bool:
     return any("float4_e2m1" in text_of(file) for file in task.modules.values())
 
 

@@ -8,6 +8,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from warpcheck.formats.benchmark import Referee, Rejected, TooLarge, on_each
 from warpcheck.formats.inference.placing import OnDevice
 from warpcheck.formats.tasks.modules import Modules
+from warpcheck.formats.tasks.plain_data import plain, restored
 from warpcheck.formats.tasks.space import Arguments, size_of
 from warpcheck.formats.tasks.task import Task
 from warpcheck.inputs.modules import seed_everything
@@ -23,13 +24,13 @@ def apply_rule(task: Task, modules: Modules, referee: Referee) -> None:
     def elements(case: Arguments) -> int:
         # Inputs that depend on values cannot be made without them.
         with suppress(Exception), OnDevice("meta"):
-            return sum(each.numel() for each in tree_leaves(generate(**case)) if torch.is_tensor(each))
+            return sum(each.numel() for each in tree_leaves(plain(generate(**case))) if torch.is_tensor(each))
         return size_of(case)
 
     def attempt(case: Arguments) -> None:
         referee.afford(lambda: elements(case))
         data = referee.as_reference(lambda: generate(**case))
-        copied = referee.as_reference(lambda: tree_map_only(torch.Tensor, torch.clone, data))
+        copied = referee.as_reference(lambda: restored(tree_map_only(torch.Tensor, torch.clone, plain(data))))
         output = referee.as_kernel(lambda: kernel(copied))
         try:
             verdict = referee.as_reference(lambda: check(data, output))

@@ -37,11 +37,12 @@ Arguments = dict[str, Any]
 _PAIR = """\
 import torch
 import reference as task_reference
-from warpcheck.formats.tasks.generating import generated, unmarked
+from warpcheck.formats.tasks.generating import generated
+from warpcheck.formats.tasks.plain_data import restored
 {constants}
 class Model(torch.nn.Module):
     def forward(self, data):
-        return task_reference.ref_kernel(unmarked(data))
+        return task_reference.ref_kernel(restored(data))
 def get_inputs():
     return [generated(task_reference.generate_input, {usual!r}, dict({knobs}))]
 """
