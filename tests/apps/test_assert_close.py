@@ -252,6 +252,22 @@ def test_a_reference_that_does_not_run_in_float64():
     wc.assert_close(x.float().view(torch.int32) >> 31, lambda x: x.view(torch.int32) >> 31, x.float())
 
 
+def test_a_value_whose_square_overflows_hides_no_fault_elsewhere():
+    x = torch.linspace(0, 1, 512, dtype=torch.float64).view(8, 64)
+    x[0, 0] = 400
+    got = x.exp()
+    got[5, 5] *= 1.5
+    with pytest.raises(AssertionError, match="1 of 512 elements"):
+        wc.assert_close(got, torch.exp, x)
+
+
+def test_advice_never_names_the_precision_in_force():
+    x = torch.linspace(1, 2, 4096)
+    got = x.sqrt() * (1 + 0.007 * (-1) ** torch.arange(4096))
+    with pytest.raises(AssertionError, match='precision="half"'):
+        wc.assert_close.using(precision="tf32")(got, torch.sqrt, x)
+
+
 def test_a_comparison_that_proves_nothing_says_so():
     x = torch.randn(64).bfloat16()
     with pytest.warns(UserWarning, match="proves little") as warned:

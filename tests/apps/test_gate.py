@@ -95,6 +95,16 @@ def test_advice_names_a_flag_that_pytest_takes(write, command):
     assert "pass --warpcheck-precision tf32" in " ".join(red.stdout.split())
 
 
+@pytest.mark.slow
+def test_a_short_budget_names_the_gates_flag(write, command):
+    write(
+        "fuzz/double.py",
+        OPERATOR.format(error=0).replace("out = x * 2", "out = __import__('time').sleep(3) or x * 2"),
+    )
+    ran = command("pytest", "fuzz/", "-k", "part1", "--warpcheck-budget", "1")
+    assert "give a larger --warpcheck-budget" in ran.stdout
+
+
 def test_a_kernels_own_advice_stays_as_it_is(write, command):
     raising = OPERATOR.format(error=0).replace("out = x * 2", "raise ValueError('pass --precision 8')")
     write("fuzz/double.py", raising)

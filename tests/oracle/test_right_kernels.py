@@ -48,6 +48,19 @@ def test_a_flushed_probability_may_meet_a_large_factor():
     assert Trial(ENTRIES["attention/flash"]).run(case).passed
 
 
+@pytest.mark.filterwarnings("ignore:this proves little")
+@pytest.mark.parametrize(
+    ("keys", "values"),
+    [([0, -88], [1e-33, 1e4]), ([0, 0, 0, 0, -87, -88], [1e-12] * 4 + [-1e30 / torch.e, 1e30])],
+    ids=["fused", "cancelling"],
+)
+def test_a_kernel_may_flush_before_it_normalizes(keys, values):
+    q, k, v = (torch.tensor(each, dtype=torch.float32).view(1, 1, -1, 1) for each in ([1], keys, values))
+    weights = k.mT.exp()
+    weights[weights < torch.finfo().smallest_normal] = 0
+    wc.assert_close(weights @ v / weights.sum(), scaled_dot_product_attention, q, k, v)
+
+
 @pytest.mark.parametrize("name", HARD)
 def test_a_hard_case_passes(name):
     trial = Trial(ENTRIES[name])

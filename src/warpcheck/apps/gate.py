@@ -35,7 +35,11 @@ from warpcheck.toolchain.cache import cache_root
 # Fixed, so that a seed gives the same cases whatever `-n` is.
 PARTS = 8
 # Only our own, since a kernel's error may advise a flag too.
-_ADVICE = re.compile(r"(if that is intended, pass --(?=precision)|unless you pass --(?=gradients))")
+_ADVICE = re.compile(
+    r"(if that is intended, pass --(?=precision)|so `--(?=precision \w+` is the default)"
+    r"|unless you pass --(?=gradients)|; --(?=gradients would ask)"
+    r"|give a larger --(?=budget)|use `--(?=device emulator`))"
+)
 
 
 def _with_pytest_flags(text: str) -> str:

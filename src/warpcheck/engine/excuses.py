@@ -7,6 +7,7 @@ from warpcheck.model.probes.registry import CALL_PROBES
 from warpcheck.model.settings import Settings
 from warpcheck.model.target import Target
 from warpcheck.model.vocabulary import Trigger
+from warpcheck.oracle.exhaustion import is_out_of_memory
 
 _SEE_MEMORY = ("race", "guard-before", "sanitizer")
 
@@ -35,7 +36,11 @@ def excused_probes(target: Target, settings: Settings) -> dict[str, str]:
 def excused_by_reference(executor: Executor, baseline: Case) -> dict[str, str]:
     if executor.expectations.draws_random_numbers:
         return {"cuda-graph": "the reference draws random numbers"}
-    if not executor.reference_keeps_state(baseline):
-        return {}
+    try:
+        reason = "the reference keeps state between calls" * executor.reference_keeps_state(baseline)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        reason = "memory ran out before it was known whether the reference keeps state"
     stateful = [name for name, probe in CALL_PROBES.items() if probe.trigger is Trigger.STATE]
-    return dict.fromkeys([*stateful, "cuda-graph"], "the reference keeps state between calls")
+    return dict.fromkeys([*stateful, "cuda-graph"], reason) if reason else {}

@@ -1,13 +1,15 @@
 """Decides whether the kernel does the work at the sizes that it promises, or leaves it to PyTorch."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain
 
 from warpcheck.engine.phases.listed import listed_cases
 from warpcheck.engine.plan import Plan, different
 from warpcheck.execution.executor import Executor
 from warpcheck.inputs.reach import elements, other_families, reach_of
-from warpcheck.model.trial import Symptom, Trial
+from warpcheck.model.result import OUT_OF_MEMORY
+from warpcheck.model.trial import Status, Symptom, Trial
 from warpcheck.model.vocabulary import Kind, Reach
 from warpcheck.triage.examiner import Examiner
 
@@ -22,8 +24,12 @@ def require_launches(executor: Executor, examiner: Examiner) -> None:
         examiner.report_always(replace(trial, symptom=Symptom(Kind.NO_KERNEL, message)))
 
     promised = [each for each in log if each.judged and reach_of(log.rules, each.case) is Reach.DECLARED]
-    promised += [] if any(each.launches for each in promised) else _other_uses(executor, plan)
-    promised += [] if any(each.launches for each in promised) else _listed_that_launches(executor)
+    is_incomplete = False
+    for trial in () if any(each.launches for each in promised) else _other_uses(executor, plan):
+        promised += [trial] * trial.judged
+        is_incomplete |= trial.status is Status.UNAFFORDABLE
+        if trial.judged and trial.launches:
+            break
     launching = sorted(
         (each for each in promised if each.launches), key=lambda each: elements(log.rules, each.case)
     )
@@ -32,6 +38,8 @@ def require_launches(executor: Executor, examiner: Examiner) -> None:
     elif launching:
         if (idle := _right_without_launches(executor, plan, launching)) is not None:
             report(idle, "its results are right with all its launches left out: PyTorch did all the work")
+    elif log.traits.has_launched and promised and is_incomplete:
+        log.problems.append("no promised case that this device can afford launches a kernel; the others may")
     elif log.traits.has_launched and promised:
         report(
             promised[0], "it launches no kernel of its own at the promised sizes: PyTorch did all the work"
@@ -42,21 +50,15 @@ def require_launches(executor: Executor, examiner: Examiner) -> None:
         log.problems.append("no case that this device can afford launches a kernel; the promised sizes may")
 
 
-def _other_uses(executor: Executor, plan: Plan) -> list[Trial]:
-    """A kernel may be only for the backward pass, or only for evaluation."""
+def _other_uses(executor: Executor, plan: Plan) -> Iterator[Trial]:
+    """A kernel may be only for the backward pass, for evaluation, or for listed cases that were left out."""
     log, nominal = executor.log, executor.log.nominal
-    cases = [
+    modes = different(
         replace(nominal, grads=plan.training.grads),
         replace(nominal, probe="eval-mode" if log.traits.is_module else None),
-    ]
-    trials = (executor.trial(case, log.large) for case in different(*cases) if log.traits.has_launched)
-    return [trial for trial in trials if trial.judged]
-
-
-def _listed_that_launches(executor: Executor) -> list[Trial]:
-    """A short search leaves out the large listed cases, and a kernel may be only for those."""
-    trials = (executor.trial(case, executor.log.large) for case in listed_cases(executor.log))
-    return list(islice((trial for trial in trials if trial.judged and trial.launches), 1))
+    )
+    cases = chain(modes if log.traits.has_launched else (), listed_cases(log))
+    return (executor.trial(case, log.large) for case in cases)
 
 
 def _right_without_launches(executor: Executor, plan: Plan, launching: list[Trial]) -> Trial | None:
@@ -80,6 +82,9 @@ def _right_without_launches(executor: Executor, plan: Plan, launching: list[Tria
         for case in different(base, trained, plan.throughout(trained, "large"), *odd):
             trial = executor.trial(case, log.large)
             if trial.judged and trial.launches:
+                return None
+            if OUT_OF_MEMORY in (trial.cause, trial.reason):
+                log.tally.not_run[_PROBE] = OUT_OF_MEMORY
                 return None
             first = first or (trial if trial.judged else None)
     return first

@@ -10,6 +10,7 @@ from warpcheck.model.trial import Outcome, Status, Symptom
 from warpcheck.model.vocabulary import Kind, Reach
 from warpcheck.oracle.buffers import is_buffer
 from warpcheck.oracle.diagnose import poison_in
+from warpcheck.oracle.exhaustion import asks_too_much
 from warpcheck.oracle.expectations import Expectation
 from warpcheck.oracle.following import Expected
 from warpcheck.oracle.judge import judge
@@ -83,7 +84,7 @@ def trouble_in(reply: Reply, reach: Reach, slow_is_hung: bool, may_refuse: bool)
                 seen.fault.kind, seen.fault.message, lines=seen.fault.lines, callers=seen.fault.callers
             ),
         )
-    if seen.unaffordable:
+    if seen.unaffordable and not asks_too_much(reply.error or ""):
         cause = OUT_OF_MEMORY if OUT_OF_MEMORY in seen.unaffordable else ""
         return Outcome(Status.UNAFFORDABLE, seen.unaffordable, cause)
     if reply.error is not None:

@@ -18,7 +18,7 @@ class Unsupported(WarpcheckError):
 
 
 class DeviceBusy(WarpcheckError):
-    """The GPU cannot be opened, perhaps only while others hold its memory."""
+    """A worker cannot start, perhaps only while others hold the memory."""
 
 
 class BrokenKernel(Exception):

@@ -25,7 +25,7 @@ from warpcheck.oracle.trace import Origin
 _BASE_ROUNDINGS = 64
 _HALF_ROUNDINGS = 8
 _REFERENCE_ERRORS = 4
-_FLUSHING_ERRORS = 2
+_FLUSHING_ERRORS, _PARTIAL_FLUSHES = 2, 3
 _NUDGES = 3
 _USUAL_PAIRS, _MOST_PAIRS = 6, 16
 # With the usual number of pairs, a rare element's sensitivity is underestimated by more than half.
@@ -248,7 +248,8 @@ class Bound:
             bound += _FLUSHING_ERRORS * self._flushing[label]
         if label in self.reference_error:
             bound += _REFERENCE_ERRORS * pool(self.reference_error[label], self._apart.get(label))
-        return bound
+        # No error exceeds a NaN, and only an infinite bound shows that the case proves nothing there.
+        return bound.nan_to_num_(torch.inf, torch.inf)
 
     def _change(self, label: str, out: torch.Tensor, *, is_modelled: bool = False) -> torch.Tensor:
         """How far `out` is from the truth. Where that cannot be measured, the element becomes unsure.
@@ -292,6 +293,14 @@ class Bound:
             if is_inexact(truth) and label in outputs and outputs[label].shape == truth.shape
         }
 
+    def _flushing_loss(self) -> Outputs:
+        """A kernel may flush only some, and those losses may cancel when all are flushed."""
+        loss: Outputs = {}
+        for seed in (None, *range(_PARTIAL_FLUSHES)):
+            changes = self._moved_by(Flushing(self._arithmetic.unit, seed))
+            loss |= {label: torch.maximum(each, loss.get(label, each)) for label, each in changes.items()}
+        return loss
+
     def _measure(self, nudges: list[Nudge], squares: Outputs, count: int) -> None:
         """Adds to `squares`, which then hold the changes from `count` nudges."""
         for nudge in nudges:
@@ -315,7 +324,7 @@ class Bound:
                 self.longest_sum = max(self.longest_sum, rounding.longest_sum)
                 self.may_jump |= rounding.may_jump
                 if rounding.underflows and self._flushing is None:
-                    self._flushing = self._moved_by(Flushing(self._arithmetic.unit))
+                    self._flushing = self._flushing_loss()
         for label, total in squares.items():
             # An output that is always zero may have only zeros on its lines, so pooling needs a floor.
             sensitivity = pool((total / count).sqrt(), self._apart.get(label), _LEAST_SHARE)

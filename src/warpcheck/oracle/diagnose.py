@@ -107,7 +107,12 @@ def _coarser_arithmetic(
         return None
     for precision, words in ((Precision.TF32, "TF32 or float16"), (Precision.HALF, "bfloat16")):
         unit = HALF_UNITS[precision]
-        if within(unit) and bool(difference.norm() <= _MOST_CANCELLATION * unit * truth.norm()):
+        is_coarser = unit > arithmetic.half_unit
+        if (
+            is_coarser
+            and within(unit)
+            and bool(difference.norm() <= _MOST_CANCELLATION * unit * truth.norm())
+        ):
             advice = f"if that is intended, pass --precision {precision}"
             return f"{words} arithmetic, or an approximation, would be; {advice}"
     return None

@@ -25,6 +25,7 @@ from warpcheck.model.vocabulary import Precision, Reach
 from warpcheck.oracle.arithmetic import Arithmetic
 from warpcheck.oracle.buffers import changed_buffers
 from warpcheck.oracle.calls import Calls, Copies
+from warpcheck.oracle.exhaustion import raise_if_out_of_memory
 from warpcheck.oracle.outputs import Outputs, flatten, is_inexact
 from warpcheck.oracle.precision import HALF_UNITS, U32, U64, unit_roundoff
 from warpcheck.oracle.reference import ReferenceRuns, Weights
@@ -207,8 +208,8 @@ class Expectations:
             torch.testing.assert_close(in_turn(one, other), in_turn(other, one)[::-1], equal_nan=True)
         except AssertionError:
             return True
-        except Exception:
-            return False
+        except Exception as error:
+            raise_if_out_of_memory(error)
         return False
 
     def _runs(self, call: Call, budget: Budget, shared: Weights, device: torch.device) -> ReferenceRuns:

@@ -10,6 +10,7 @@ from warpcheck.model.budget import Cost
 from warpcheck.model.case import Case
 from warpcheck.model.errors import BrokenReference
 from warpcheck.model.signature import Group, Signature
+from warpcheck.oracle.exhaustion import raise_if_out_of_memory
 from warpcheck.oracle.holdings import Holdings
 from warpcheck.oracle.nudge import Nudge
 from warpcheck.oracle.outputs import OddOutput, Outputs, flatten, is_gradient, is_inexact, overwritable
@@ -80,6 +81,7 @@ class GivenRuns(ReferenceRuns):
         try:
             self.start(Cost(), dtype_is_promised=True)
         except Exception as error:
+            raise_if_out_of_memory(error)
             raise BrokenReference(
                 "no bound can be derived, since the reference runs neither in float64 nor in float32: "
                 f"{type(error).__name__}: {error}"

@@ -21,7 +21,7 @@ def pool(values: torch.Tensor, apart: torch.Tensor | None = None, floor: float =
         every = squares.mean(axis, keepdim=True)
         if apart is None:
             return every
-        own = (squares * apart).sum(axis, keepdim=True) / apart.sum(axis, keepdim=True).clamp(min=1)
+        own = squares.where(apart, 0).sum(axis, keepdim=True) / apart.sum(axis, keepdim=True).clamp(min=1)
         return torch.where(apart, own.minimum(every), every)
 
     pooled = torch.maximum(squares, mean(None) * floor**2) if floor else squares

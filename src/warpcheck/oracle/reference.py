@@ -17,7 +17,7 @@ from warpcheck.inputs.tensors import Call, Piece, make_upstream, torch_dtype
 from warpcheck.model.budget import Cost
 from warpcheck.model.case import WEIGHTS
 from warpcheck.oracle.buffers import buffer_outputs, changed_buffers, has_effect
-from warpcheck.oracle.exhaustion import is_out_of_memory
+from warpcheck.oracle.exhaustion import raise_if_out_of_memory
 from warpcheck.oracle.masked_rows import MaskedRowsMoved
 from warpcheck.oracle.nudge import Nudge
 from warpcheck.oracle.order import Unordered
@@ -136,7 +136,8 @@ class ReferenceRuns:
         try:
             self.watch = Watch(limit, promote=True, seeks_masked_rows=True)
             self.truth = computable(self._run(self.wide, watch=self.watch))
-        except Exception:
+        except Exception as error:
+            raise_if_out_of_memory(error)
             self.wide, self.watch = torch.float32, Watch(limit, promote=False, seeks_masked_rows=True)
             self.truth = computable(self._run(self.wide, watch=self.watch))
 
@@ -176,7 +177,8 @@ class ReferenceRuns:
     def _run_natively(self) -> Outputs:
         try:
             return self._run(None)
-        except Exception:
+        except Exception as error:
+            raise_if_out_of_memory(error)
             if not self._dtype_is_promised or self._dtype.itemsize > 2:
                 raise
             # PyTorch lacks some 16-bit operations, such as most FFTs.
@@ -224,8 +226,7 @@ class ReferenceRuns:
             return self._run(self.wide, nudge=nudge, watch=watch, modes=modes)
         except Exception as error:
             # A bound that lacks this run would be too tight.
-            if is_out_of_memory(error):
-                raise
+            raise_if_out_of_memory(error)
             return None
 
     def _run(
@@ -264,7 +265,7 @@ class ReferenceRuns:
             if self._fix_randomness:
                 self.draws = stack.enter_context(fixed_randomness(case.seed))
             stack.enter_context(watch or nullcontext())
-            if nudge is not None and nudge.thorough is not None:
+            if any(isinstance(mode, Rounding) for mode in modes):
                 stack.enter_context(UnfusedAttention())
             if nudge is not None and nudge.only_large and self.has_masked_rows:
                 stack.enter_context(MaskedRowsMoved(nudge))

@@ -254,9 +254,16 @@ class Rounding(OperatorMode):
 class Flushing(Rounding):
     """A reference run whose subnormal exponentials are zero. A large factor may bring the loss into range."""
 
-    def __init__(self, unit: float) -> None:
+    def __init__(self, unit: float, seed: int | None) -> None:
+        """With a seed, only a random half of them are."""
         super().__init__(Nudge(0, 0, Thorough(unit=unit)))
+        self._coin = None if seed is None else Nudge(1, seed)
 
     def operate(self, func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = func(*args, **kwargs)
-        return result.masked_fill_(self._is_subnormal(result), 0) if name in _FLUSHED else result
+        if name not in _FLUSHED:
+            return result
+        flushed = self._is_subnormal(result)
+        return result.masked_fill_(
+            flushed & (self._coin.noise(result).real > 0) if self._coin else flushed, 0
+        )

@@ -51,7 +51,7 @@ class Compiling:
 class Stopped(Exception):
     """The child ended, or was ended, instead of answering. The message completes "it ..."."""
 
-    def __init__(self, cause: Literal["ended", "time", "memory", "output"], message: str) -> None:
+    def __init__(self, cause: Literal["ended", "killed", "time", "memory", "output"], message: str) -> None:
         super().__init__(message)
         self.cause = cause
 
@@ -151,7 +151,7 @@ class Child:
         if last_words:
             how += f"; its last output was: {last_words}"
         # Only the system sends a SIGKILL that we did not ask for, and it does so to free memory.
-        return Stopped("memory" if status == -signal.SIGKILL else "ended", how)
+        return Stopped("killed" if status == -signal.SIGKILL else "ended", how)
 
 
 def _in_words(status: int | None) -> str:

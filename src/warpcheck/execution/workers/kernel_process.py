@@ -10,7 +10,7 @@ from warpcheck.execution.job import Job, Reply
 from warpcheck.execution.workers.child import Child, Limits, Stopped, Waiting
 from warpcheck.execution.workers.setup import Setup
 from warpcheck.execution.workers.spawning import Spawner
-from warpcheck.model.errors import BrokenKernel, WarpcheckError
+from warpcheck.model.errors import BrokenKernel, DeviceBusy, WarpcheckError
 from warpcheck.model.observation import Observation
 from warpcheck.toolchain.request import BuildRequest
 
@@ -34,6 +34,8 @@ class KernelProcess:
         try:
             self.receive(limits)
         except Stopped as stopped:
+            if stopped.cause == "killed":
+                raise DeviceBusy(f"{self._file}: memory ran out while it was loaded: it {stopped}") from None
             raise BrokenKernel(f"{self._file}: loading it {stopped}") from None
 
     def send(self, job: Job) -> None:

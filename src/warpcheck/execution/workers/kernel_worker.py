@@ -1,6 +1,7 @@
 """The kernel worker: the only process that builds and calls the kernel."""
 
 import gc
+import signal
 import socket
 import sys
 import time
@@ -24,9 +25,8 @@ from warpcheck.execution.workers.setup import Setup
 from warpcheck.execution.workers.transport import send_tensors_raw
 from warpcheck.formats.running import describe
 from warpcheck.model.address import Address
-from warpcheck.model.errors import BrokenKernel, WarpcheckError
+from warpcheck.model.errors import BrokenKernel, DeviceBusy, WarpcheckError
 from warpcheck.model.observation import AFTER_LAUNCH, Observation
-from warpcheck.model.result import OUT_OF_MEMORY
 from warpcheck.model.trial import Traits
 from warpcheck.oracle.exhaustion import is_out_of_memory
 from warpcheck.oracle.outputs import Outputs
@@ -116,17 +116,11 @@ class Worker:
         )
         if error or symptom or observation.fault or observation.unaffordable or not is_healthy:
             return reply
-        try:
-            on_cpu = tuple(
-                replace(answer, outputs=_on_cpu(answer.outputs), pieces=tuple(map(_on_cpu, answer.pieces)))
-                for answer in answers
-            )
-            return replace(reply, symptom=interpreter.untouched.symptom(), answers=on_cpu)
-        except (MemoryError, RuntimeError) as raised:
-            # These copies and comparisons are ours, and must not end the process as a crash would.
-            if not is_out_of_memory(raised):
-                raise
-            return replace(reply, observation=replace(observation, unaffordable=OUT_OF_MEMORY))
+        on_cpu = tuple(
+            replace(answer, outputs=_on_cpu(answer.outputs), pieces=tuple(map(_on_cpu, answer.pieces)))
+            for answer in answers
+        )
+        return replace(reply, symptom=interpreter.untouched.symptom(), answers=on_cpu)
 
     def _in_words(self, error: BaseException, observation: Observation) -> str:
         said = describe(error, self.address.kernel_file or self.address.file)
@@ -189,10 +183,16 @@ def main(channel: Channel, _server: int | None = None) -> None:
         channel.send(None)
         while True:
             channel.send((worker.run_ahead if setup.is_ahead else worker.run)(channel.receive()))
-    except (BrokenKernel, WarpcheckError) as error:
-        channel.send(error)
     except EOFError:
         return
+    except Exception as error:
+        if is_out_of_memory(error) and not isinstance(error, DeviceBusy):
+            # As the system ends a process that it has no room for. Any other end is the kernel's fault.
+            print(error, file=sys.stderr, flush=True)
+            signal.raise_signal(signal.SIGKILL)
+        if not isinstance(error, BrokenKernel | WarpcheckError):
+            raise
+        channel.send(error)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_map_only
 from warpcheck.execution.job import Seen
 from warpcheck.model.trial import Symptom
 from warpcheck.model.vocabulary import Kind
+from warpcheck.oracle.exhaustion import raise_if_out_of_memory
 from warpcheck.oracle.outputs import in_computable_dtype
 from warpcheck.oracle.trace import OperatorMode
 
@@ -109,6 +110,7 @@ def checking_operators(operators: CustomOperators, notes: dict[str, None]) -> It
         for test, error in results.items():
             if not isinstance(error, Exception):
                 continue
+            raise_if_out_of_memory(error)
             if not _NO_FAKE.search(repr(error)):
                 raise Seen(Symptom(Kind.PROPERTY, f"`{name}` {_TESTS[test]}: {str(error).strip()}"))
             notes[f"`{name}` has no fake kernel, so torch.compile cannot trace it"] = None

@@ -156,7 +156,7 @@ def _reply(worker: KernelProcess, limits: Limits) -> Reply:
     try:
         return worker.receive(limits)
     except Stopped as stopped:
-        if stopped.cause == "memory":
+        if stopped.cause in ("memory", "killed"):
             return Reply(observation=Observation(unaffordable=OUT_OF_MEMORY, healthy=False))
         fault = DeviceFault(Kind.CRASH if stopped.cause == "ended" else Kind.HANG, f"the process {stopped}")
         return Reply(observation=Observation(fault=fault, healthy=False))
