@@ -37,10 +37,12 @@ def excused_by_reference(executor: Executor, baseline: Case) -> dict[str, str]:
     if executor.expectations.draws_random_numbers:
         return {"cuda-graph": "the reference draws random numbers"}
     try:
-        reason = "the reference keeps state between calls" * executor.reference_keeps_state(baseline)
+        if not executor.reference_keeps_state(baseline):
+            return {}
+        reason = "the reference keeps state between calls"
     except Exception as error:
         if not is_out_of_memory(error):
             raise
         reason = "memory ran out before it was known whether the reference keeps state"
     stateful = [name for name, probe in CALL_PROBES.items() if probe.trigger is Trigger.STATE]
-    return dict.fromkeys([*stateful, "cuda-graph"], reason) if reason else {}
+    return dict.fromkeys([*stateful, "cuda-graph"], reason)

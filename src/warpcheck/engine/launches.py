@@ -26,10 +26,11 @@ def require_launches(executor: Executor, examiner: Examiner) -> None:
     promised = [each for each in log if each.judged and reach_of(log.rules, each.case) is Reach.DECLARED]
     is_incomplete = False
     for trial in () if any(each.launches for each in promised) else _other_uses(executor, plan):
-        promised += [trial] * trial.judged
         is_incomplete |= trial.status is Status.UNAFFORDABLE
-        if trial.judged and trial.launches:
-            break
+        if trial.judged:
+            promised.append(trial)
+            if trial.launches:
+                break
     launching = sorted(
         (each for each in promised if each.launches), key=lambda each: elements(log.rules, each.case)
     )
