@@ -119,6 +119,10 @@ def test_a_kernels_own_error_is_no_shortage(checked, fault):
     assert checked(kernel=f"if len(x) > 32: {fault}").verdict is Verdict.FAIL
 
 
+def test_a_quoted_source_line_is_no_shortage():
+    assert not is_out_of_memory(RuntimeError('Error building:\n  check(p, "out of memory");\n1 error'))
+
+
 def test_an_error_may_be_its_own_cause():
     error = ValueError()
     error.__cause__ = error

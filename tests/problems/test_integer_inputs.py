@@ -15,13 +15,13 @@ def source(unpacking, result):
     return f"import torch\ndef run(ids, table):\n    {unpacking}\n    return {result}\n"
 
 
-def routed(problems, unpacking, result, solution=None, width=4):
-    constants = {"top_k": 4, "experts": 12, "width": width, "four": 4}
+def routed(problems, unpacking, result, solution=None, width=4, name="ids"):
+    constants = {"three": 3, "top_k": 4, "experts": 12, "width": width, "four": 4}
     return problems.definition(
         workloads=(),
         axes={"tokens": {"type": "var"}} | {n: {"type": "const", "value": v} for n, v in constants.items()},
         inputs={
-            "ids": {"shape": ["tokens", "top_k"], "dtype": "int32"},
+            name: {"shape": ["tokens", "top_k"], "dtype": "int32"},
             "table": {"shape": ["experts", "width"], "dtype": "float32"},
         },
         outputs={"y": {"shape": ["tokens", "four"], "dtype": "float32"}},
@@ -42,10 +42,28 @@ def test_every_expert_is_chosen_with_a_weight_that_counts(problems, unpacking, r
     assert make_arguments(rules, case)["ids"].equal(names["ids"])
 
 
-def test_a_token_never_goes_to_one_expert_twice(problems):
-    rules = problems.rules(routed(problems, PACKED, LOOP))[""]
-    ids = make_arguments(rules, Case(dims=rules.nominal | {"tokens": 100}, dtype="float32"))["ids"]
-    assert (ids >> 16).sort().values.diff().all()
+@pytest.mark.parametrize(
+    ("unpacking", "name", "differ"),
+    [(PACKED, "ids", True), (PLAIN, "topk_ids", True), (PLAIN, "bins", False)],
+)
+def test_only_a_routers_choices_never_repeat_in_a_row(problems, unpacking, name, differ):
+    rules = problems.rules(routed(problems, unpacking, LOOP, name=name))[""]
+    ids = make_arguments(rules, Case(dims=rules.nominal | {"tokens": 100}, dtype="float32"))[name]
+    names = {"torch": torch, "ids": ids}
+    exec(unpacking, names)
+    assert bool(names["experts"].sort().values.diff().all()) is differ
+
+
+@pytest.mark.parametrize("width", [4, 2**30])
+def test_a_page_and_a_place_in_it_take_every_value(problems, width):
+    paged = "experts, weights = ids >> 4, (ids & 15).float()"
+    values = problems.rules(routed(problems, paged, LOOKUP, width=width))[""].tensors["ids"].values
+    assert eval(values.limit, {"experts": 12, "tokens": 100, "top_k": 4, "four": 4}) == 12 * 16
+
+
+def test_a_loop_over_a_variable_axis_is_not_taken_for_one_over_a_constant(problems):
+    result = "sum((experts == each) * weights for each in range(len(ids)))"
+    assert problems.rules(routed(problems, PLAIN, result))[""].tensors["ids"].values.limit == "tokens"
 
 
 def test_weights_too_large_to_make_do_not_hide_the_range(problems):
@@ -53,8 +71,11 @@ def test_weights_too_large_to_make_do_not_hide_the_range(problems):
     assert rules.tensors["ids"].values.limit == "experts"
 
 
-def test_a_test_for_one_special_value_is_no_range(problems):
-    rules = problems.rules(routed(problems, PLAIN, "(experts == 7) * weights"))[""]
+@pytest.mark.parametrize("special", [[7], [0, 1], [0, 1, 2]])
+def test_a_few_special_values_are_no_range(problems, special):
+    rules = problems.rules(
+        routed(problems, PLAIN, f"sum((experts == each) * weights for each in {special})")
+    )[""]
     assert rules.tensors["ids"].values.limit.startswith("max(2, min(")
 
 

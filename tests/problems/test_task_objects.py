@@ -1,10 +1,13 @@
 import pytest
 
+from warpcheck.formats.load import load_subjects
+from warpcheck.model.errors import Unsupported
+
 REFERENCE = """
 import collections, dataclasses, torch
 Pair = collections.namedtuple("Pair", "x shift")
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class Config:
     width: int
     weight: torch.Tensor
@@ -39,6 +42,32 @@ def test_inputs_may_lie_in_objects_that_a_call_changes(problems, judge, rule, bo
     address = problems.task(body, reference=REFERENCE)
     assert judge(address)[0] == verdict
     assert rule(address)[0] is (verdict == "pass")
+
+
+def changed(line):
+    return REFERENCE.replace("        self.calls = 1", f"        self.calls = 1\n        {line}")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("self.register_forward_hook(lambda *given: given[2].relu())", "it has hooks"),
+        ("self.step = self.forward", "a bound method"),
+        ("self.peers = [self]", "it holds itself"),
+        ("self.pair = collections.namedtuple('Local', 'x')(self.scale)", "cannot be imported"),
+        ("self.first = self.sums[:1]", "shares another's memory"),
+    ],
+)
+def test_what_a_case_cannot_hold_is_refused(problems, line, message):
+    with pytest.raises(Unsupported, match=message):
+        load_subjects(problems.task(RIGHT, reference=changed(line)))
+
+
+@pytest.mark.parametrize(
+    "line", ["self.first = self.scale.detach()[:1]", "self.ring = Exception(); self.ring.next = self.ring"]
+)
+def test_shared_memory_that_is_only_read_and_a_cycle_without_tensors_do_no_harm(problems, judge, line):
+    assert judge(problems.task(RIGHT, reference=changed(line)))[0] == "pass"
 
 
 @pytest.mark.slow

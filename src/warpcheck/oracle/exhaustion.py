@@ -19,7 +19,9 @@ def is_out_of_memory(error: BaseException | None) -> bool:
     for _ in range(_LONGEST_CHAIN):
         if error is None:
             break
-        is_said = isinstance(error, RuntimeError | OSError) and _MESSAGE.search(str(error))
+        # The lines between may quote a source file.
+        lines = str(error).strip().splitlines() if isinstance(error, RuntimeError | OSError) else []
+        is_said = any(map(_MESSAGE.search, lines[:1] + lines[-1:]))
         if is_said or isinstance(error, MemoryError | torch.OutOfMemoryError):
             return True
         error = error.__cause__ or error.__context__

@@ -4,9 +4,8 @@ A router's choices are compared with each expert's number, and may share their w
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -34,21 +33,33 @@ class _Use:
     compared_with: set[int] = field(default_factory=set)
     indexed_lengths: set[int] = field(default_factory=set)
     read_as: torch.dtype | None = None
+    is_masked: bool = False
 
     @property
     def limit(self) -> int | None:
         """One comparison tests for a special value. A loop over every value makes a run of them."""
         compared = sorted(each for each in self.compared_with if each >= 0)
         is_run = len(compared) > 1 and compared == list(range(len(compared)))
-        return min(self.indexed_lengths | ({len(compared)} if is_run else set()), default=None)
+        return min(self.indexed_lengths, default=len(compared) if is_run else None)
 
 
 class Numbered(NamedTuple):
-    """An input that holds numbers below `limit`."""
+    """An input whose bits from `lowest` on hold a number below `limit`."""
 
     limit: int
-    pack: Callable[..., torch.Tensor] | None
-    """Moves them to their bits and fills the rest, unless they take the whole word."""
+    lowest: int
+    is_index: bool
+    floats: dict[int, torch.dtype]
+    """By their lowest bits."""
+
+    def pack(self, numbers: torch.Tensor, /) -> torch.Tensor:
+        """The floats are weights. They follow from the numbers, so that a case always has the same."""
+        generator = torch.Generator().manual_seed(int(numbers.sum()))
+        words = numbers << self.lowest | torch.randint(2**self.lowest, numbers.shape, generator=generator)
+        for at, dtype in self.floats.items():
+            weights = torch.empty(numbers.shape).uniform_(_SMALLEST_FLOAT, 1, generator=generator)
+            words = words & ~(0xFFFF << at) | weights.to(dtype).view(torch.int16).long() << at
+        return words.to(numbers.dtype)
 
 
 class _Following(OperatorMode):
@@ -75,6 +86,7 @@ class _Following(OperatorMode):
             self._held[result] = _Bits(bits.name, bits.lowest + number, bits.width - number)
         elif name in _MASKS and number and not number & (number + 1):
             self._held[result] = bits._replace(width=min(bits.width, number.bit_length()))
+            self.uses[bits.name][bits.lowest].is_masked = True
         elif torch.is_tensor(result) and result.is_floating_point():
             if name == "view" and result.dtype in _PACKED_FLOATS and bits.width == 8 * result.itemsize:
                 self.uses[bits.name][bits.lowest].read_as = result.dtype
@@ -94,7 +106,7 @@ class _Following(OperatorMode):
 def numbered_inputs(
     reference: Side, arguments: Mapping[str, Any], names: Sequence[str]
 ) -> dict[str, Numbered]:
-    """Those of `names` that hold one number with a limit, and otherwise only floats."""
+    """Those of `names` that hold one number with a limit."""
     following = _Following({name: arguments[name] for name in names})
     # A cast that changes nothing counts as work too.
     held = sum(each.numel() for each in arguments.values() if torch.is_tensor(each))
@@ -107,17 +119,12 @@ def numbered_inputs(
     found = {}
     for name, uses in following.uses.items():
         floats = {lowest: use.read_as for lowest, use in uses.items() if use.read_as}
-        numbers = [(lowest, use.limit) for lowest, use in uses.items() if use.limit]
+        # Without a float beside it, a masked number says nothing of the bits above it.
+        numbers = [
+            Numbered(use.limit, lowest, bool(use.indexed_lengths), floats)
+            for lowest, use in uses.items()
+            if use.limit and (floats or not use.is_masked)
+        ]
         if len(numbers) == 1:
-            ((lowest, limit),) = numbers
-            found[name] = Numbered(limit, partial(_packed, lowest, floats) if lowest or floats else None)
+            found[name] = numbers[0]
     return found
-
-
-def _packed(lowest: int, floats: Mapping[int, torch.dtype], numbers: torch.Tensor, /) -> torch.Tensor:
-    """The floats are weights, which follow from the numbers so that a case always has the same."""
-    generator, words = torch.Generator().manual_seed(int(numbers.sum())), numbers << lowest
-    for at, dtype in floats.items():
-        weights = torch.empty(numbers.shape).uniform_(_SMALLEST_FLOAT, 1, generator=generator)
-        words |= weights.to(dtype).view(torch.int16).to(words) << at
-    return words

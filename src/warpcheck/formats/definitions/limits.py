@@ -1,6 +1,7 @@
 """Learns what an integer input indexes or counts, by running the reference at small sizes."""
 
 import math
+import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ import torch
 
 from warpcheck import values
 from warpcheck.formats.base import Side
-from warpcheck.formats.definitions.bit_fields import numbered_inputs
+from warpcheck.formats.definitions.bit_fields import Numbered, numbered_inputs
 from warpcheck.formats.definitions.domains import Values
 from warpcheck.inputs.reach import elements
 from warpcheck.inputs.sizes import towards
@@ -26,6 +27,9 @@ from warpcheck.oracle.watch import TooCostly, Watch
 
 # No two are equal or neighbours, so a limit's value tells its axis.
 _SIZES = (3, 5, 7, 11, 13, 19, 23)
+# So few comparisons may be the branches of an `if`, whose `else` takes the further values.
+_MOST_BRANCHES = 4
+_ROUTING = re.compile(r"top_?k|expert|rout")
 
 
 def found_values(space: Space, reference: Side, names: Sequence[str]) -> dict[str, Values]:
@@ -33,18 +37,32 @@ def found_values(space: Space, reference: Side, names: Sequence[str]) -> dict[st
     if not names:
         return {}
     rules = Rules(space)
-    sizes = towards(rules, rules.nominal, dict(zip(_free(rules), cycle(_SIZES))))
-    case = Case(dims=sizes, dtype=rules.dtypes[0])
-    numbered, found = numbered_inputs(reference, _light_arguments(space, case), names), dict[str, Values]()
+    # At two sets of sizes, a limit cannot equal the wrong axis by chance.
+    case, other = (_case_at(rules, sizes) for sizes in (_SIZES, _SIZES[1:]))
+    here, there = (numbered_inputs(reference, _light_arguments(space, each), names) for each in (case, other))
     is_small = elements(rules, case) <= NOMINAL_PATTERN.inputs
-    arguments = make_arguments(rules, case) if is_small else None
+    arguments, found = make_arguments(rules, case) if is_small else None, dict[str, Values]()
     for name in names:
-        is_packed = name in numbered and numbered[name].pack
-        if arguments and not is_packed and (domain := _accepted(reference, arguments, name, rules, case)):
+        has_floats = name in here and here[name].floats
+        if arguments and not has_floats and (domain := _accepted(reference, arguments, name, rules, case)):
             found[name] = domain, None
-        elif name in numbered:
-            found[name] = _below(numbered[name].limit, name, rules, case), numbered[name].pack
+        elif name in here and name in there:
+            axes = _axes_of(here[name].limit, rules, case)
+            axis = next((each for each in axes if each in _axes_of(there[name].limit, rules, other)), None)
+            if axis and (numbers := _numbers_below(axis, here[name], name, rules)):
+                found[name] = numbers
     return found
+
+
+def _case_at(rules: Rules, sizes: Sequence[int]) -> Case:
+    return Case(
+        dims=towards(rules, rules.nominal, dict(zip(_free(rules), cycle(sizes)))), dtype=rules.dtypes[0]
+    )
+
+
+def _axes_of(length: int, rules: Rules, case: Case) -> list[str]:
+    known = rules.known(case.dims)
+    return [axis for axis in (*_free(rules), *rules.dims, *rules.derived) if known[axis] == length]
 
 
 def _free(rules: Rules) -> list[str]:
@@ -64,15 +82,19 @@ def _light_arguments(space: Space, case: Case) -> dict[str, Any]:
     return made | {name: made[name].expand(shapes[name]) for name in large}
 
 
-def _below(limit: int, name: str, rules: Rules, case: Case) -> Domain:
-    known, shape = rules.known(case.dims), rules.tensors[name].shape
-    constants = [axis for axis in rules.dims if axis not in _free(rules)]
-    below = next(
-        (axis for axis in (*constants, *_free(rules), *rules.derived) if known[axis] == limit), limit
-    )
+def _numbers_below(axis: str, numbered: Numbered, name: str, rules: Rules) -> Values | None:
+    constants = {each: size.nominal for each, size in rules.dims.items() if size.fixed}
+    if axis in constants and numbered.limit <= _MOST_BRANCHES and not (numbered.is_index or numbered.floats):
+        return None
+    if numbered.lowest and not numbered.floats:
+        return values.indices(f"{axis} * {2**numbered.lowest}"), None
     # A router never picks one expert twice for a token, and a kernel may count on that.
-    is_choice = len(shape) > 1 and shape[-1] in constants and below in constants and known[shape[-1]] <= limit
-    return values.indices(below, unique="rows" if is_choice else False)
+    shape, is_routing = rules.tensors[name].shape, numbered.floats or _ROUTING.search(name)
+    picks = constants.get(str(shape[-1]), math.inf) if len(shape) > 1 else math.inf
+    differ = is_routing and picks <= constants.get(axis, 0)
+    return values.indices(
+        axis, unique="rows" if differ else False
+    ), numbered.pack if numbered.floats else None
 
 
 def _accepted(

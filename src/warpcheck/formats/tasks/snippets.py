@@ -22,7 +22,8 @@ def restored(data):
     made = kind.__new__(kind)
     if isinstance(made, torch.nn.Module):
         torch.nn.Module.__init__(made)
-    vars(made).update(items)
+    for name, each in items.items():
+        object.__setattr__(made, name, each)
     return made'''
 JUDGED = '''\
 def judged(kernel, check, data):

@@ -16,11 +16,12 @@ from warpcheck.formats.inference.recipe import Recipe
 from warpcheck.formats.pair import Pair
 from warpcheck.formats.tasks.generating import SEED, Setting
 from warpcheck.formats.tasks.modules import Modules
+from warpcheck.formats.tasks.sharing import writes_to_shared_inputs
 from warpcheck.formats.tasks.task import Task
 from warpcheck.inputs.reach import elements
 from warpcheck.model.address import Address
 from warpcheck.model.budget import LARGE
-from warpcheck.model.errors import BrokenReference
+from warpcheck.model.errors import BrokenReference, Unsupported
 from warpcheck.model.listed import (
     Listed,
     with_cast_outputs,
@@ -112,6 +113,8 @@ class _Group:
         pair = Pair(Address(root=task.path.parent, file=task.path, source=source))
         pair.recipe.no_sizes = {name for name in names if type(usual[name]) is not int}
         inferred, self._recipe = infer(pair), pair.recipe
+        if writes_to_shared_inputs(pair.recipe, pair.reference()):
+            raise Unsupported(f"{task.path}: `ref_kernel` writes to an input that shares another's memory")
         self._space, self.notes, self._rules = inferred.space, inferred.notes, Rules(inferred.space)
         self._knobs = {
             knob.constant: name for name, knob in self._recipe.knobs.items() if knob.constant in names
