@@ -116,6 +116,20 @@ def test_a_large_variant_is_searched_and_its_unjudged_case_is_counted(problems, 
     assert any(note.startswith("0 of the 1 listed cases with style=ramp") for note in result.notes)
 
 
+def test_a_case_whose_inputs_would_take_hours_to_make_is_skipped(problems, check):
+    reference = """
+        import torch
+        def generate_input(n):
+            rows = torch.ones(1, 1).expand(n, 2**45 if n > 4 else 1)
+            return torch.randn(n, n).tril().cumsum(0) + rows @ rows.T
+        ref_kernel = check_implementation = lambda data: data * 2
+    """
+    address = problems.task("return data * 2", task=FILES + "tests: [{n: 2}, {n: 5}]", reference=reference)
+    result = check(address.file, kernel_file=address.kernel_file, pytorch=True, cases=3)
+    assert result.verdict == "pass"
+    assert any(note.startswith("1 of the 2 listed cases") and "too large" in note for note in result.notes)
+
+
 @pytest.mark.parametrize("then", ["", ".cpu().cuda()"])
 def test_a_tensor_keeps_the_order_of_its_axes(problems, judge, then):
     reference = f"""
