@@ -56,6 +56,7 @@ def changed(line):
         ("self.peers = [self]", "it holds itself"),
         ("self.pair = collections.namedtuple('Local', 'x')(self.scale)", "cannot be imported"),
         ("self.first = self.sums[:1]", "shares another's memory"),
+        ("self.first = self.sums.data[:1]", "shares another's memory"),
     ],
 )
 def test_what_a_case_cannot_hold_is_refused(problems, line, message):
@@ -64,10 +65,28 @@ def test_what_a_case_cannot_hold_is_refused(problems, line, message):
 
 
 @pytest.mark.parametrize(
-    "line", ["self.first = self.scale.detach()[:1]", "self.ring = Exception(); self.ring.next = self.ring"]
+    "line",
+    [
+        "self.first = self.scale.detach()[:1]",
+        "self.sums, self.between = torch.randn(width, 2).unbind(1)",
+        "self.ring = Exception(); self.ring.next = self.ring",
+        "self.step = torch.autograd.Function.apply",
+    ],
+    ids=["shared-and-only-read", "interleaved", "cycle-without-tensors", "class-method"],
 )
-def test_shared_memory_that_is_only_read_and_a_cycle_without_tensors_do_no_harm(problems, judge, line):
+def test_what_only_looks_like_an_obstacle_does_no_harm(problems, judge, line):
     assert judge(problems.task(RIGHT, reference=changed(line)))[0] == "pass"
+
+
+def test_a_plain_class_may_have_slots(problems, judge):
+    slotted = """class Config:
+    __slots__ = ("width", "weight")
+    def __init__(self, width, weight):
+        self.width, self.weight = width, weight
+class Unused:
+"""
+    reference = REFERENCE.replace("@dataclasses.dataclass(frozen=True, slots=True)\nclass Config:\n", slotted)
+    assert judge(problems.task(RIGHT, reference=reference))[0] == "pass"
 
 
 @pytest.mark.slow

@@ -130,6 +130,28 @@ def test_a_case_whose_inputs_would_take_hours_to_make_is_skipped(problems, check
     assert any(note.startswith("1 of the 2 listed cases") and "too large" in note for note in result.notes)
 
 
+@pytest.mark.parametrize(
+    "cheap",
+    [
+        "torch.ones(1, 1).expand(n, 2**45).T",
+        "torch.sparse_coo_tensor([[0], [0]], [1.0], (2**22,) * 2, check_invariants=True) * torch.ones(())",
+    ],
+    ids=["view", "sparse"],
+)
+def test_huge_tensors_that_cost_nothing_do_not_skip_a_case(problems, check, cheap):
+    reference = f"""
+        import torch
+        def generate_input(n):
+            if n > 4:
+                {cheap}
+            return torch.randn(n, n).tril().cumsum(0) + torch.rand(n, n) @ torch.rand(n, n)
+        ref_kernel = check_implementation = lambda data: data * 2
+    """
+    tests = FILES + "tests: [{n: 2}, {n: 5}]"
+    address = problems.task("return data * (2 + (len(data) > 4))", task=tests, reference=reference)
+    assert check(address.file, kernel_file=address.kernel_file, pytorch=True, cases=3).verdict == "fail"
+
+
 @pytest.mark.parametrize("then", ["", ".cpu().cuda()"])
 def test_a_tensor_keeps_the_order_of_its_axes(problems, judge, then):
     reference = f"""

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from warpcheck.oracle.nudge import Nudge
 from warpcheck.oracle.outputs import is_inexact
@@ -69,6 +70,13 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     if isinstance(value, tuple | list):
         return [tensor for item in value for tensor in tensors_in(item)]
     return [value] if isinstance(value, torch.Tensor) and value.layout is torch.strided else []
+
+
+def written_by(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+    parameters = func._schema.arguments
+    given = dict(zip((each.name for each in parameters), args, strict=False)) | kwargs
+    written = [given.get(each.name) for each in parameters if each.alias_info and each.alias_info.is_write]
+    return [leaf for leaf in tree_leaves(written) if isinstance(leaf, torch.Tensor)]
 
 
 def _compared(name: str, args: tuple[Any, ...]) -> list[int]:

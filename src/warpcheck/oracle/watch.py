@@ -77,6 +77,22 @@ class AllocationLimit(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+class WorkLimit(TorchFunctionMode):
+    """Counts only the operations whose cost is foreseen, so views and small updates in place are free."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__()
+        self._left = most
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        self._left -= foreseen_work(getattr(func, "__name__", ""), args, kwargs or {})
+        if self._left < 0:
+            raise TooCostly
+        return func(*args, **(kwargs or {}))
+
+
 class Watch(TorchFunctionMode):
     def __init__(self, limit: Cost, *, promote: bool, seeks_masked_rows: bool = False) -> None:
         """Seeking those reads every softmax's scores, which one run of a case is enough for."""

@@ -20,8 +20,10 @@ Estimate = Callable[[Sequence[Any], Mapping[str, Any]], int]
 
 def foreseen_work(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> int:
     """In elements written. 0 for other operations, and for arguments that torch is about to refuse."""
+    if (estimate := _estimate_for(name)) is None or any(map(_is_sparse, args)):
+        return 0
     try:
-        return 0 if (estimate := _estimate_for(name)) is None else estimate(args, kwargs)
+        return estimate(args, kwargs)
     except (AttributeError, LookupError, TypeError, ValueError, ZeroDivisionError):
         return 0
 
@@ -44,6 +46,10 @@ def _estimate_for(name: str) -> Estimate | None:
     if name.strip("_") in _BROADCASTING:
         return _broadcast
     return _recurrent if name in _RECURRENT else None
+
+
+def _is_sparse(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.layout is not torch.strided
 
 
 def _fill(args: Sequence[Any], _: Mapping[str, Any]) -> int:

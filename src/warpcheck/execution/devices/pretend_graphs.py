@@ -8,8 +8,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-from warpcheck.execution.devices.sampled_operators import outline_of, tensors_in, written_by
+from warpcheck.execution.devices.sampled_operators import outline_of, tensors_in
 from warpcheck.execution.devices.triton_record import record, refuse
+from warpcheck.oracle.trace import written_by
 from warpcheck.toolchain.intercept import before_each_build
 
 _has_compiled_code = False

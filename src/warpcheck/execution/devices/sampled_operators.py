@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from warpcheck.emulator.knowledge import Indices, Knowledge
+from warpcheck.oracle.trace import written_by
 
 # In elements read or written: about a second in all. An operator under the second limit always runs.
 _ALLOWANCE, _FREE = 2**29, 2**12
@@ -177,14 +178,6 @@ def outline_of(func: OpOverload, args: Any, kwargs: Any) -> Any:
         outline = func(*hollow_args, **hollow_kwargs)
         return _laid_out_like(outline, args[:2]) if func._opname == "convolution" else outline
     return None
-
-
-def written_by(func: OpOverload, args: Any, kwargs: Any) -> list[torch.Tensor]:
-    parameters = func._schema.arguments
-    given = dict(zip((each.name for each in parameters), args, strict=False)) | kwargs
-    return tensors_in(
-        [given.get(each.name) for each in parameters if each.alias_info and each.alias_info.is_write]
-    )
 
 
 def _form(tensor: torch.Tensor) -> str:

@@ -3,7 +3,7 @@
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle
 from typing import Any
@@ -27,18 +27,25 @@ from warpcheck.oracle.watch import TooCostly, Watch
 
 # No two are equal or neighbours, so a limit's value tells its axis.
 _SIZES = (3, 5, 7, 11, 13, 19, 23)
-# So few comparisons may be the branches of an `if`, whose `else` takes the further values.
-_MOST_BRANCHES = 4
+# Each grows by another step, so a limit that is only near an axis tells it too.
+_OTHER_SIZES = tuple(size + 2 * place for place, size in enumerate(_SIZES, 1))
 _ROUTING = re.compile(r"top_?k|expert|rout")
 
 
-def found_values(space: Space, reference: Side, names: Sequence[str]) -> dict[str, Values]:
-    """For those of `names` that have a limit."""
+def below_every_axis(rules: Rules) -> str:
+    """A limit that is in range whatever the input indexes or counts."""
+    axes = (name for name, size in rules.dims.items() if not size.fixed or size.nominal > 1)
+    return f"max(2, min([1024, {', '.join(axes)}]))"
+
+
+def found_values(
+    space: Space, reference: Side, names: Sequence[str], promised: Sequence[Mapping[str, int]]
+) -> dict[str, Values]:
+    """For those of `names` that have a limit. `promised` has sizes at which they must be drawn."""
     if not names:
         return {}
     rules = Rules(space)
-    # At two sets of sizes, a limit cannot equal the wrong axis by chance.
-    case, other = (_case_at(rules, sizes) for sizes in (_SIZES, _SIZES[1:]))
+    case, other = (_case_at(rules, sizes) for sizes in (_SIZES, _OTHER_SIZES))
     here, there = (numbered_inputs(reference, _light_arguments(space, each), names) for each in (case, other))
     is_small = elements(rules, case) <= NOMINAL_PATTERN.inputs
     arguments, found = make_arguments(rules, case) if is_small else None, dict[str, Values]()
@@ -47,10 +54,9 @@ def found_values(space: Space, reference: Side, names: Sequence[str]) -> dict[st
         if arguments and not has_floats and (domain := _accepted(reference, arguments, name, rules, case)):
             found[name] = domain, None
         elif name in here and name in there:
-            axes = _axes_of(here[name].limit, rules, case)
-            axis = next((each for each in axes if each in _axes_of(there[name].limit, rules, other)), None)
-            if axis and (numbers := _numbers_below(axis, here[name], name, rules)):
-                found[name] = numbers
+            limit = _formula(rules, (case, here[name].limit), (other, there[name].limit))
+            if limit:
+                found[name] = _numbers_below(limit, here[name], name, rules, promised)
     return found
 
 
@@ -60,9 +66,12 @@ def _case_at(rules: Rules, sizes: Sequence[int]) -> Case:
     )
 
 
-def _axes_of(length: int, rules: Rules, case: Case) -> list[str]:
-    known = rules.known(case.dims)
-    return [axis for axis in (*_free(rules), *rules.dims, *rules.derived) if known[axis] == length]
+def _formula(rules: Rules, *limits: tuple[Case, int]) -> str | None:
+    """What gives each limit in its case: an axis, a plain number, or an axis and a number."""
+    seen = [(rules.known(case.dims), limit) for case, limit in limits]
+    (first, wanted), axes = seen[0], (*_free(rules), *rules.dims, *rules.derived)
+    formulas = (*axes, str(wanted), *(f"max(1, {axis}{wanted - first[axis]:+})" for axis in axes))
+    return next((each for each in formulas if all(evaluate(each, known) == n for known, n in seen)), None)
 
 
 def _free(rules: Rules) -> list[str]:
@@ -82,19 +91,22 @@ def _light_arguments(space: Space, case: Case) -> dict[str, Any]:
     return made | {name: made[name].expand(shapes[name]) for name in large}
 
 
-def _numbers_below(axis: str, numbered: Numbered, name: str, rules: Rules) -> Values | None:
-    constants = {each: size.nominal for each, size in rules.dims.items() if size.fixed}
-    if axis in constants and numbered.limit <= _MOST_BRANCHES and not (numbered.is_index or numbered.floats):
-        return None
-    if numbered.lowest and not numbered.floats:
-        return values.indices(f"{axis} * {2**numbered.lowest}"), None
+def _numbers_below(
+    limit: str, numbered: Numbered, name: str, rules: Rules, promised: Sequence[Mapping[str, int]]
+) -> Values:
+    if not (numbered.floats or _ROUTING.search(name)):
+        words = f"{limit} * {2**numbered.lowest}" if numbered.lowest else limit
+        # Further values may take the `else` of an `if`, or lie in the bits that a mask drops.
+        is_open = limit.isdigit() and (numbered.is_masked or not numbered.is_index)
+        return values.indices(f"max({words}, {below_every_axis(rules)})" if is_open else words), None
     # A router never picks one expert twice for a token, and a kernel may count on that.
-    shape, is_routing = rules.tensors[name].shape, numbered.floats or _ROUTING.search(name)
-    picks = constants.get(str(shape[-1]), math.inf) if len(shape) > 1 else math.inf
-    differ = is_routing and picks <= constants.get(axis, 0)
-    return values.indices(
-        axis, unique="rows" if differ else False
-    ), numbered.pack if numbered.floats else None
+    shape = rules.tensors[name].shape
+    has_picks = len(shape) > 1 and (shape[-1] not in _free(rules) or _ROUTING.search(shape[-1]))
+    differ = has_picks and all(
+        evaluate(f"{shape[-1]} <= {limit}", rules.known(rules.nominal | dict(sizes))) for sizes in promised
+    )
+    pack = numbered.pack if numbered.floats or numbered.lowest else None
+    return values.indices(limit, unique="rows" if differ else False), pack
 
 
 def _accepted(

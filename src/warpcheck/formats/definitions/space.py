@@ -23,7 +23,7 @@ from warpcheck.formats.definitions.given import (
     option_for,
     stored_tensor,
 )
-from warpcheck.formats.definitions.limits import found_values
+from warpcheck.formats.definitions.limits import below_every_axis, found_values
 from warpcheck.formats.definitions.sides import Reference
 from warpcheck.formats.definitions.workloads import Workload
 from warpcheck.model.errors import SpaceError, WarpcheckError
@@ -154,9 +154,10 @@ class SpaceBuilder:
         unknown = [name for name in inputs if self._needs_limit(name)]
         for name in unknown:
             self._inputs[name] = replace(self._inputs[name], values=values.indices(2, low=1))
-        found = found_values(self._space(), self._reference.run, unknown)
+        promised = [each.axes for each in self._workloads] or self._small_sizes()[-1:]
+        found = found_values(self._space(), self._reference.run, unknown, promised)
         for name in unknown:
-            self._limit(name, found.get(name))
+            self._limit(name, found.get(name), rules)
         self._add_stored_tensors()
 
     def _keep_queries_within_keys(self) -> None:
@@ -205,15 +206,13 @@ class SpaceBuilder:
         is_plain = isinstance(part, Tensor) and part.values == values.indices(1024, low=-1024)
         return is_plain and (is_stored or not self._workloads)
 
-    def _limit(self, name: str, found: Values | None) -> None:
+    def _limit(self, name: str, found: Values | None, rules: Rules) -> None:
         shape, (domain, pack) = self._inputs[name].shape, found or (None, None)
         if _BOUNDARIES.fullmatch(name) and len(shape) == 1:
             wanted = f"`TOTAL == {name}[-1].item()`"
             raise WarpcheckError(f"{self._definition.path}: `constraints` needs one such as {wanted}")
         if domain is None:
-            # Below every axis, it is in range whatever it indexes or counts.
-            axes = [*self._free, *(name for name, size in self._definition.constants.items() if size > 1)]
-            domain = values.indices(f"max(2, min([1024, {', '.join(axes)}]))", low=1)
+            domain = values.indices(below_every_axis(rules), low=1)
             self.notes.append(f"nothing shows the range of `{name}`, so drawn values stay below every axis")
         elif not domain.numbers[0] and not pack:
             # A kernel may write to the slots that it is given, and then two equal ones would race.

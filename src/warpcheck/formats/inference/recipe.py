@@ -14,14 +14,13 @@ from warpcheck.formats.inference.placing import OnDevice
 from warpcheck.formats.inference.symbols import MAX_AND_MIN
 from warpcheck.formats.running import blaming, compiled, new_module
 from warpcheck.inputs.modules import parameter_names, seed_everything
-from warpcheck.model.budget import Cost
 from warpcheck.model.errors import BrokenReference
 from warpcheck.model.formulas import reads_no_large_input
 from warpcheck.model.signature import Group, items_of, spread
-from warpcheck.oracle.watch import Watch
+from warpcheck.oracle.watch import WorkLimit
 
 # A minute of one core. A case that needs more is skipped, where the time limit would end the whole check.
-_MOST_MAKING = Cost(elements=2**37)
+_MOST_MAKING = 2**37
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class Recipe:
         return {name: known[name] for name in self.knobs if isinstance(known.get(name), int)}
 
     def _draw(self, sizes: tuple[tuple[str, int], ...], seed: int) -> list[Any]:
-        with Watch(_MOST_MAKING, promote=False):
+        with WorkLimit(_MOST_MAKING):
             return self.run(dict(sizes), OnDevice("cpu"), seed=seed).inputs
 
     def _as_inputs(self, inputs: object) -> list[Any]:

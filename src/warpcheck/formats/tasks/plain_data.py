@@ -1,6 +1,5 @@
 """A case holds a task's inputs as lists, tuples, dicts and tensors. Anything else is marked in a dict."""
 
-import dataclasses
 import inspect
 import sys
 from functools import partial
@@ -39,7 +38,7 @@ def _marked(value: Any, enclosing: dict[int, bool]) -> Any:
     holds_itself, leaves, kind = enclosing.pop(id(value)), tree_leaves(fields), type(value)
     if not any(map(torch.is_tensor, leaves)):
         return value
-    if obstacle := _obstacle(value, holds_itself or any(map(inspect.ismethod, leaves))):
+    if obstacle := _obstacle(value, holds_itself or any(map(_is_bound_to_an_object, leaves))):
         raise Unsupported(f"`generate_input` gives a {kind.__name__} that cannot be rebuilt: {obstacle}")
     return {CLASS_KEY: f"{kind.__module__}:{kind.__qualname__}", **fields}
 
@@ -51,9 +50,14 @@ def _fields(value: Any) -> dict[str, Any]:
         return {name: each for name, each in vars(value).items() if name not in _of_hooks()}
     if isinstance(value, (type, ModuleType, *_CONTAINERS)) or inspect.isroutine(value):
         return {}
-    declared = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
-    names = [*(each.name for each in declared), *getattr(value, "__dict__", ())]
+    slotted = [vars(kind) for kind in type(value).__mro__ if "__slots__" in vars(kind)]
+    slots = [name for members in slotted for name in members if inspect.ismemberdescriptor(members[name])]
+    names = [*slots, *getattr(value, "__dict__", ())]
     return {name: getattr(value, name) for name in names if hasattr(value, name)}
+
+
+def _is_bound_to_an_object(value: Any) -> bool:
+    return inspect.ismethod(value) and not isinstance(value.__self__, type)
 
 
 def _of_hooks() -> set[str]:
