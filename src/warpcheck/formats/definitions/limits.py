@@ -46,7 +46,8 @@ def found_values(
         return {}
     rules = Rules(space)
     case, other = (_case_at(rules, sizes) for sizes in (_SIZES, _OTHER_SIZES))
-    here, there = (numbered_inputs(reference, _light_arguments(space, each), names) for each in (case, other))
+    here = numbered_inputs(reference, _light_arguments(space, case), names)
+    there = numbered_inputs(reference, _light_arguments(space, other), names) if here else {}
     is_small = elements(rules, case) <= NOMINAL_PATTERN.inputs
     arguments, found = make_arguments(rules, case) if is_small else None, dict[str, Values]()
     for name in names:

@@ -15,7 +15,7 @@ from warpcheck.model.errors import Unsupported
 
 _CONTAINERS = (list, tuple, dict)
 # The rest of a bare module is hooks.
-_OF_A_MODULE = ("_parameters", "_buffers", "_modules", "training")
+_OF_HOOKS = vars(torch.nn.Module()).keys() - {"_parameters", "_buffers", "_modules", "training"}
 restored = defined("restored")
 
 
@@ -47,7 +47,7 @@ def _fields(value: Any) -> dict[str, Any]:
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return dict(zip(value._fields, value, strict=True))
     if isinstance(value, torch.nn.Module):
-        return {name: each for name, each in vars(value).items() if name not in _of_hooks()}
+        return {name: each for name, each in vars(value).items() if name not in _OF_HOOKS}
     if isinstance(value, (type, ModuleType, *_CONTAINERS)) or inspect.isroutine(value):
         return {}
     slotted = [vars(kind) for kind in type(value).__mro__ if "__slots__" in vars(kind)]
@@ -60,12 +60,8 @@ def _is_bound_to_an_object(value: Any) -> bool:
     return inspect.ismethod(value) and not isinstance(value.__self__, type)
 
 
-def _of_hooks() -> set[str]:
-    return vars(torch.nn.Module()).keys() - _OF_A_MODULE
-
-
 def _obstacle(value: Any, refers_back: bool) -> str | None:
-    kind, hooks = type(value), _of_hooks() if isinstance(value, torch.nn.Module) else ()
+    kind, hooks = type(value), _OF_HOOKS if isinstance(value, torch.nn.Module) else ()
     found: Any = sys.modules.get(kind.__module__)
     for name in kind.__qualname__.split("."):
         found = getattr(found, name, None)

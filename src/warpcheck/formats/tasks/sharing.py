@@ -1,7 +1,7 @@
 """A case gives each input its own memory, so a task may not count on two of them sharing theirs."""
 
 from contextlib import suppress
-from itertools import permutations
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -36,8 +36,8 @@ def writes_to_shared_inputs(recipe: Recipe, reference: Side) -> bool:
     for device, limit in (("meta", Cost()), ("cpu", NOMINAL_PATTERN.reference)):
         with suppress(Exception, TooCostly):
             made = recipe.run({}, OnDevice(device))
-            pairs = permutations(tensors_in(made.inputs), 2)
-            writes.watched = [one for one, other in pairs if _overlap(one, other)]
+            pairs = combinations(tensors_in(made.inputs), 2)
+            writes.watched = [each for pair in pairs if _overlap(*pair) for each in pair]
             if writes.watched:
                 with OnDevice(device), Watch(limit, promote=False), writes:
                     reference(*made.arguments(made.inputs))
